@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"time"
+)
+
+// Verdict is what happens to a request.
+type Verdict uint8
+
+// The verdicts. Those after Delay are refusals.
+const (
+	Allow Verdict = iota
+	Delay
+	Reject
+	Challenge
+	Banned
+	Denied
+	verdictCount
+)
+
+var verdictNames = [verdictCount]string{"allow", "delay", "reject", "challenge", "banned", "denied"}
+
+func (v Verdict) String() string { return verdictNames[v] }
+
+// Refuses reports whether the request must not reach the origin.
+func (v Verdict) Refuses() bool { return v > Delay }
+
+// Decision is a policy's answer to one request. Decide overwrites it and reuses
+// its slices, so a caller that keeps one around allocates nothing.
+type Decision struct {
+	Verdict Verdict
+	// Shadow is the verdict that a shadow rule or policy would have given an
+	// admitted request, and otherwise Allow.
+	Shadow Verdict
+	// Rule is the rule behind Verdict or, for an allowed request, behind Shadow.
+	// It is empty for lists and manual bans.
+	Rule string
+	// Wait is how long a refused client must wait to pass, or how long a delayed
+	// request is held.
+	Wait time.Duration
+	// Quotas has an entry for each enforcing rule that counts the request, if the
+	// policy has quota_headers.
+	Quotas []Quota
+	// Receipt is what Observe needs once the response to an admitted request is known.
+	Receipt Receipt
+
+	hold *hold
+}
+
+// RetryAfter returns the whole seconds, rounded up, after which a refused
+// client passes. It is 0 for any other verdict and for Denied.
+func (d *Decision) RetryAfter() int {
+	if !d.Verdict.Refuses() || d.Verdict == Denied {
+		return 0
+	}
+	return max(1, int((d.Wait+time.Second-1)/time.Second))
+}
+
+// Quota is where a key stands with one rule after a decision.
+type Quota struct {
+	Rule      string
+	Limit     int
+	Window    time.Duration
+	Remaining int
+	// Reset is the time until more quota is available.
+	Reset time.Duration
+}
