@@ -67,3 +67,18 @@ type Redis struct {
 	Prefix string `json:"prefix,omitempty"`
 	Pos    Pos    `json:"-"`
 }
+
+// SplitInline separates the policies of Caddy directives, which have an ID, from
+// the rest of a configuration that was read from a whole Caddyfile.
+func (c Config) SplitInline() (named *Config, inline []Policy) {
+	all := c.Policies
+	c.Policies = nil
+	for _, p := range all {
+		if p.ID == "" {
+			c.Policies = append(c.Policies, p)
+		} else {
+			inline = append(inline, p)
+		}
+	}
+	return &c, inline
+}

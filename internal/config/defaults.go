@@ -63,3 +63,13 @@ func (r Rule) WithDefaults() Rule {
 	}
 	return r
 }
+
+// Standalone returns c with the listeners that `ccguard serve` has by default.
+func (c Config) Standalone() *Config {
+	c.ExtAuthz = cmp.Or(c.ExtAuthz, &ExtAuthz{Listen: "127.0.0.1:9191"})
+	c.Admin = cmp.Or(c.Admin, &Admin{Listen: StandaloneAdmin})
+	return &c
+}
+
+// StandaloneAdmin is the default address of the admin listener of `ccguard serve`.
+const StandaloneAdmin = "127.0.0.1:9192"

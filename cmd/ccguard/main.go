@@ -1,0 +1,30 @@
+// Command ccguard stops HTTP floods behind Envoy, and checks, tries and steers rules.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ccguard/ccguard/internal/cli"
+	"github.com/ccguard/ccguard/internal/rulefile"
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:           "ccguard",
+		Short:         "Stop HTTP floods at Caddy or Envoy",
+		Version:       cli.Version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(cli.Commands(cli.Host{LoadConfig: rulefile.Load})...)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "ccguard:", err)
+		os.Exit(1)
+	}
+}
