@@ -1,0 +1,227 @@
+package testbed
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Kind is a way to put ccguard in front of a site.
+type Kind string
+
+// The kinds of door.
+const (
+	Caddy      Kind = "caddy"       // Caddy with the handler
+	EnvoyServe Kind = "envoy+serve" // Envoy asking ccguard serve
+	EnvoyCaddy Kind = "envoy+caddy" // Envoy asking the listener that Caddy hosts
+)
+
+// Kinds lists every kind of door.
+var Kinds = []Kind{Caddy, EnvoyServe, EnvoyCaddy}
+
+// DoorOptions describes a Door.
+type DoorOptions struct {
+	// Rules is a whole rule file. The door adds the ext_authz, admin, state_dir
+	// and trusted_proxies lines that it lacks; the last trusts 127.0.0.1, so that
+	// Request.Client names the client.
+	Rules string
+	// Files are written beside the rule file, by name.
+	Files map[string]string
+	// Origin is the site. Default: StartOrigin(t, nil).
+	Origin *Origin
+	// Clock is the guard's clock. Default: the real one.
+	Clock *Clock
+	// Env is added to the guard's environment.
+	Env []string
+	// Site holds the directives of Caddy's site, before its reverse_proxy.
+	// Default: "ccguard default", or the first policy if none has that name.
+	Site string
+	// EditEnvoy changes Envoy's config before it starts.
+	EditEnvoy func(config string) string
+	// Unreported leaves out the headers that fill Response.Verdict, Rule and Shadow.
+	Unreported bool
+}
+
+// Door is a proxy that ccguard guards, with an origin behind it.
+type Door struct {
+	Kind Kind
+	// Addr is the host:port of the site. It serves every Host.
+	Addr string
+	// ExtAuthz and Admin are the host:port of the listeners that the door added.
+	ExtAuthz, Admin string
+	// Dir holds RuleFile, the other files and StateDir.
+	Dir, RuleFile, StateDir string
+
+	Origin *Origin
+	// Guard is the process that decides: Caddy or ccguard serve.
+	Guard *Process
+	// Caddy and Envoy are nil in a door that has none.
+	Caddy *CaddyProcess
+	Envoy *Process
+
+	t       T
+	options DoorOptions
+	serve   *ServeProcess
+	client  *Client
+}
+
+// StartDoor starts the programs of a door and waits until they are ready.
+func StartDoor(t T, kind Kind, o DoorOptions) *Door {
+	t.Helper()
+	dir := t.TempDir()
+	d := &Door{
+		Kind: kind, Addr: FreeAddr(t), Admin: FreeAddr(t), Origin: o.Origin,
+		Dir: dir, RuleFile: filepath.Join(dir, "ccguard.conf"), StateDir: filepath.Join(dir, "state"),
+		t: t, options: o, client: NewClient(),
+	}
+	t.Cleanup(d.client.Close)
+	if d.Origin == nil {
+		d.Origin = StartOrigin(t, nil)
+	}
+	if kind != Caddy {
+		d.ExtAuthz = FreeAddr(t)
+	}
+	for name, text := range o.Files {
+		WriteFile(t, filepath.Join(dir, name), text)
+	}
+	listens := d.writeRules(o.Rules)
+	if kind == EnvoyServe {
+		d.serve = StartServe(t, d.RuleFile, append(o.Clock.Env(), o.Env...), listens...)
+		d.Guard = d.serve.Process
+	} else {
+		d.Caddy = StartCaddy(t, CaddyOptions{Global: d.caddyGlobal(), Sites: d.caddySites(o.Rules), Clock: o.Clock, Env: o.Env})
+		d.Guard = d.Caddy.Process
+	}
+	if kind != Caddy {
+		d.Envoy = StartEnvoy(t, d.envoyConfig(), d.Addr)
+	}
+	return d
+}
+
+// URL returns the address of the site with a path, for a browser.
+func (d *Door) URL(path string) string { return "http://" + d.Addr + path }
+
+// Try sends a request to the site. Any goroutine may call it.
+func (d *Door) Try(r Request) (Response, error) { return d.client.Do(d.Addr, r) }
+
+// Do sends a request to the site, and fails the test if there is no answer.
+func (d *Door) Do(r Request) Response {
+	d.t.Helper()
+	resp, err := d.Try(r)
+	must(d.t, err)
+	return resp
+}
+
+// Ask sends a request to the admin listener, such as for "/metrics".
+func (d *Door) Ask(r Request) Response {
+	d.t.Helper()
+	resp, err := d.client.Do(d.Admin, r)
+	must(d.t, err)
+	return resp
+}
+
+// Reload replaces the rule file, waits for the guard to load it, and returns
+// the guard's objection to it.
+func (d *Door) Reload(rules string) error {
+	d.t.Helper()
+	d.writeRules(rules)
+	if d.serve != nil {
+		return d.serve.Reload()
+	}
+	// Caddy closes the idle connections of its old config, which would race with their reuse.
+	defer d.client.Close()
+	return d.Caddy.Reload(d.caddyGlobal(), d.caddySites(rules))
+}
+
+// Restart kills the guard if it still runs, and starts it on the same files.
+func (d *Door) Restart() {
+	d.t.Helper()
+	if d.serve != nil {
+		d.serve.Restart()
+	} else {
+		d.Caddy.Restart()
+	}
+	d.client.Close()
+}
+
+// writeRules completes the rule file at its end, so that line numbers hold. It
+// returns the addresses that it added.
+func (d *Door) writeRules(rules string) (listens []string) {
+	d.t.Helper()
+	add := func(name, value string) bool {
+		if value == "" || regexp.MustCompile(`(?m)^\s*`+name+`(_file)?\s`).MatchString(rules) {
+			return false
+		}
+		rules += fmt.Sprintf("\n%s %s", name, value)
+		return true
+	}
+	if add("ext_authz", d.ExtAuthz) {
+		listens = append(listens, d.ExtAuthz)
+	}
+	if add("admin", d.Admin) {
+		listens = append(listens, d.Admin)
+	}
+	add("state_dir", `"`+d.StateDir+`"`)
+	add("trusted_proxies", d.ownAddresses())
+	WriteFile(d.t, d.RuleFile, rules+"\n")
+	return listens
+}
+
+// ownAddresses lists more than 127.0.0.1 since Envoy, where it appends to
+// X-Forwarded-For, writes an address of the machine in place of a loopback peer.
+func (d *Door) ownAddresses() string {
+	d.t.Helper()
+	addrs, err := net.InterfaceAddrs()
+	must(d.t, err)
+	own := []string{"127.0.0.1"}
+	for _, addr := range addrs {
+		if network, ok := addr.(*net.IPNet); ok && !network.IP.IsLoopback() {
+			own = append(own, network.IP.String())
+		}
+	}
+	return strings.Join(own, " ")
+}
+
+func (d *Door) caddyGlobal() string {
+	return fmt.Sprintf("ccguard {\nimport %q\n}", d.RuleFile)
+}
+
+var policyLine = regexp.MustCompile(`(?m)^\s*policy\s+(\S+)`)
+
+func (d *Door) caddySites(rules string) string {
+	if d.Kind != Caddy {
+		return ""
+	}
+	var policy string
+	for _, found := range policyLine.FindAllStringSubmatch(rules, -1) {
+		if policy == "" || found[1] == "default" {
+			policy = found[1]
+		}
+	}
+	site := cmp.Or(d.options.Site, "ccguard "+cmp.Or(policy, "default"))
+	if !d.options.Unreported {
+		site += "\nheader >" + verdictHeader + " {http.ccguard.verdict}" +
+			"\nheader >" + ruleHeader + " {http.ccguard.rule}" +
+			"\nheader >" + shadowHeader + " {http.ccguard.shadow}"
+	}
+	return fmt.Sprintf("http://%s {\n%s\nreverse_proxy %s\n}", strings.TrimPrefix(d.Addr, "127.0.0.1"), site, d.Origin.Addr)
+}
+
+func (d *Door) envoyConfig() string {
+	d.t.Helper()
+	config := EnvoyConfig(d.t, EnvoyAddrs{Listen: d.Addr, Origin: d.Origin.Addr, Guard: d.ExtAuthz})
+	if !d.options.Unreported {
+		const report = `- header: {key: %s, value: "%%DYNAMIC_METADATA(envoy.filters.http.ext_authz:%s)%%"}` + "\n"
+		config = InsertYAML(d.t, config, "route_config", "response_headers_to_add:\n"+
+			fmt.Sprintf(report, verdictHeader, "verdict")+
+			fmt.Sprintf(report, ruleHeader, "rule")+
+			fmt.Sprintf(report, shadowHeader, "shadow"))
+	}
+	if d.options.EditEnvoy != nil {
+		config = d.options.EditEnvoy(config)
+	}
+	return config
+}

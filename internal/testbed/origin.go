@@ -1,0 +1,57 @@
+package testbed
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// A request tells the default origin how to answer with these headers.
+const (
+	StatusHeader  = "X-Origin-Status"  // such as "404"
+	LatencyHeader = "X-Origin-Latency" // such as "50ms", of real time
+)
+
+// OriginPage is what the default origin answers.
+const OriginPage = `<!doctype html><title>Origin</title><link rel="icon" href="data:,"><p id="origin">Served by the origin.</p>`
+
+// Origin is the site behind a proxy.
+type Origin struct {
+	Addr string // host:port
+	hits atomic.Int64
+}
+
+// StartOrigin serves h, or OriginPage on every path if h is nil.
+func StartOrigin(t T, h http.Handler) *Origin {
+	if h == nil {
+		h = http.HandlerFunc(answerAsAsked)
+	}
+	o := &Origin{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		o.hits.Add(1)
+		h.ServeHTTP(w, r)
+	}))
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	o.Addr = server.Listener.Addr().String()
+	return o
+}
+
+// Hits returns the number of requests that have reached the origin.
+func (o *Origin) Hits() int { return int(o.hits.Load()) }
+
+func answerAsAsked(w http.ResponseWriter, r *http.Request) {
+	if latency, err := time.ParseDuration(r.Header.Get(LatencyHeader)); err == nil {
+		time.Sleep(latency)
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	if status, err := strconv.Atoi(r.Header.Get(StatusHeader)); err == nil {
+		w.WriteHeader(status)
+	}
+	_, _ = io.WriteString(w, OriginPage)
+}
