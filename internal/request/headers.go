@@ -1,0 +1,115 @@
+package request
+
+import (
+	"iter"
+	"net/http"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Name is a header name in the spellings that front doors store.
+type Name struct{ Canonical, Lower string }
+
+// HeaderName returns the Name of a header, however it is capitalised.
+func HeaderName(s string) Name {
+	return Name{Canonical: http.CanonicalHeaderKey(s), Lower: strings.ToLower(s)}
+}
+
+// Headers is a front door's store of header lines.
+type Headers interface {
+	// Values returns the lines of a header in the order received. The slice is
+	// valid until the next call.
+	Values(Name) []string
+}
+
+// HTTPHeaders is the Headers of a net/http request.
+type HTTPHeaders http.Header
+
+// Values implements Headers.
+func (h HTTPHeaders) Values(n Name) []string { return h[n.Canonical] }
+
+// IsHost reports whether n is Host, which servers keep apart from the other headers.
+func (n Name) IsHost() bool { return n.Lower == "host" }
+
+// Lines returns the lines of any header but Host, valid until the next header is read.
+func (r *Request) Lines(n Name) []string {
+	if r.Headers == nil {
+		return nil
+	}
+	return r.Headers.Values(n)
+}
+
+// Header returns a header's value, with repeated lines joined by commas.
+func (r *Request) Header(n Name) string {
+	if n.IsHost() {
+		return r.Host
+	}
+	return strings.Join(r.Lines(n), ",")
+}
+
+var cookieHeader = HeaderName("Cookie")
+
+// Cookies yields the value of each cookie with the given name.
+//
+// Envoy joins repeated Cookie lines with commas, so on every front door a
+// comma that is followed by "name=" starts a cookie. Other commas belong to
+// the value, which keeps cookies that hold JSON or lists whole.
+func (r *Request) Cookies(name string) iter.Seq[string] {
+	header := r.Header(cookieHeader)
+	return func(yield func(string) bool) {
+		for value, rest, ok := nextCookie(header, name); ok && yield(value); {
+			value, rest, ok = nextCookie(rest, name)
+		}
+	}
+}
+
+// nextCookie finds the first cookie in s with the given name.
+func nextCookie(s, name string) (value, rest string, ok bool) {
+	for s != "" {
+		var group string
+		group, rest, _ = strings.Cut(s, ";")
+		for start := 0; start < len(group); {
+			end := start + cookieLength(group[start:])
+			if n, v, _ := strings.Cut(group[start:end], "="); trimBlanks(n) == name {
+				return unquote(trimBlanks(v)), s[min(end+1, len(s)):], true
+			}
+			start = end + 1
+		}
+		s = rest
+	}
+	return "", "", false
+}
+
+// cookieLength returns the length of the first cookie in s, which has no semicolon.
+func cookieLength(s string) int {
+	for i := strings.IndexByte(s, ','); i >= 0 && i < len(s); i++ {
+		if s[i] == ',' && startsCookie(s[i+1:]) {
+			return i
+		}
+	}
+	return len(s)
+}
+
+func startsCookie(s string) bool {
+	s = strings.TrimLeft(s, " \t")
+	n := tokenLength(s)
+	return n > 0 && n < len(s) && s[n] == '='
+}
+
+func unquote(s string) string {
+	if len(s) > 1 && s[0] == '"' && s[len(s)-1] == '"' {
+		return s[1 : len(s)-1]
+	}
+	return s
+}
+
+// tokenLength returns how many bytes at the start of s may be in a header or cookie name.
+func tokenLength(s string) int {
+	for i := range len(s) {
+		if !httpguts.IsTokenRune(rune(s[i])) {
+			return i
+		}
+	}
+	return len(s)
+}

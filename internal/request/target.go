@@ -1,0 +1,207 @@
+package request
+
+import (
+	"iter"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// pathTraits is what one scan has learnt about a path.
+type pathTraits uint8
+
+const (
+	scanned pathTraits = 1 << iota
+	hasUpper
+	hasNonASCII
+	// unclean marks a slash that is followed by a slash or a dot.
+	unclean
+)
+
+var byteTraits = func() (t [256]pathTraits) {
+	for c := range t {
+		switch {
+		case c >= utf8.RuneSelf:
+			t[c] = hasNonASCII
+		case 'A' <= c && c <= 'Z':
+			t[c] = hasUpper
+		}
+	}
+	return t
+}()
+
+func scan(p string) pathTraits {
+	t := scanned
+	var previous byte
+	for i := range len(p) {
+		c := p[i]
+		t |= byteTraits[c]
+		if previous == '/' && (c == '/' || c == '.') {
+			t |= unclean
+		}
+		previous = c
+	}
+	return t
+}
+
+// Path returns the path as it is matched: decoded, in lower case, with dot
+// segments resolved and slashes merged. A trailing slash stays.
+func (r *Request) Path() string {
+	if r.lower == "" {
+		r.lower, _ = r.CasedPath()
+		if r.traits&(hasUpper|hasNonASCII) != 0 {
+			r.lower = strings.ToLower(r.lower)
+		}
+	}
+	return r.lower
+}
+
+// CasedPath returns Path with its letters as they were sent, and whether it is
+// known to be all ASCII.
+func (r *Request) CasedPath() (p string, ascii bool) {
+	if r.traits == 0 {
+		r.normalise()
+	}
+	return r.cased, r.traits&hasNonASCII == 0
+}
+
+func (r *Request) normalise() {
+	p := r.DecodedPath()
+	r.traits = scan(p)
+	if r.traits&unclean != 0 {
+		p = Clean(p)
+	}
+	r.cased = p
+}
+
+// DecodedPath returns the path with its escapes decoded and nothing else
+// changed. A percent sign that starts no escape stands for itself, so that one
+// bad escape cannot hide the rest of a path.
+func (r *Request) DecodedPath() string {
+	if r.URL != nil {
+		return rooted(r.URL.Path)
+	}
+	return decode(r.rawPath())
+}
+
+// EscapedPath returns the path as url.URL's method of that name does.
+func (r *Request) EscapedPath() string {
+	if r.URL != nil {
+		return rooted(r.URL.EscapedPath())
+	}
+	u := url.URL{Path: r.DecodedPath(), RawPath: r.rawPath()}
+	return u.EscapedPath()
+}
+
+// rawPath returns the path of Target, which may be in absolute form.
+func (r *Request) rawPath() string {
+	if r.Target == "" {
+		return ""
+	}
+	p, _, _ := strings.Cut(r.Target, "?")
+	if p != "" && p[0] != '/' {
+		if scheme, rest, ok := strings.Cut(p, ":/"); ok && !strings.Contains(scheme, "/") {
+			p = p[len(scheme)+1:]
+			if authority, ok := strings.CutPrefix(rest, "/"); ok {
+				_, p, _ = strings.Cut(authority, "/")
+				p = "/" + p
+			}
+		}
+	}
+	return rooted(p)
+}
+
+// rooted gives a path the leading slash that an origin would read into it:
+// "GET http://host" asks for "/".
+func rooted(p string) string {
+	if strings.HasPrefix(p, "/") || p == "*" {
+		return p
+	}
+	return "/" + p
+}
+
+func decode(s string) string {
+	first := strings.IndexByte(s, '%')
+	if first < 0 {
+		return s
+	}
+	var b strings.Builder
+	b.Grow(len(s))
+	b.WriteString(s[:first])
+	for i := first; i < len(s); i++ {
+		c := s[i]
+		if startsEscape(s[i:]) {
+			n, _ := strconv.ParseUint(s[i+1:i+3], 16, 8)
+			c = byte(n)
+			i += 2
+		}
+		b.WriteByte(c)
+	}
+	return b.String()
+}
+
+func startsEscape(s string) bool { return len(s) >= 3 && s[0] == '%' && isHex(s[1]) && isHex(s[2]) }
+
+func isHex(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }
+
+// Clean resolves dot segments and merges slashes, keeping a trailing one.
+func Clean(p string) string {
+	clean := path.Clean(p)
+	if clean != "/" && strings.HasSuffix(p, "/") {
+		return clean + "/"
+	}
+	return clean
+}
+
+// Query yields the decoded values of the query parameter with the given name.
+// Malformed pairs, those with a semicolon or a bad escape, are left out.
+func (r *Request) Query(name string) iter.Seq[string] {
+	raw := r.rawQuery()
+	return func(yield func(string) bool) {
+		for n, value, rest, ok := nextPair(raw); ok; n, value, rest, ok = nextPair(rest) {
+			if unescapeQuery(n) == name && !yield(unescapeQuery(value)) {
+				return
+			}
+		}
+	}
+}
+
+// HasQuery reports whether the query has a well-formed pair.
+func (r *Request) HasQuery() bool {
+	_, _, _, ok := nextPair(r.rawQuery())
+	return ok
+}
+
+func (r *Request) rawQuery() string {
+	if r.URL != nil {
+		return r.URL.RawQuery
+	}
+	_, query, _ := strings.Cut(r.Target, "?")
+	return query
+}
+
+// nextPair returns the first well-formed pair of a query, still escaped.
+func nextPair(query string) (name, value, rest string, ok bool) {
+	for query != "" {
+		var pair string
+		pair, query, _ = strings.Cut(query, "&")
+		if pair != "" && wellFormed(pair) {
+			name, value, _ = strings.Cut(pair, "=")
+			return name, value, query, true
+		}
+	}
+	return "", "", "", false
+}
+
+func wellFormed(pair string) bool {
+	for i := range len(pair) {
+		if pair[i] == ';' || pair[i] == '%' && !startsEscape(pair[i:]) {
+			return false
+		}
+	}
+	return true
+}
+
+func unescapeQuery(s string) string { return decode(strings.ReplaceAll(s, "+", " ")) }
