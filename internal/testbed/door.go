@@ -3,7 +3,6 @@ package testbed
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -165,24 +164,9 @@ func (d *Door) writeRules(rules string) (listens []string) {
 		listens = append(listens, d.Admin)
 	}
 	add("state_dir", `"`+d.StateDir+`"`)
-	add("trusted_proxies", d.ownAddresses())
+	add("trusted_proxies", "127.0.0.1")
 	WriteFile(d.t, d.RuleFile, rules+"\n")
 	return listens
-}
-
-// ownAddresses lists more than 127.0.0.1 since Envoy, where it appends to
-// X-Forwarded-For, writes an address of the machine in place of a loopback peer.
-func (d *Door) ownAddresses() string {
-	d.t.Helper()
-	addrs, err := net.InterfaceAddrs()
-	must(d.t, err)
-	own := []string{"127.0.0.1"}
-	for _, addr := range addrs {
-		if network, ok := addr.(*net.IPNet); ok && !network.IP.IsLoopback() {
-			own = append(own, network.IP.String())
-		}
-	}
-	return strings.Join(own, " ")
 }
 
 func (d *Door) caddyGlobal() string {

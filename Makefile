@@ -1,0 +1,103 @@
+CADDY_VERSION  := v2.11.9
+XCADDY_VERSION := v0.4.5
+LINT_VERSION   := v2.15.0
+MODULE         := github.com/ccguard/ccguard
+
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 1m
+SOAKTIME ?= 10m
+BENCH    ?= $(patsubst bench/%/main.go,%,$(wildcard bench/*/main.go))
+
+# Compiling Caddy takes minutes for each set of flags, so everything here uses
+# the set that xcaddy does. Only the race detector needs another.
+TAGS := nobadger,nomysql,nopgx
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=$(TAGS)
+export PATH := $(PATH):$(CURDIR)/bin
+
+LDFLAGS := -s -w -X $(MODULE)/internal/cli.version=$(VERSION)
+XCADDY  := bin/tools/xcaddy-$(XCADDY_VERSION)
+LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
+RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
+
+.PHONY: build run test lint bench fuzz drill soak dist clean
+# Go knows best what is out of date.
+.PHONY: bin/ccguard bin/caddy bin/test/ccguard bin/test/caddy
+
+build: bin/ccguard bin/caddy
+
+# The test builds differ only in obeying the tests' clock.
+bin/test/ccguard bin/test/caddy: BUILD_TAGS := ,testclock
+
+bin/ccguard bin/test/ccguard:
+	go build -tags $(TAGS)$(BUILD_TAGS) -ldflags '$(LDFLAGS)' -o $@ ./cmd/ccguard
+
+bin/caddy bin/test/caddy: $(XCADDY)
+	XCADDY_GO_BUILD_FLAGS="-tags $(TAGS)$(BUILD_TAGS) -ldflags '$(LDFLAGS)'" \
+		$(XCADDY) build $(CADDY_VERSION) --with $(MODULE)@v0.0.0=. --output $@
+
+$(XCADDY):
+	GOOS= GOARCH= GOBIN=$(CURDIR)/$(@D) go install github.com/caddyserver/xcaddy/cmd/xcaddy@$(XCADDY_VERSION)
+	mv $(@D)/xcaddy $@
+
+$(LINT):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv $(@D)/golangci-lint $@
+
+run: bin/caddy
+	@printf '\n%s\n\n    %s\n\n' \
+		'The example site is at http://127.0.0.1:8080 (Ctrl-C stops it). To see a 429, in another terminal:' \
+		'for i in 1 2 3 4 5 6 7; do curl -s -o /dev/null -w "%{http_code}\n" http://127.0.0.1:8080/login; done'
+	@XDG_DATA_HOME=$(CURDIR)/bin/run XDG_CONFIG_HOME=$(CURDIR)/bin/run \
+		bin/caddy run --config testdata/examples/Caddyfile
+
+# Tests that count allocations or bytes cannot run under the race detector, so
+# their packages run once more without it.
+UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=bench '^//go:build.*!race' .)))
+STRICT  = go run ./internal/testbed/strict
+
+test: bin/test/ccguard bin/test/caddy
+	.ci/install envoy redis-server chromium promtool
+	CGO_ENABLED=1 $(STRICT) -race ./...
+	$(if $(UNRACED),$(STRICT) $(UNRACED))
+
+lint: $(LINT)
+	go vet ./...
+	go vet -tags $(TAGS),testclock ./internal/clock
+	go -C bench vet ./...
+	$(LINT) run --build-tags $(TAGS) ./...
+	cd bench && ../$(LINT) run --build-tags $(TAGS) ./...
+
+bench drill soak: export CCGUARD_BIN := $(CURDIR)/bin
+
+bench: build
+	.ci/install envoy redis-server goaccess wrk
+	@set -e; for name in $(BENCH); do echo "== bench/$$name"; go -C bench run ./$$name; done
+
+drill: build
+	.ci/install envoy
+	go run ./internal/drill
+
+soak: build
+	.ci/install envoy
+	go test -count=1 -v -timeout 0 -run '^TestSoak' ./internal/e2e -soak $(SOAKTIME)
+
+fuzz:
+	@set -e; for file in $$(grep -rl --include='*_test.go' --exclude-dir=bench '^func Fuzz' .); do \
+		for target in $$(grep -o '^func Fuzz[A-Za-z0-9_]*' $$file | cut -c6-); do \
+			echo "== $$target"; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$(dirname $$file); \
+		done; \
+	done
+
+dist: build
+	rm -rf dist/$(RELEASE)
+	mkdir -p dist/$(RELEASE)
+	cp -R bin/ccguard bin/caddy README.md xcaddy.md docs testdata/examples dist/$(RELEASE)/
+	mv dist/$(RELEASE)/examples/ccguard.service dist/$(RELEASE)/
+	tar -C dist --owner=0 --group=0 --numeric-owner -czf dist/$(RELEASE).tar.gz $(RELEASE)
+	rm -rf dist/$(RELEASE)
+	cd dist && sha256sum *.tar.gz > SHA256SUMS
+
+clean:
+	rm -rf bin dist
