@@ -1,0 +1,135 @@
+# Envoy on 127.0.0.1:10000, in front of an origin on 127.0.0.1:8080, asking
+# ccguard on 127.0.0.1:9191 about every request.
+#
+#   ccguard serve --config ccguard.conf
+#   envoy -c envoy.yaml
+
+# The Access Log Service needs a node.
+node: { id: edge, cluster: edge }
+
+static_resources:
+  listeners:
+    - name: site
+      address:
+        socket_address: { address: 127.0.0.1, port_value: 10000 }
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: site
+
+                # ccguard is told the connection's address, and reads
+                # X-Forwarded-For only if that is one of its trusted_proxies.
+                # use_remote_address stays off here because, for a peer on
+                # loopback, it appends Envoy's own address to that header. Turn
+                # it on when this listener faces the internet.
+                use_remote_address: false
+
+                route_config:
+                  virtual_hosts:
+                    - name: site
+                      domains: ["*"]
+                      routes:
+                        # This route is decided by `policy api { … }`.
+                        - match: { prefix: /api/ }
+                          route: { cluster: origin }
+                          typed_per_filter_config:
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings:
+                                context_extensions: { policy: api }
+                        # A route that names no policy gets `default`.
+                        - match: { prefix: / }
+                          route: { cluster: origin }
+
+                # Without these, //api/x and /x/../api/x would miss the route
+                # above, and its policy with it.
+                normalize_path: true
+                merge_slashes: true
+
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      transport_api_version: V3
+                      grpc_service:
+                        envoy_grpc: { cluster_name: ccguard }
+                        # Longer than the longest leaky_bucket queue (1s by
+                        # default): a wait that would not fit is a refusal.
+                        timeout: 1.25s
+                      # Serve the site when ccguard is down or does not answer.
+                      failure_mode_allow: true
+                      # Send headers as they came, without joining repeated lines.
+                      encode_raw_headers: true
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                access_log:
+                  # Envoy's default line, then the peer, the verdict and the rule.
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        text_format_source:
+                          inline_string: >
+                            [%START_TIME%] "%REQ(:METHOD)% %REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% %PROTOCOL%"
+                            %RESPONSE_CODE% %RESPONSE_FLAGS% %BYTES_RECEIVED% %BYTES_SENT% %DURATION%
+                            %RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)% "%REQ(X-FORWARDED-FOR)%" "%REQ(USER-AGENT)%"
+                            "%REQ(X-REQUEST-ID)%" "%REQ(:AUTHORITY)%" "%UPSTREAM_HOST%"
+                            peer=%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%
+                            verdict=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:verdict)%
+                            rule=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:rule)%
+                  # Tells ccguard how the origin answered, for count_status and
+                  # the latency and errors signals.
+                  - name: envoy.access_loggers.http_grpc
+                    # Only requests that ccguard asked about, so that reporting
+                    # costs nothing for refusals or for policies that need none.
+                    filter:
+                      metadata_filter:
+                        matcher:
+                          filter: envoy.filters.http.ext_authz
+                          path: [{ key: receipt }]
+                          value: { present_match: true }
+                        match_if_key_not_found: false
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      common_config:
+                        log_name: ccguard
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: { cluster_name: ccguard }
+                        # A response counts only once it is reported.
+                        buffer_flush_interval: 0.05s
+
+  clusters:
+    - name: ccguard
+      connect_timeout: 0.25s
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      # A check that overflows the breaker fails open, so at the default of 1024
+      # a large enough burst would pass unchecked.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 65536, max_pending_requests: 65536 }
+      load_assignment:
+        cluster_name: ccguard
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 9191 }
+
+    - name: origin
+      connect_timeout: 1s
+      load_assignment:
+        cluster_name: origin
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 8080 }
