@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -45,13 +46,17 @@ func StartOrigin(t T, h http.Handler) *Origin {
 // Hits returns the number of requests that have reached the origin.
 func (o *Origin) Hits() int { return int(o.hits.Load()) }
 
+// AskedAnswer returns the status and latency that a request asks of the default origin.
+func AskedAnswer(h http.Header) (status int, latency time.Duration) {
+	status, _ = strconv.Atoi(h.Get(StatusHeader))
+	latency, _ = time.ParseDuration(h.Get(LatencyHeader))
+	return cmp.Or(status, http.StatusOK), latency
+}
+
 func answerAsAsked(w http.ResponseWriter, r *http.Request) {
-	if latency, err := time.ParseDuration(r.Header.Get(LatencyHeader)); err == nil {
-		time.Sleep(latency)
-	}
+	status, latency := AskedAnswer(r.Header)
+	time.Sleep(latency)
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if status, err := strconv.Atoi(r.Header.Get(StatusHeader)); err == nil {
-		w.WriteHeader(status)
-	}
+	w.WriteHeader(status)
 	_, _ = io.WriteString(w, OriginPage)
 }

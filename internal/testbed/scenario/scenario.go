@@ -93,10 +93,8 @@ func (s *Send) Request(i int) (testbed.Request, time.Duration) {
 
 // OriginStatus returns the status with which the origin answers these requests.
 func (s *Send) OriginStatus() int {
-	if status, err := strconv.Atoi(s.template.Header.Get(testbed.StatusHeader)); err == nil {
-		return status
-	}
-	return http.StatusOK
+	status, _ := testbed.AskedAnswer(s.template.Header)
+	return status
 }
 
 // CheckDecisions compares the Verdict, Rule, Shadow and RetryAfter of the
