@@ -47,6 +47,8 @@ static_resources:
                 # above, and its policy with it.
                 normalize_path: true
                 merge_slashes: true
+                # And without this, "example.com." would miss a rule on that host.
+                strip_trailing_host_dot: true
 
                 http_filters:
                   - name: envoy.filters.http.ext_authz
@@ -60,7 +62,7 @@ static_resources:
                         timeout: 1.25s
                       # Serve the site when ccguard is down or does not answer.
                       failure_mode_allow: true
-                      # Send headers as they came, without joining repeated lines.
+                      # Send headers byte for byte, as Caddy would see them.
                       encode_raw_headers: true
                   - name: envoy.filters.http.router
                     typed_config:
