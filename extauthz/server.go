@@ -1,0 +1,121 @@
+// Package extauthz is ccguard's front door for Envoy: ext_authz v3, the Access
+// Log Service and gRPC health, on one server. It only translates between Envoy's
+// messages and the engine.
+//
+// `ccguard serve` and the Caddy app run it for an `ext_authz` line.
+package extauthz
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"math"
+	"net"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+const (
+	authorizationService = "envoy.service.auth.v3.Authorization"
+	accessLogService     = "envoy.service.accesslog.v3.AccessLogService"
+
+	// streamWorkers is how many calls run on goroutines whose stacks have already
+	// grown. Further calls get new ones, so held requests starve nobody.
+	streamWorkers = 256
+	// Fixed windows spare the pings with which gRPC would size them.
+	streamWindow     = 1 << 20
+	connectionWindow = 16 << 20
+)
+
+// Server answers Envoy with the policies of the engine's current configuration.
+type Server struct {
+	engine  *engine.Engine
+	log     *zap.Logger
+	grpc    *grpc.Server
+	health  *health.Server
+	unknown unknownPolicies
+
+	running context.Context
+	stop    context.CancelFunc
+}
+
+// NewServer returns a server that must be ended with Shutdown. With a nil
+// tlsConfig it speaks plain text.
+func NewServer(e *engine.Engine, log *zap.Logger, tlsConfig *tls.Config) *Server {
+	s := &Server{engine: e, health: health.NewServer()}
+	s.log = log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		// Whatever one request can make us log, a flood of them can.
+		return zapcore.NewSamplerWithOptions(core, time.Minute, 10, 0)
+	}))
+	s.running, s.stop = context.WithCancel(context.Background())
+
+	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		// Envoy limits the headers and body that it sends. A lower limit here would
+		// fail the check, and so let through whoever sends enough.
+		grpc.MaxRecvMsgSize(math.MaxInt32),
+		// By default gRPC hangs up on an Envoy that has connection_keepalive.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
+		grpc.StreamInterceptor(s.untilShutdown),
+	}
+	if tlsConfig != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
+	}
+	s.grpc = grpc.NewServer(options...)
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: authorizationService,
+		Methods:     []grpc.MethodDesc{{MethodName: "Check", Handler: s.check}},
+	}, nil)
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: accessLogService,
+		Streams:     []grpc.StreamDesc{{StreamName: "StreamAccessLogs", Handler: s.streamAccessLogs, ClientStreams: true}},
+	}, nil)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	s.health.SetServingStatus(authorizationService, grpc_health_v1.HealthCheckResponse_SERVING)
+	s.health.SetServingStatus(accessLogService, grpc_health_v1.HealthCheckResponse_SERVING)
+	return s
+}
+
+// Serve answers connections until Shutdown, closes l, and returns nil. It returns
+// an error if l fails.
+func (s *Server) Serve(l net.Listener) error {
+	if err := s.grpc.Serve(l); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown stops listening and waits for the checks under way, held ones
+// included. When ctx ends it drops those that remain.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.health.Shutdown()
+	s.stop()
+	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	s.grpc.GracefulStop()
+}
+
+// untilShutdown ends a stream at Shutdown, which would otherwise wait for ever:
+// Envoy never ends an access log or a health watch. Ending the stream also ends
+// the handler's wait on it.
+func (s *Server) untilShutdown(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	done := make(chan error, 1)
+	go func() { done <- handler(service, stream) }()
+	select {
+	case err := <-done:
+		return err
+	case <-s.running.Done():
+		return errShuttingDown
+	}
+}

@@ -1,0 +1,156 @@
+package envoywire
+
+import (
+	"time"
+)
+
+// The tags of envoy.service.accesslog.v3.StreamAccessLogsMessage and the
+// messages within it.
+const (
+	logsHTTP    = 2<<3 | delimited
+	logsEntries = 1<<3 | delimited
+
+	logCommon   = 1<<3 | delimited
+	logResponse = 4<<3 | delimited
+
+	commonFirstSent     = 7<<3 | delimited
+	commonLastSent      = 8<<3 | delimited
+	commonFirstReceived = 9<<3 | delimited
+	commonMetadata      = 17<<3 | delimited
+	commonDuration      = 23<<3 | delimited
+	commonType          = 33<<3 | varint
+
+	metadataFilters = 1<<3 | delimited
+	responseCode    = 1<<3 | delimited
+	wrappedValue    = 1<<3 | varint
+	durationSeconds = 1<<3 | varint
+	durationNanos   = 2<<3 | varint
+)
+
+const (
+	// metadataNamespace is where Envoy keeps the metadata of a CheckResponse.
+	metadataNamespace = "envoy.filters.http.ext_authz"
+	// downstreamEnd is the AccessLogType of a request's last entry. Old versions
+	// of Envoy set no type, and write no other entry.
+	downstreamEnd = 6
+)
+
+// Outcome is what became of a request whose Metadata had a Receipt.
+type Outcome struct {
+	Policy, Receipt string
+	// Status is 0 if the client left before there was one.
+	Status int
+	// Latency is how long the origin kept the request waiting for an answer, so
+	// neither queueing nor a slow client is part of it. It is negative if the
+	// origin never had the whole request and gave no answer.
+	Latency time.Duration
+}
+
+// ScanOutcomes calls report for each request in a StreamAccessLogsMessage that
+// has ended and has a receipt.
+func ScanOutcomes(message []byte, report func(Outcome)) error {
+	var bad bool
+	for logs := (fields{rest: message, bad: &bad}); logs.seek(logsHTTP); {
+		for entries := logs.message(); entries.seek(logsEntries); {
+			e := logEntry{firstSent: -1, lastSent: -1, firstReceived: -1, duration: -1}
+			e.scan(entries.message())
+			if !bad && e.Receipt != "" && (e.kind == 0 || e.kind == downstreamEnd) {
+				e.Latency = e.latency()
+				report(e.Outcome)
+			}
+		}
+	}
+	if bad {
+		return ErrMalformed
+	}
+	return nil
+}
+
+type logEntry struct {
+	Outcome
+	kind uint64
+	// Times since the request began, or -1. Sent and received are to and from the origin.
+	firstSent, lastSent, firstReceived, duration time.Duration
+}
+
+func (e *logEntry) latency() time.Duration {
+	switch {
+	case e.lastSent >= 0 && e.firstReceived >= e.lastSent:
+		return e.firstReceived - e.lastSent
+	case e.firstSent >= 0 && e.firstReceived >= 0:
+		return e.firstReceived - e.firstSent // answered during the upload
+	case e.lastSent >= 0 && e.duration >= 0:
+		return e.duration - e.lastSent // Envoy or the client gave up
+	}
+	return -1
+}
+
+func (e *logEntry) scan(f fields) {
+	for f.next() {
+		switch f.tag {
+		case logCommon:
+			e.scanCommon(f.message())
+		case logResponse:
+			for response := f.message(); response.seek(responseCode); {
+				for code := response.message(); code.seek(wrappedValue); {
+					e.Status = int(uint32(code.number))
+				}
+			}
+		}
+	}
+}
+
+func (e *logEntry) scanCommon(f fields) {
+	for f.next() {
+		switch f.tag {
+		case commonFirstSent:
+			e.firstSent = scanDuration(f.message())
+		case commonLastSent:
+			e.lastSent = scanDuration(f.message())
+		case commonFirstReceived:
+			e.firstReceived = scanDuration(f.message())
+		case commonDuration:
+			e.duration = scanDuration(f.message())
+		case commonType:
+			e.kind = f.number
+		case commonMetadata:
+			for filter := f.message(); filter.seek(metadataFilters); {
+				if filter.key() != metadataNamespace {
+					continue
+				}
+				for ours := filter.message(); ours.seek(entryValue); {
+					e.scanMetadata(ours.message())
+				}
+			}
+		}
+	}
+}
+
+func (e *logEntry) scanMetadata(f fields) {
+	for f.seek(structFields) {
+		var text string
+		for entry := f.message(); entry.seek(entryValue); {
+			for value := entry.message(); value.seek(valueString); {
+				text = value.text()
+			}
+		}
+		switch f.key() {
+		case keyPolicy:
+			e.Policy = text
+		case keyReceipt:
+			e.Receipt = text
+		}
+	}
+}
+
+func scanDuration(f fields) (d time.Duration) {
+	for f.next() {
+		switch f.tag {
+		case durationSeconds:
+			d += time.Duration(f.number) * time.Second
+		case durationNanos:
+			d += time.Duration(int32(f.number))
+		}
+	}
+	return d
+}
