@@ -6,7 +6,7 @@ type Policy struct {
 	Name string `json:"name,omitempty"`
 	// Tells this policy's counts from those of others, across reloads and
 	// nodes. Default: the name.
-	ID string `json:"id,omitempty"`
+	ID string `json:"-"`
 	// Clients that pass over bans and rules.
 	Allow      Prefixes `json:"allow,omitempty"`
 	AllowFiles []string `json:"allow_files,omitempty"`
@@ -150,9 +150,10 @@ type Match struct {
 	// A null list means that the header must be absent.
 	Header       map[string][]string `json:"header,omitempty"`
 	HeaderRegexp map[string]string   `json:"header_regexp,omitempty"`
-	Query        map[string][]string `json:"query,omitempty"`
-	ClientIP     Prefixes            `json:"client_ip,omitempty"`
-	Listed       []Listed            `json:"listed,omitempty"`
+	// An empty object, as opposed to none, means that there must be no query.
+	Query    map[string][]string `json:"query,omitzero"`
+	ClientIP Prefixes            `json:"client_ip,omitempty"`
+	Listed   []Listed            `json:"listed,omitempty"`
 	// None of these may fit.
 	Not []Match `json:"not,omitempty"`
 }

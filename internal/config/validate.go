@@ -19,6 +19,9 @@ func (c *Config) Validate() error {
 	if c.ClientIPHeader != "" && !tokenSyntax.MatchString(c.ClientIPHeader) {
 		return fault("client_ip_header", "%.60q is not a header name; write one such as X-Forwarded-For", c.ClientIPHeader)
 	}
+	if strings.EqualFold(c.ClientIPHeader, "Forwarded") {
+		return fault("client_ip_header", "the syntax of Forwarded is not read; name a header of plain addresses, such as X-Forwarded-For")
+	}
 	return cmp.Or(
 		optional("memory", c.Memory, minMemory, maxMemory),
 		c.TrustedProxies.validate("trusted_proxies"),

@@ -48,7 +48,7 @@ func (m *Match) empty() bool {
 			return false
 		}
 	}
-	return true
+	return m.Query == nil
 }
 
 func (m *Match) validateTarget() error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/match"
 )
 
 // appendMatch reads one block of matcher lines. As in Caddy, lines of one kind
@@ -27,6 +28,11 @@ func (p parser) appendMatch(blocks *[]config.Match, word string, lines []line) e
 		}
 		if err := alone.Validate(); err != nil {
 			return err
+		}
+		if len(alone.Path) > 0 { // only the matcher knows which patterns are globs
+			if _, err := match.Compile([]config.Match{alone}); err != nil {
+				return err
+			}
 		}
 		return addMatcher(&merged, l)
 	})
@@ -94,12 +100,18 @@ func addHeader(m *config.Match, args []string) error {
 }
 
 func addQuery(m *config.Match, pairs []string) error {
+	if m.Query == nil {
+		m.Query = map[string][]string{} // left empty by `query ""`, which asks for no query
+	}
 	for _, pair := range pairs {
+		if pair == "" {
+			continue
+		}
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok {
 			return fmt.Errorf("%.60q is not a query pair; write <name>=<value>, or <name>=* for any value", pair)
 		}
-		put(&m.Query, name, append(m.Query[name], value))
+		m.Query[name] = append(m.Query[name], value)
 	}
 	return nil
 }

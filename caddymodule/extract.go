@@ -1,0 +1,109 @@
+package caddymodule
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/config"
+)
+
+// extract returns the ccguard app of a Caddy config, with the inline policies of
+// its routes added. It reads the JSON, because provisioning would open logs and
+// make keys.
+func extract(text []byte) (*config.Config, error) {
+	var whole struct {
+		Apps struct {
+			HTTP    caddyhttp.App
+			Ccguard json.RawMessage
+		}
+	}
+	if err := json.Unmarshal(text, &whole); err != nil {
+		return nil, err
+	}
+	x := extractor{seen: map[string]bool{}}
+	if whole.Apps.Ccguard != nil {
+		if err := caddy.StrictUnmarshalJSON(whole.Apps.Ccguard, &x.config); err != nil {
+			return nil, err
+		}
+	}
+	x.namer = newNamer(x.config.Policies)
+	for _, name := range slices.Sorted(maps.Keys(whole.Apps.HTTP.Servers)) {
+		server := cmp.Or(whole.Apps.HTTP.Servers[name], new(caddyhttp.Server))
+		at := serverPlace(name, server)
+		x.walk(server.Routes, server.Errors, at, true)
+		for _, name := range slices.Sorted(maps.Keys(server.NamedRoutes)) {
+			if route := server.NamedRoutes[name]; route != nil {
+				x.walk(caddyhttp.RouteList{*route}, nil, at, false)
+			}
+		}
+	}
+	if x.err == nil && whole.Apps.Ccguard == nil && len(x.config.Policies) == 0 {
+		x.err = errors.New("this config does not use ccguard; add a directive such as `ccguard 300/1m` to a site")
+	}
+	return &x.config, x.err
+}
+
+type extractor struct {
+	config config.Config
+	namer  *namer
+	seen   map[string]bool // by ID
+	err    error           // the first
+}
+
+// walk visits routes. Of those at the top of a server, the terminal ones are site blocks.
+func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at place, top bool) {
+	for _, route := range routes {
+		for _, raw := range route.HandlersRaw {
+			x.visit(raw, at.through(step{Matchers: route.MatcherSetsRaw, siteBlock: top && route.Terminal}))
+		}
+	}
+	if onError != nil {
+		x.walk(onError.Routes, nil, at.through(step{Turn: errorsTurn}), top)
+	}
+}
+
+func (x *extractor) visit(raw json.RawMessage, at place) {
+	var module struct{ Handler string }
+	x.err = cmp.Or(x.err, json.Unmarshal(raw, &module))
+	switch module.Handler {
+	case "subroute":
+		var sub caddyhttp.Subroute
+		x.err = cmp.Or(x.err, json.Unmarshal(raw, &sub))
+		x.walk(sub.Routes, sub.Errors, at, false)
+	case moduleName:
+		var h struct {
+			handler
+			Handler string
+		}
+		x.err = cmp.Or(x.err, caddy.StrictUnmarshalJSON(raw, &h), h.check(x.config.Policies))
+		if h.Inline != nil {
+			x.add(*h.Inline, at.inSite(h.Site))
+		}
+	}
+}
+
+// add keeps an inline policy, made to pass over what its directive's matchers
+// would not have shown it.
+func (x *extractor) add(p config.Policy, at place) {
+	if p = x.namer.identify(p, at); x.seen[p.ID] {
+		return
+	}
+	x.seen[p.ID] = true
+	for _, s := range at.steps {
+		var matchers []config.Match
+		text, _ := json.Marshal(s.Matchers) // it came from JSON
+		if caddy.StrictUnmarshalJSON(text, &matchers) != nil || s.Turn != "" {
+			caddy.Log().Warn("only Caddy can tell which requests reach this directive, so here all do", zap.String("policy", p.Name))
+		} else if !s.siteBlock { // a site's log holds its requests, and often lacks the host
+			p.Skip = append(slices.Clip(p.Skip), config.Match{Not: matchers})
+		}
+	}
+	x.config.Policies = append(x.config.Policies, p)
+}

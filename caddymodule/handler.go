@@ -1,0 +1,113 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/rulefile"
+)
+
+// handler decides each request by one policy.
+type handler struct {
+	// The name of a policy of the ccguard app. All its users share its counts.
+	Policy string `json:"policy,omitempty"`
+	// A policy that this handler alone uses.
+	Inline *config.Policy `json:"inline,omitempty"`
+	// With the matchers that lead here, tells Inline from other policies across
+	// reloads. Default: the server's first address.
+	Site string `json:"site,omitempty"`
+	// Return refusals as errors, for the server's error routes to answer.
+	ErrorRoutes bool `json:"error_routes,omitempty"`
+
+	engine *engine.Engine
+	policy *engine.Policy
+	// decidedVar is the request variable which says that policy has had its turn.
+	decidedVar      string
+	readsForwarded  bool
+	hasPlaceholders bool
+}
+
+func (*handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers." + moduleName, New: func() caddy.Module { return new(handler) }}
+}
+
+func (h *handler) Provision(ctx caddy.Context) error {
+	a, err := loadApp[*app](ctx, moduleName)
+	if err != nil {
+		return err
+	}
+	if err := h.check(a.Policies); err != nil {
+		return err
+	}
+	server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if !ok {
+		server = new(caddyhttp.Server)
+	}
+	a.warnIfForgeable(server)
+	h.engine, h.readsForwarded = processNode().Engine(), a.readsForwarded()
+	if h.Inline != nil {
+		return h.provisionInline(ctx, a, server)
+	}
+	h.policy, h.decidedVar = a.load.Generation().Policy(h.Policy), "ccguard.policy."+h.Policy
+	return nil
+}
+
+// check refuses a handler that does not lead to exactly one policy.
+func (h *handler) check(named []config.Policy) error {
+	if (h.Policy == "") == (h.Inline == nil) {
+		return errors.New(`give either "policy", the name of a policy of the ccguard app, or "inline", a policy`)
+	}
+	if h.Inline != nil || slices.ContainsFunc(named, func(p config.Policy) bool { return p.Name == h.Policy }) {
+		return nil
+	}
+	var names []string
+	for _, p := range named {
+		names = append(names, p.Name)
+	}
+	if guess, ok := rulefile.Closest(h.Policy, names); ok {
+		return fmt.Errorf("there is no policy %.70q; did you mean %q?", h.Policy, guess)
+	}
+	return fmt.Errorf("there is no policy %.70q; define it in the global `ccguard` block, or give a rate such as 100/1m", h.Policy)
+}
+
+func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.Server) error {
+	at, err := locate(server, ctx.Modules(), h.Site)
+	if err != nil {
+		return err
+	}
+	p := a.namer.identify(*h.Inline, at)
+	// Caddy copies a site into each server that listens for it. The copies are one directive.
+	if a.inline[p.ID] == nil {
+		if a.inline[p.ID], err = a.load.Generation().Add(p); err != nil {
+			return err
+		}
+	}
+	h.policy, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, hasPlaceholders(&p)
+	return nil
+}
+
+func hasPlaceholders(p *config.Policy) bool {
+	return listsPlaceholder(p.Skip) || slices.ContainsFunc(p.Rules, func(r config.Rule) bool {
+		return slices.ContainsFunc(r.Key, isPlaceholder) || isPlaceholder(r.Part) || listsPlaceholder(r.Match)
+	})
+}
+
+func listsPlaceholder(blocks []config.Match) bool {
+	return slices.ContainsFunc(blocks, func(m config.Match) bool {
+		return listsPlaceholder(m.Not) || slices.ContainsFunc(m.Listed, func(l config.Listed) bool { return isPlaceholder(l.Part) })
+	})
+}
+
+func isPlaceholder(part string) bool { return strings.HasPrefix(part, "{") }
+
+var (
+	_ caddy.Provisioner           = (*handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*handler)(nil)
+)

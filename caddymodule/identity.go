@@ -1,0 +1,116 @@
+package caddymodule
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/ccguard/ccguard/internal/config"
+)
+
+// nameLength is where a name is cut, in characters, to stay a usable metric label.
+const nameLength = 48
+
+// namer gives the inline policies of one config their identities, which depend
+// on nothing but the config, so that every node and every reload agrees on them.
+type namer struct {
+	taken map[string]bool // by named policies
+	twins map[twin]int
+}
+
+// twin is a text that may stand several times at one place in one server.
+type twin struct{ server, digest string }
+
+func newNamer(named []config.Policy) *namer {
+	n := &namer{taken: map[string]bool{}, twins: map[twin]int{}}
+	for _, p := range named {
+		n.taken[p.Name] = true
+	}
+	return n
+}
+
+// identify returns p with a name, which holds its bans and metrics and follows
+// from its place alone, and with IDs, which hold its counts and follow from the
+// text too. Only directives alike in both place and text are told apart by order.
+func (n *namer) identify(p config.Policy, at place) config.Policy {
+	where := digest(at.site)
+	for _, s := range at.steps {
+		where += digest(s)
+	}
+	p.ID = n.id(at, where+digest(p))
+
+	// Other rules and the deny list may change without a rule losing its counts.
+	frame := p
+	frame.Rules, frame.Deny, frame.DenyFiles = nil, nil, nil
+	where += digest(frame)
+	p.Rules = slices.Clone(p.Rules)
+	for i := range p.Rules {
+		p.Rules[i].ID = n.id(at, where+digest(p.Rules[i]))
+	}
+
+	if p.Name == "" {
+		p.Name = at.name()
+	}
+	if n.taken[p.Name] {
+		p.Name += " inline"
+	}
+	return p
+}
+
+func (n *namer) id(at place, text string) string {
+	t := twin{at.server, digest(text)}
+	n.twins[t]++
+	// The leading digit keeps it from being the name, and so the ID, of a named policy.
+	return strconv.Itoa(n.twins[t]) + "-" + t.digest
+}
+
+func digest[T any](v T) string {
+	text, _ := json.Marshal(v) // plain data
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
+}
+
+// name reads like "example.com POST /login". Matchers that have no short form appear as "header~1f3a".
+func (p place) name() string {
+	words := []string{p.site}
+	for _, s := range p.steps {
+		if s.Turn != "" {
+			words = append(words, s.Turn)
+		}
+		for i, set := range s.Matchers {
+			if i > 0 {
+				words = append(words, "or")
+			}
+			for _, matcher := range slices.Sorted(maps.Keys(set)) {
+				words = append(words, describeMatcher(matcher, set[matcher]))
+			}
+		}
+	}
+	name := []rune(strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, strings.Join(words, " ")))
+	if len(name) > nameLength {
+		return string(name[:nameLength-9]) + "~" + digest(words)[:8]
+	}
+	return string(name)
+}
+
+func describeMatcher(name string, raw json.RawMessage) string {
+	var values []string
+	if slices.Contains([]string{"host", "method", "path"}, name) && json.Unmarshal(raw, &values) == nil {
+		slices.Sort(values)
+		if name == "method" {
+			return strings.ToUpper(strings.Join(values, ","))
+		}
+		return strings.ToLower(strings.Join(values, ","))
+	}
+	return name + "~" + digest(raw)[:4]
+}
