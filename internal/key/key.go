@@ -67,6 +67,13 @@ func (k Key) Widen(bits int) Key {
 // Bits returns a network's length in IPv6 bits, and whether k is a network.
 func (k Key) Bits() (int, bool) { return int(k.form) - 1, k.form != 0 && k.form != digestForm }
 
+// Contains reports whether k is a network, and other lies within it.
+func (k Key) Contains(other Key) bool {
+	bits, ok := k.Bits()
+	otherBits, otherOK := other.Bits()
+	return ok && otherOK && otherBits >= bits && other.Widen(bits) == k && other.Is4() == k.Is4()
+}
+
 // Is4 reports whether k is an IPv4 network.
 func (k Key) Is4() bool {
 	return k.hi == 0 && k.lo>>32 == 0xffff && k.form != digestForm
@@ -90,10 +97,7 @@ func (k Key) bytes() (b [16]byte) {
 	return b
 }
 
-// AppendText appends "192.0.2.1", "2001:db8::/64", "key:<32 hex digits>" or "global".
-func (k Key) AppendText(dst []byte) ([]byte, error) { return k.Append(dst), nil }
-
-// Append is AppendText without the error.
+// Append appends "192.0.2.1", "2001:db8::/64", "key:<32 hex digits>" or "global".
 func (k Key) Append(dst []byte) []byte {
 	p, network := k.Prefix()
 	switch {
@@ -111,7 +115,7 @@ func (k Key) Append(dst []byte) []byte {
 func (k Key) String() string { return string(k.Append(nil)) }
 
 // MarshalText returns the same text as String.
-func (k Key) MarshalText() ([]byte, error) { return k.AppendText(nil) }
+func (k Key) MarshalText() ([]byte, error) { return k.Append(nil), nil }
 
 // UnmarshalText reads what Parse reads.
 func (k *Key) UnmarshalText(text []byte) (err error) {

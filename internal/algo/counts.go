@@ -1,0 +1,145 @@
+package algo
+
+import "math"
+
+// The two forms in which a Window keeps its counts. In both, age 0 is the
+// newest sub-window that was used, and only ages up to `oldest` still count.
+
+// few is up to three counts in one word, newest first. Window draws the layout.
+type few uint32
+
+const (
+	fewCounts = 3
+	maxNewest = 1<<8 - 1
+	maxOlder  = 1<<5 - 1
+)
+
+func (f few) at(i int) (age, count int) {
+	if i == 0 {
+		return 0, int(f & maxNewest)
+	}
+	f >>= 8 + 12*(i-1)
+	return int(f & 127), int(f >> 7 & maxOlder)
+}
+
+func (f few) sum(oldest int) int {
+	if oldest < 0 {
+		return 0
+	}
+	sum := int(f & maxNewest)
+	for f >>= 8; f != 0 && int(f&127) <= oldest; f >>= 12 {
+		sum += int(f >> 7 & maxOlder)
+	}
+	return sum
+}
+
+// frees returns the age that must expire for more than excess to be freed.
+func (f few) frees(oldest, excess int) int {
+	for i := fewCounts - 1; i > 0 && f > maxNewest; i-- {
+		if age, n := f.at(i); age <= oldest {
+			if excess -= n; excess < 0 {
+				return age
+			}
+		}
+	}
+	return 0
+}
+
+// add ages the counts by shift and adds n to the newest, if the result fits.
+func (f few) add(shift, oldest, n int) (few, bool) {
+	if shift == 0 {
+		return f + few(n), int(f&maxNewest)+n <= maxNewest
+	}
+	next := few(n)
+	for i := range fewCounts {
+		age, count := f.at(i)
+		if count == 0 || age > oldest {
+			break
+		}
+		if i == fewCounts-1 || count > maxOlder {
+			return 0, false
+		}
+		next |= few(count<<7|(age+shift)) << (8 + 12*i)
+	}
+	return next, n <= maxNewest
+}
+
+// A ring has a counter for every age, after one for their total. Counters take
+// 1, 2 or 4 bytes, as the total requires.
+type ring struct {
+	b     []byte
+	width int
+	last  int // the greatest age
+}
+
+const totalAge = -1
+
+func widthFor(count int) int {
+	switch {
+	case count <= math.MaxUint8:
+		return 1
+	case count <= math.MaxUint16:
+		return 2
+	}
+	return 4
+}
+
+func (w Window) ring(block []byte) ring {
+	r := ring{b: block, width: 1, last: int(w.buckets)}
+	for r.width*(r.last+2) < len(block) {
+		r.width *= 2
+	}
+	return r
+}
+
+func (r ring) get(age int) int {
+	switch r.width {
+	case 1:
+		return int(r.b[age+1])
+	case 2:
+		return int(le.Uint16(r.b[(age+1)*2:]))
+	}
+	return int(le.Uint32(r.b[(age+1)*4:]))
+}
+
+func (r ring) set(age, n int) {
+	switch r.width {
+	case 1:
+		r.b[age+1] = byte(n)
+	case 2:
+		le.PutUint16(r.b[(age+1)*2:], uint16(n))
+	default:
+		le.PutUint32(r.b[(age+1)*4:], uint32(n))
+	}
+}
+
+func (r ring) sum(oldest int) int {
+	if oldest < 0 {
+		return 0
+	}
+	sum := r.get(totalAge)
+	for age := r.last; age > oldest; age-- {
+		sum -= r.get(age)
+	}
+	return sum
+}
+
+func (r ring) frees(oldest, excess int) int {
+	for ; oldest > 0; oldest-- {
+		if excess -= r.get(oldest); excess < 0 {
+			break
+		}
+	}
+	return oldest
+}
+
+// add ages the counts by shift, after which they sum to used, and adds n to the newest.
+func (r ring) add(shift, used, n int) {
+	if shift > 0 {
+		counts := r.b[r.width:]
+		copy(counts[shift*r.width:], counts)
+		clear(counts[:shift*r.width])
+	}
+	r.set(0, r.get(0)+n)
+	r.set(totalAge, used+n)
+}
