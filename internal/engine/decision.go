@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net/netip"
 	"time"
 )
 
@@ -38,13 +39,22 @@ type Decision struct {
 	// Wait is how long a refused client must wait to pass, or how long a delayed
 	// request is held.
 	Wait time.Duration
+	// Client is the address that the policy took for the client.
+	Client netip.Addr
 	// Quotas has an entry for each enforcing rule that counts the request, if the
 	// policy has quota_headers.
 	Quotas []Quota
 	// Receipt is what Observe needs once the response to an admitted request is known.
 	Receipt Receipt
 
-	hold *hold
+	hold                *hold
+	refusedWhenAttacked bool
+}
+
+func (d *Decision) reset(client netip.Addr) {
+	d.Verdict, d.Shadow, d.Rule, d.Wait, d.Client = Allow, Allow, "", 0, client
+	d.Quotas, d.Receipt.watched, d.Receipt.n = d.Quotas[:0], false, 0
+	d.hold, d.refusedWhenAttacked = nil, false
 }
 
 // RetryAfter returns the whole seconds, rounded up, after which a refused

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"net/netip"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/ban"
+	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/request"
+)
+
+// Ban is one record of the ban list.
+type Ban = ban.Ban
+
+// maxManualBan keeps a ban's end far from the end of the clock.
+const maxManualBan = 10 * 365 * 24 * time.Hour
+
+// scope returns a policy's scope, or that of all policies. The engine's lock is held.
+func (e *Engine) scope(policy string) *ban.Scope {
+	if e.scopes[policy] == nil {
+		e.scopes[policy] = ban.NewScope(policy, false)
+	}
+	return e.scopes[policy]
+}
+
+func (e *Engine) lockedScope(policy string) *ban.Scope {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.scope(policy)
+}
+
+// ErrNoPolicy is wrapped by errors about a policy that is not loaded.
+var ErrNoPolicy = errors.New("no such policy")
+
+func (e *Engine) checkPolicy(name string) error {
+	if name != "" && e.policies(name) == nil {
+		return fmt.Errorf("%w: %.200q", ErrNoPolicy, name)
+	}
+	return nil
+}
+
+// Ban shuts a network out of a policy, or out of all if that is empty, in place of any ban it had.
+func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, error) {
+	if _, ok := network.Bits(); !ok {
+		return Ban{}, fmt.Errorf("%s is not an address or a CIDR", network)
+	}
+	if d < time.Second || d > maxManualBan {
+		return Ban{}, errors.New("a ban lasts from 1s to 3650d")
+	}
+	if err := e.checkPolicy(policy); err != nil {
+		return Ban{}, err
+	}
+	now := e.Now()
+	b := Ban{Policy: policy, Key: network, Until: now.Add(d), Forget: now.Add(d)}
+	e.bans.Put(e.lockedScope(policy), b, now.UnixNano())
+	e.banned(Event{Ban: b})
+	return b, nil
+}
+
+// Restore takes in a ban from the state file or another node. Its policy need not be loaded.
+func (e *Engine) Restore(b Ban) {
+	if e.bans.Merge(e.lockedScope(b.Policy), b, e.now()) {
+		e.banned(Event{Ban: b, Remote: true})
+	}
+}
+
+func (e *Engine) banned(event Event) {
+	e.reserve()
+	b := &event.Ban
+	event.Kind, event.Policy, event.Rule, event.Key, event.Client = EventBanned, b.Policy, b.Rule, b.Key, b.Client
+	e.emit(event)
+}
+
+// Unban lifts a key's bans in a policy, or in all if that is empty, and clears
+// its counts and strikes. An address or network also stands for the bans inside
+// it, and for the automatic ones that it earned or lies in. It returns the
+// records that went, including ended ones.
+func (e *Engine) Unban(policy string, k key.Key) []Ban { return e.unban(policy, k, false) }
+
+// Lift is an Unban that was made on another node.
+func (e *Engine) Lift(policy string, k key.Key) []Ban { return e.unban(policy, k, true) }
+
+func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
+	lifted := e.bans.Remove(func(b Ban) bool {
+		if policy != "" && b.Policy != policy {
+			return false
+		}
+		return b.Key == k || k.Contains(b.Key) ||
+			b.Rule != "" && (b.Key.Contains(k) || b.Client.IsValid() && k.Contains(addressKey(b.Client)))
+	})
+	for c, k := range e.Unbanned(policy, k, lifted) {
+		c.forget(e.seed.Hash(k))
+	}
+	e.emit(Event{Kind: EventUnbanned, Policy: policy, Key: k, Lifted: lifted, Remote: remote})
+	return lifted
+}
+
+func addressKey(a netip.Addr) key.Key { return key.Network(a, 32, 128) }
+
+// Unbanned yields the counts that an unban clears.
+func (e *Engine) Unbanned(policy string, k key.Key, lifted []Ban) iter.Seq2[*Counter, key.Key] {
+	keys := []key.Key{k}
+	for _, b := range lifted {
+		if b.Key != k {
+			keys = append(keys, b.Key)
+		}
+	}
+	return func(yield func(*Counter, key.Key) bool) {
+		for _, p := range e.policies(policy) {
+			for _, r := range p.counted() {
+				for _, k := range keys {
+					// A network stands for what the rule makes of a bare request from it.
+					if network, ok := k.Prefix(); ok && r.keyer.form != byNothing {
+						k = r.keyer.key(&request.Request{}, network.Addr())
+					}
+					if !yield(r.counter, k) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Records returns, in no order, the bans in force and the ended ones that would make the next one longer.
+func (e *Engine) Records() (records []Ban) {
+	e.bans.Each(e.now(), func(b Ban) { records = append(records, b) })
+	return records
+}
+
+// Bans returns the bans in force, in no order.
+func (e *Engine) Bans() (bans []Ban) {
+	now := e.Now()
+	e.bans.Each(now.UnixNano(), func(b Ban) {
+		if b.Until.After(now) {
+			bans = append(bans, b)
+		}
+	})
+	return bans
+}

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"net/netip"
+
+	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/lists"
+	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/table"
+)
+
+// A query is a request with what every step needs to know about it.
+type query struct {
+	request *request.Request
+	now     int64
+	client  netip.Addr
+	// key and hash are of the client's network at the default lengths.
+	key  key.Key
+	hash uint64
+}
+
+// Client returns the address that the policy takes for the request's client.
+func (p *Policy) Client(r *request.Request) netip.Addr {
+	switch g := p.generation; {
+	case g.proxies != nil:
+		return r.Forwarded(g.forwarded, g.proxies)
+	case r.Client.IsValid():
+		return r.Client
+	}
+	return r.Peer
+}
+
+func (p *Policy) identify(q *query, client netip.Addr) {
+	q.client = client
+	q.key = key.Network(client, clientV4, clientV6)
+	q.hash = p.engine.seed.Hash(q.key)
+}
+
+// Decide answers a request, and counts it if it is admitted.
+func (p *Policy) Decide(r *request.Request, d *Decision) {
+	q := query{request: r}
+	p.identify(&q, p.Client(r))
+	q.now = p.engine.now()
+	d.reset(q.client)
+
+	if p.monitor != nil && p.monitor.Request(q.now, q.hash) {
+		p.announceAttack()
+	}
+	blamed := p.judge(&q, d)
+	if p.config.Shadow && d.Verdict != Allow {
+		d.Verdict, d.Shadow, d.Wait = Allow, d.Verdict, 0
+	}
+	if p.monitor != nil {
+		p.monitor.Decided(d.refusedWhenAttacked)
+		d.Receipt.watched = !d.Verdict.Refuses() && p.monitor.WantsResponses()
+	}
+	p.record(&q, d, blamed)
+}
+
+// judge decides as if the policy were not a shadow, and returns the account of the rule that it names, or nil.
+func (p *Policy) judge(q *query, d *Decision) *account {
+	if p.access != nil {
+		switch p.access.Lookup(q.client) {
+		case lists.Allowed:
+			return nil
+		case lists.Denied:
+			d.Verdict = Denied
+			return nil
+		case lists.Unlisted:
+		}
+	}
+	if p.mayBeBanned(q.now) {
+		if hit := p.findBan(q); hit.Until != 0 {
+			return p.refuseBanned(q, d, hit)
+		}
+	}
+	if p.skip != nil && p.skip.Matches(q.request, q.client) {
+		return nil
+	}
+	if p.sole != nil && p.engine.fleet.Load() == nil {
+		return p.sole.decideAlone(q, d)
+	}
+	t := p.begin(q)
+	defer t.end()
+	return t.decide(q, d)
+}
+
+// locate returns the rule's key for a request, and its hash.
+func (r *rule) locate(q *query) (key.Key, uint64) {
+	if r.keyer.form == byClient {
+		return q.key, q.hash
+	}
+	k := r.keyer.key(q.request, q.client)
+	return k, r.policy.engine.seed.Hash(k)
+}
+
+// decideAlone is what a trial comes to for a policy of one plain rule, at half the cost.
+func (r *rule) decideAlone(q *query, d *Decision) *account {
+	if r.match != nil && !r.match.Matches(q.request, q.client) {
+		return nil
+	}
+	_, hash := r.locate(q)
+	c := r.counter
+	s := c.engine.table.Shard(hash)
+	var cell table.Cell
+	now := s.Lock(q.now)
+	s.Find(&cell, c.space, hash)
+	wait := c.wait(cell.State, now, r.limit)
+	if wait == 0 {
+		c.add(&cell, now, r.limit, r.limit, 0)
+		s.Unlock()
+		return nil
+	}
+	s.Unlock()
+	d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, wait
+	return r.account
+}

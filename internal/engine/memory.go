@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/ccguard/ccguard/internal/algo"
+	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/table"
+)
+
+// Footprint returns the bytes that a rule takes for a client that made one
+// request, and for one that uses the whole limit evenly. A sketch takes none.
+func Footprint(r config.Rule) (light, full int) {
+	if r.Algorithm == "" || r.Algorithm == config.Sketch {
+		return 0, 0
+	}
+	r = r.WithDefaults()
+	return table.KeyBytes + blockBytes(&r, 1), table.KeyBytes + blockBytes(&r, capacity(&r))
+}
+
+// capacity returns the most requests that a rule holds against one key.
+func capacity(r *config.Rule) int {
+	switch r.Algorithm {
+	case config.TokenBucket:
+		return r.Burst
+	case config.LeakyBucket:
+		return int(float64(r.Queue)/float64(r.Rate.Window)*float64(r.Rate.Count)) + 1
+	default:
+		return r.Rate.Count
+	}
+}
+
+// blockBytes returns what a key that has used the given count needs beside its slot.
+func blockBytes(r *config.Rule, used int) int {
+	switch r.Algorithm {
+	case config.SlidingWindow:
+		return algo.NewWindow(r.Rate.Window, r.Buckets).BlockBytes(used)
+	case config.TokenBucket, config.LeakyBucket:
+		return algo.NewBucket(r.Rate.Window).BlockBytes(used)
+	case config.SlidingLog:
+		return algo.NewLog(r.Rate.Window).BlockBytes(used)
+	case config.Distinct:
+		return algo.NewDistinct(r.Rate.Window).BlockBytes(used)
+	default:
+		return 0
+	}
+}
+
+// budget checks that a generation's rules can all work within its ceiling.
+type budget struct {
+	ceiling, sketches int64
+	block             int // the largest
+	rules             int
+}
+
+func (b *budget) add(r *config.Rule) error {
+	b.sketches += int64(r.Size)
+	b.block = max(b.block, blockBytes(r, capacity(r)))
+	// Sketches leave at least a quarter to the table, as bans take theirs.
+	needed := max(2*b.sketches, (table.CeilingFor(b.block)+b.sketches)*banShare/(banShare-1))
+	if needed <= b.ceiling {
+		return nil
+	}
+	const mebibyte = 1 << 20
+	return fmt.Errorf("%s %s does not fit in memory %s; write `memory %dMiB` or more, or use a smaller %[1]s, or a sliding_window",
+		r.Algorithm, r.Rate, config.Size(b.ceiling), (needed+mebibyte-1)/mebibyte)
+}

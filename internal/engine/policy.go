@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/ccguard/ccguard/internal/attack"
+	"github.com/ccguard/ccguard/internal/ban"
+	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/lists"
+	"github.com/ccguard/ccguard/internal/match"
+)
+
+// maxRefusalPage bounds what is sent to every refused browser.
+const maxRefusalPage = 256 << 10
+
+// Policy is a compiled policy. It is safe for concurrent use.
+type Policy struct {
+	engine     *Engine
+	generation *Generation
+	config     *config.Policy
+	ledger     *ledger
+
+	access  *lists.Addresses // nil without lists
+	bans    *ban.Scope
+	skip    *match.Set // nil without skip
+	rules   []*rule
+	monitor *attack.Monitor // nil without under_attack
+
+	// sole is the only rule, if it needs nothing but its own counter.
+	sole *rule
+	// perPass limits each pass. It is nil without challenge rules.
+	perPass    *rule
+	difficulty int
+	// bannable holds the rules with distinct keys, other than addresses, that may be banned.
+	bannable    []*rule
+	files       []refresher
+	refusalPage []byte
+}
+
+// Name returns the policy's name.
+func (p *Policy) Name() string { return p.config.Name }
+
+// Config returns what the policy was compiled from.
+func (p *Policy) Config() *config.Policy { return p.config }
+
+// RefusalPage returns the contents of refusal_page, or nil.
+func (p *Policy) RefusalPage() []byte { return p.refusalPage }
+
+// counted returns the rules that have a counter.
+func (p *Policy) counted() []*rule {
+	return slices.DeleteFunc(append(slices.Clone(p.rules), p.perPass), func(r *rule) bool {
+		return r == nil || r.config.Algorithm == ""
+	})
+}
+
+// compile reads a policy's files and builds all of it that belongs to g alone.
+func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
+	p := &Policy{engine: g.engine, generation: g, config: cfg}
+	if err := p.readFiles(); err != nil {
+		return nil, located(cfg, nil, err)
+	}
+	for i := range cfg.Rules {
+		r, err := p.compileRule(cfg.Rules[i])
+		if err != nil {
+			return nil, located(cfg, &cfg.Rules[i], err)
+		}
+		p.rules = append(p.rules, r)
+		if r.keyer.bannable() && !slices.ContainsFunc(p.bannable, func(other *rule) bool { return other.keyer.equal(&r.keyer) }) {
+			p.bannable = append(p.bannable, r)
+		}
+	}
+	if slices.ContainsFunc(p.rules, func(r *rule) bool { return r.challenges }) {
+		settings := cfg.ChallengeSettings()
+		p.difficulty = settings.Difficulty
+		// No rule can have this name.
+		p.perPass, _ = p.compileRule(config.Rule{Name: "(per_pass)", Algorithm: config.SlidingWindow, Rate: settings.PerPass})
+	}
+	if len(p.rules) == 1 && p.rules[0].plain() && cfg.QuotaHeaders == "" {
+		p.sole = p.rules[0]
+	}
+	return p, nil
+}
+
+func (p *Policy) readFiles() (err error) {
+	cfg := p.config
+	if len(cfg.Allow)+len(cfg.Deny)+len(cfg.AllowFiles)+len(cfg.DenyFiles) > 0 {
+		if p.access, err = lists.NewAddresses(cfg.Allow, cfg.Deny, cfg.AllowFiles, cfg.DenyFiles); err != nil {
+			return err
+		}
+		p.files = append(p.files, p.access)
+	}
+	if p.skip, err = p.compileMatch(cfg.Skip); err != nil || cfg.RefusalPage == "" {
+		return err
+	}
+	if p.refusalPage, err = readPage(cfg.RefusalPage); err != nil {
+		return fmt.Errorf("refusal_page: %w", err)
+	}
+	return nil
+}
+
+// compileMatch returns nil for no conditions.
+func (p *Policy) compileMatch(anyOf []config.Match) (*match.Set, error) {
+	if len(anyOf) == 0 {
+		return nil, nil //nolint:nilnil // A nil set is how callers skip the call.
+	}
+	set, err := match.Compile(anyOf)
+	p.files = append(p.files, set)
+	return set, err
+}
+
+func readPage(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	page, err := io.ReadAll(io.LimitReader(f, maxRefusalPage+1))
+	if len(page) > maxRefusalPage {
+		return nil, fmt.Errorf("%s is over %s; a flood gets this page too, so keep it small", path, config.Size(maxRefusalPage))
+	}
+	return page, err
+}
+
+// attach connects a policy to the state that outlives generations. The engine's lock is held.
+func (g *Generation) attach(p *Policy) error {
+	e, id := g.engine, cmp.Or(p.config.ID, p.Name())
+	if len(g.policies) >= config.MaxPolicies || g.budget.rules+len(p.rules) > config.MaxRules {
+		return located(p.config, nil, errTooManyRules)
+	}
+	g.budget.rules += len(p.rules)
+	p.bans = e.scope(p.Name())
+	p.ledger, _ = share(g, &e.ledgers, p.Name(), func() (*ledger, error) { return newLedger(e.mode, e.now()), nil }, nil)
+	for _, r := range p.rules {
+		r.account = p.ledger.account(r.config.Name)
+	}
+	for _, r := range p.counted() {
+		err := g.budget.add(&r.config)
+		if err == nil {
+			counterID := counterID(id, r)
+			r.counter, err = share(g, &e.counters, counterID, func() (*Counter, error) { return e.newCounter(counterID, r) }, (*Counter).retire)
+		}
+		if err != nil {
+			return located(p.config, &r.config, err)
+		}
+	}
+	if p.config.UnderAttack != nil {
+		g.attachMonitor(p, id)
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/table"
+)
+
+// A trial applies all of a policy's matching rules to one request. It holds the
+// locks of all their keys at once, looks at every count, and changes them only
+// if no rule refuses. So no limit is exceeded, and a refusal costs no quota.
+type trial struct {
+	policy     *Policy
+	now        int64
+	navigation bool
+	maxHold    time.Duration
+
+	checks []check
+	shards []uint8 // in the order of locking, which is the same for all trials
+
+	fleet Fleet
+	// strict means that the fleet decides the shared rules, unless alone says that it cannot.
+	strict, alone bool
+	charges       []Charge
+	condemned     []*check // those that earned their last strike
+}
+
+var trials = sync.Pool{New: func() any { return new(trial) }}
+
+// begin gathers the checks that apply to a request.
+func (p *Policy) begin(q *query) *trial {
+	t, _ := trials.Get().(*trial)
+	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxHold, false
+	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
+	t.fleet, t.strict, t.alone = nil, false, true
+
+	var pass passCheck
+	for _, r := range p.rules {
+		if r.match != nil && !r.match.Matches(q.request, q.client) {
+			continue
+		}
+		role := r.role()
+		if r.challenges && pass.exempts(t, q, r, role) {
+			continue
+		}
+		k, hash := r.locate(q)
+		c := t.add(r, r, role, k, hash)
+		if r.counter != nil && r.counter.method == byDistinct {
+			c.value = r.value(q)
+		}
+		if role == Shadow && r.config.Ban != nil {
+			c.shadowBanned = r.findShadowBan(q).Until != 0
+		}
+	}
+	return t
+}
+
+func (t *trial) end() { trials.Put(t) }
+
+func (r *rule) role() Role {
+	switch {
+	case r.whenAttacked && !r.policy.underAttack():
+		return Count
+	case r.config.Shadow:
+		return Shadow
+	}
+	return Enforce
+}
+
+func (t *trial) add(r, meter *rule, role Role, k key.Key, hash uint64) *check {
+	t.checks = append(t.checks, check{})
+	c := &t.checks[len(t.checks)-1]
+	c.rule, c.meter, c.role, c.limit, c.key, c.hash = r, meter, role, meter.limitNow(), k, hash
+	// A sketch needs no lock, but the notes of a challenge do.
+	if meter.counter != nil && (meter.counter.method != bySketch || r.challenges) {
+		c.shard = t.policy.engine.table.Shard(hash)
+		if at, found := slices.BinarySearch(t.shards, uint8(hash%table.Shards)); !found {
+			t.shards = slices.Insert(t.shards, at, uint8(hash%table.Shards))
+		}
+	}
+	return c
+}
+
+// passCheck verifies a request's pass once, when the first challenge rule matches.
+type passCheck struct {
+	looked bool
+	index  int // of the pass's check, or -1
+}
+
+// exempts reports whether a pass stands in for the rule. The pass's own limit
+// then acts in the name of the rule that has the most say.
+func (pc *passCheck) exempts(t *trial, q *query, r *rule, role Role) bool {
+	p := t.policy
+	if !pc.looked {
+		pc.looked, pc.index = true, -1
+		t.navigation = q.request.Navigation()
+		if id, ok := p.engine.Signer().Pass(q.request, time.Unix(0, q.now), p.difficulty); ok {
+			k := key.FromDigest(id)
+			pc.index = len(t.checks)
+			t.add(r, p.perPass, role, k, p.engine.seed.Hash(k))
+		}
+	}
+	if pc.index < 0 {
+		return false
+	}
+	if c := &t.checks[pc.index]; role > c.role {
+		c.rule, c.role = r, role
+	}
+	return true
+}
+
+func (t *trial) lock() {
+	for _, s := range t.shards {
+		t.policy.engine.table.Shard(uint64(s)).Lock(t.now)
+	}
+}
+
+func (t *trial) unlock() {
+	for _, s := range t.shards {
+		t.policy.engine.table.Shard(uint64(s)).Unlock()
+	}
+}
+
+// look reports whether every enforcing rule would admit the request.
+func (t *trial) look() (admit bool) {
+	admit = true
+	for i := range t.checks {
+		c := &t.checks[i]
+		c.look(t)
+		admit = admit && (c.wait == 0 || c.role != Enforce)
+	}
+	return admit
+}
+
+func (t *trial) decide(q *query, d *Decision) *account {
+	t.joinFleet()
+	t.lock()
+	admit := t.look()
+	if admit && t.fleet != nil {
+		admit = t.consultFleet()
+	}
+	admit = admit && t.enqueue(d) && t.takeFromSketches(d)
+	for i := range t.checks {
+		switch c := &t.checks[i]; {
+		case c.shadowBanned:
+		case c.wait > 0:
+			t.remember(q, c)
+		case admit && c.meter.counter != nil:
+			t.count(c, d)
+		}
+		if c := &t.checks[i]; t.policy.config.QuotaHeaders != "" && c.role == Enforce && c.meter.counter != nil && !t.policy.config.Shadow {
+			d.Quotas = append(d.Quotas, c.quota(t.now))
+		}
+	}
+	t.unlock()
+	if t.fleet != nil {
+		t.tellFleet(admit)
+	}
+	blamed := t.conclude(d)
+	for _, c := range t.condemned {
+		blamed = cmp.Or(t.ban(q, c, d), blamed)
+	}
+	return blamed
+}
+
+// takeFromSketches counts the request in enforcing sketches. Having no lock,
+// one may have filled since the look. That leaves an earlier one over-counted,
+// which a sketch may be.
+func (t *trial) takeFromSketches(d *Decision) bool {
+	for i := range t.checks {
+		c := &t.checks[i]
+		if c.takesAtomically() && !c.meter.counter.sketch.Take(c.hash, t.now, c.limit.count) {
+			c.look(t)
+			c.wait = max(c.wait, 1)
+			t.dequeue(d)
+			return false
+		}
+	}
+	return true
+}
+
+func (c *check) takesAtomically() bool {
+	return c.meter.counter != nil && c.meter.counter.method == bySketch && c.role == Enforce && !c.deferred()
+}
+
+func (t *trial) count(c *check, d *Decision) {
+	switch {
+	case c.deferred():
+		d.Receipt.add(debit{c.meter.counter.id, c.key, c.value})
+	case !c.takesAtomically():
+		c.count(t.now)
+	}
+}
+
+// remember notes what follows from a refusal. The shard is locked.
+func (t *trial) remember(q *query, c *check) {
+	switch {
+	case c.blameless:
+	case c.sticks():
+		c.meter.counter.setNote(c.shard, challenged, c.hash, 0, c.shard.Now()+int64(recentRefusal))
+		if t.navigation {
+			c.wait = max(c.wait, recentRefusal)
+		}
+	case c.rule.config.Ban != nil && !c.rule.challenges && t.policy.blames(q) && c.strike():
+		t.condemned = append(t.condemned, c)
+	}
+}
+
+// conclude writes the verdict, and returns the account of the rule that it names, or nil.
+func (t *trial) conclude(d *Decision) *account {
+	var worst [Enforce + 1]*check
+	var wait time.Duration
+	for i := range t.checks {
+		c := &t.checks[i]
+		if c.wait == 0 && c.delay == 0 && !c.shadowBanned {
+			continue
+		}
+		if c.outranks(worst[c.role]) {
+			worst[c.role] = c
+		}
+		if c.role == Enforce && c.wait > 0 {
+			wait = max(wait, c.wait)
+			d.refusedWhenAttacked = d.refusedWhenAttacked || c.rule.whenAttacked
+		}
+	}
+	named := cmp.Or(worst[Enforce], worst[Shadow])
+	if named == nil {
+		return nil
+	}
+	if d.Rule = named.rule.config.Name; named.role == Enforce {
+		d.Verdict, d.Wait = named.verdict(), cmp.Or(wait, named.delay)
+	} else {
+		d.Shadow = named.verdict()
+	}
+	return named.rule.account
+}

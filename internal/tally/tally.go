@@ -1,0 +1,36 @@
+// Package tally counts events from many cores at once, without the cores
+// fighting over one cache line.
+package tally
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	// Kinds is how many counters a Tally has: two cache lines' worth.
+	Kinds      = 16
+	stripeBits = 4
+)
+
+// Tally is a set of counters. The zero value is ready.
+type Tally struct {
+	stripes [1 << stripeBits][Kinds]atomic.Uint64
+}
+
+// Add counts one event, and returns a number that goes up by one with each of
+// the calling goroutine's events of that kind.
+func (t *Tally) Add(kind int) uint64 {
+	// Go names no goroutine or core, but each goroutine has its own stack.
+	var local byte
+	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11 //nolint:gosec // Only the address's value is used.
+	return t.stripes[stack*0x9e3779b97f4a7c15>>(64-stripeBits)][kind].Add(1)
+}
+
+// Sum returns the count of a kind.
+func (t *Tally) Sum(kind int) (sum uint64) {
+	for i := range t.stripes {
+		sum += t.stripes[i][kind].Load()
+	}
+	return sum
+}
