@@ -1,0 +1,135 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxLine is the longest line that is read, in bytes. It is the default limit
+// of Go servers on all of a request's headers.
+const maxLine = 1 << 20
+
+// Source is a log, plain or gzipped.
+type Source struct {
+	// Name appears in messages.
+	Name string
+	io.Reader
+}
+
+// lines splits a source into lines.
+type lines struct {
+	text *bufio.Reader
+	long []byte
+}
+
+func newLines(r io.Reader) (*lines, error) {
+	raw := bufio.NewReaderSize(r, 32<<10)
+	r = raw
+	// A read error comes back at the next read.
+	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
+		var err error
+		if r, err = gzip.NewReader(raw); err != nil {
+			return nil, err
+		}
+	}
+	return &lines{text: bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}, nil
+}
+
+// next returns a trimmed line that is valid until the next call, errTooLong in
+// place of one past the limit, or io.EOF.
+func (l *lines) next() ([]byte, error) {
+	line, err := l.text.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		l.long = append(l.long[:0], line...)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			if line, err = l.text.ReadSlice('\n'); len(l.long) <= maxLine+len("\r\n") {
+				l.long = append(l.long, line...)
+			}
+		}
+		line = l.long
+	}
+	if err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)) {
+		return nil, err
+	}
+	if len(bytes.TrimRight(line, "\r\n")) > maxLine {
+		return nil, errTooLong
+	}
+	return bytes.TrimSpace(line), nil
+}
+
+// CountLines returns the number of the last line of a log.
+func CountLines(s Source) (int, error) {
+	l, err := newLines(s)
+	n := -1
+	for ; err == nil || errors.Is(err, errTooLong); n++ {
+		_, err = l.next()
+	}
+	if !errors.Is(err, io.EOF) {
+		return 0, fmt.Errorf("%s: %w", s.Name, err)
+	}
+	return n, nil
+}
+
+// cursor is a place in one source.
+type cursor struct {
+	*lines
+	parser
+	name         string
+	index, line  int
+	requests     int
+	firstProblem *Problem
+
+	// head is the request that the source offers next, and size the length of its line.
+	head Entry
+	size int
+}
+
+// advance moves to the next request, and returns io.EOF if there is none.
+func (c *cursor) advance(stats *Stats) error {
+	for {
+		line, err := c.next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return c.finish()
+		case err != nil && !errors.Is(err, errTooLong):
+			return fmt.Errorf("%s: after line %d: %w", c.name, c.line, err)
+		}
+		c.line++
+		if err == nil {
+			if len(line) == 0 {
+				continue
+			}
+			var format Format
+			c.head, c.size = Entry{Source: c.index, Line: c.line}, len(line)
+			if format, err = c.parse(string(line), &c.head); err == nil {
+				c.requests++
+				stats.add(format)
+				return nil
+			}
+		}
+		if errors.Is(err, errOther) {
+			stats.Other++
+			continue
+		}
+		problem := Problem{File: c.name, Line: c.line, Reason: err.Error()}
+		if stats.unreadable(problem); c.firstProblem == nil {
+			c.firstProblem = &problem
+		}
+	}
+}
+
+// finish refuses a source that has lines but no request. An empty one is what
+// rotation leaves behind.
+func (c *cursor) finish() error {
+	if p := c.firstProblem; p != nil && c.requests == 0 {
+		return fmt.Errorf("%s: no line is a readable request (line %d: %s); the formats are %s", c.name, p.Line, p.Reason, formatList)
+	}
+	return io.EOF
+}
