@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 )
 
@@ -105,21 +104,26 @@ func sameVersion(a, b fs.FileInfo) bool {
 // atLine starts an error with its line number, for read to put the path before.
 func atLine(line int, err error) error { return fmt.Errorf("%d: %w", line, err) }
 
-var (
-	errLongLine = fmt.Errorf("a line may be at most %d bytes", maxLineLength)
-	errTooMany  = fmt.Errorf("a list may have at most %d entries", maxEntries)
-)
+var errTooMany = fmt.Errorf("a list may have at most %d entries", maxEntries)
 
-// numberedLines yields the lines that are neither blank nor a # comment, trimmed.
-func numberedLines(text []byte) iter.Seq2[int, []byte] {
-	return func(yield func(int, []byte) bool) {
-		number := 0
-		for line := range bytes.Lines(text) {
-			number++
-			line = bytes.TrimSpace(line)
-			if len(line) > 0 && line[0] != '#' && !yield(number, line) {
-				return
-			}
+// eachLine calls read with each line that is neither blank nor a # comment,
+// trimmed, and stops at the first error.
+func eachLine(text []byte, read func(line string) error) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		var err error
+		switch line = bytes.TrimSpace(line); {
+		case len(line) > maxLineLength:
+			err = fmt.Errorf("a line may be at most %d bytes", maxLineLength)
+		case bytes.IndexByte(line, '\r') >= 0:
+			err = errors.New("a carriage return in mid-line; end lines with LF or CRLF")
+		case len(line) > 0 && line[0] != '#':
+			err = read(string(line))
+		}
+		if err != nil {
+			return atLine(number, err)
 		}
 	}
+	return nil
 }

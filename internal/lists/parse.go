@@ -2,6 +2,7 @@ package lists
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,58 +20,52 @@ func parseNetworks(text []byte, verb string) ([]network, error) {
 		return parseJSON(text)
 	}
 	var networks []network
-	for number, line := range numberedLines(text) {
-		if len(line) > maxLineLength {
-			return nil, atLine(number, errLongLine)
+	err := eachLine(text, func(line string) (err error) {
+		line, _, _ = strings.Cut(line, "#")
+		line, comment, _ := strings.Cut(line, ";")
+		if line == "" {
+			return nil
 		}
-		if line[0] == ';' {
-			continue
+		said, entry := cutVerb(line)
+		if verb = cmp.Or(verb, said); said != "" && said != verb {
+			return fmt.Errorf("%q in a list of %q lines; move it to a file of its own", said, verb)
 		}
-		entry, said, err := splitLine(string(line))
-		if verb == "" {
-			verb = said
+		comment, _, _ = strings.Cut(comment, ";")
+		if _, next := cutVerb(comment); next != "" && parsePrefix(next).IsValid() {
+			return errors.New("a second entry after the semicolon; write one a line")
 		}
-		if err == nil && said != "" && said != verb {
-			err = fmt.Errorf("%q in a list of %q lines; move it to a file of its own", said, verb)
-		}
-		if err == nil {
-			networks, err = appendNetwork(networks, entry)
-		}
-		if err != nil {
-			return nil, atLine(number, err)
-		}
-	}
-	return networks, nil
+		networks, err = appendNetwork(networks, entry)
+		return err
+	})
+	return networks, err
 }
 
-// splitLine returns a line's entry without its comment, and its nginx verb if it has one.
-func splitLine(line string) (entry, verb string, err error) {
-	line, _, _ = strings.Cut(line, "#")
-	entry, comment, _ := strings.Cut(line, ";")
-	if strings.Contains(line, "\r") {
-		return "", "", errors.New("a carriage return in mid-line; end lines with LF or CRLF")
+// cutVerb parts an entry from the nginx verb that may stand before it.
+func cutVerb(s string) (verb, entry string) {
+	s = strings.TrimSpace(s)
+	if blank := strings.IndexAny(s, " \t"); blank > 0 && (s[:blank] == "allow" || s[:blank] == "deny") {
+		return s[:blank], strings.TrimSpace(s[blank:])
 	}
-	if blank := strings.IndexAny(entry, " \t"); blank > 0 && (entry[:blank] == "allow" || entry[:blank] == "deny") {
-		verb, entry = entry[:blank], entry[blank:]
-		if strings.TrimSpace(comment) != "" {
-			return "", "", errors.New("text after the semicolon; write one entry a line")
-		}
+	return "", s
+}
+
+// parsePrefix reads a CIDR or an address. The result is invalid if s is neither.
+func parsePrefix(s string) (p netip.Prefix) {
+	if strings.Contains(s, "/") {
+		p, _ = netip.ParsePrefix(s)
+	} else if a, err := netip.ParseAddr(s); err == nil && a.Zone() == "" {
+		p = netip.PrefixFrom(a, a.BitLen())
 	}
-	return strings.TrimSpace(entry), verb, nil
+	return p
 }
 
 func appendNetwork(networks []network, entry string) ([]network, error) {
-	if len(networks) == maxEntries {
-		return nil, errTooMany
-	}
-	var p netip.Prefix
-	if strings.Contains(entry, "/") {
-		p, _ = netip.ParsePrefix(entry)
-	} else if a, err := netip.ParseAddr(entry); err == nil && a.Zone() == "" {
-		p = netip.PrefixFrom(a, a.BitLen())
-	}
-	if !p.IsValid() {
+	p := parsePrefix(entry)
+	switch {
+	case !p.IsValid():
 		return nil, fmt.Errorf("%.60q is not an address or a CIDR; write one a line, such as 192.0.2.0/24", entry)
+	case len(networks) == maxEntries:
+		return nil, errTooMany
 	}
 	return append(networks, networkOf(p)), nil
 }

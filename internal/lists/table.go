@@ -1,100 +1,15 @@
 package lists
 
 import (
-	"cmp"
-	"encoding/binary"
-	"math"
 	"math/bits"
 	"net/netip"
 	"slices"
 )
 
-// point is an address as a 128-bit number. An IPv4 address takes the top 32 bits.
-type point struct{ hi, lo uint64 }
-
-func pointOf(a netip.Addr) (p point, is4 bool) {
-	b := a.As16()
-	p = point{binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:])}
-	if p.hi == 0 && p.lo>>32 == 0xffff {
-		return point{hi: p.lo << 32}, true
-	}
-	return p, false
-}
-
-func (p point) compare(q point) int { return cmp.Or(cmp.Compare(p.hi, q.hi), cmp.Compare(p.lo, q.lo)) }
-
-// network is a listed prefix, in a form that the collector need not scan.
-type network struct {
-	first   point
-	bits    uint8
-	is4     bool
-	listing Listing
-}
-
-func networkOf(p netip.Prefix) network {
-	p = p.Masked()
-	n := network{bits: uint8(p.Bits())}
-	n.first, n.is4 = pointOf(p.Addr())
-	if p.Addr().Is4In6() {
-		n.bits -= 96
-	}
-	return n
-}
-
-// end returns the first point after n, unless n reaches the last address.
-func (n network) end() (p point, ok bool) {
-	lo, carry := bits.Add64(n.first.lo|uint64(math.MaxUint64)>>max(int(n.bits)-64, 0), 1, 0)
-	hi, carry := bits.Add64(n.first.hi|uint64(math.MaxUint64)>>n.bits, 0, carry)
-	return point{hi, lo}, carry == 0
-}
-
-// span is where a stretch of addresses with one listing starts. It ends where the next starts.
-type span struct {
-	first   point
-	listing Listing
-}
-
-// flatten settles which network wins where, and returns spans that cover every address.
-func flatten(networks []network) []span {
-	// Outer networks sort before inner ones, and of two equal ones the winner is last.
-	slices.SortFunc(networks, func(a, b network) int {
-		if a.first != b.first {
-			return a.first.compare(b.first)
-		}
-		return cmp.Or(cmp.Compare(a.bits, b.bits), cmp.Compare(b.listing, a.listing))
-	})
-	networks = slices.Compact(networks)
-	spans := make([]span, 1, 2*len(networks)+1)
-	mark := func(at point, l Listing) {
-		if spans[len(spans)-1].first == at {
-			spans = spans[:len(spans)-1]
-		}
-		if len(spans) == 0 || spans[len(spans)-1].listing != l {
-			spans = append(spans, span{at, l})
-		}
-	}
-	open := []network{{}} // the networks around the current point, inside an unlisted /0
-	closeUpTo := func(limit point) {
-		for {
-			end, ok := open[len(open)-1].end()
-			if !ok || end.compare(limit) > 0 {
-				return
-			}
-			open = open[:len(open)-1]
-			mark(end, open[len(open)-1].listing)
-		}
-	}
-	for _, n := range networks {
-		closeUpTo(n.first)
-		open = append(open, n)
-		mark(n.first, n.listing)
-	}
-	closeUpTo(point{math.MaxUint64, math.MaxUint64})
-	return spans
-}
-
-// table answers lookups. It never changes once built.
-type table struct{ v4, v6 []span }
+// table answers lookups, and never changes once built. A trie of a million
+// prefixes takes a cache miss at each level and gives the collector a million
+// pointers to follow; sorted spans under an index take two or three and give it none.
+type table struct{ v4, v6 family }
 
 func newTable(sources [][]network) *table {
 	var v4, v6 []network
@@ -107,7 +22,7 @@ func newTable(sources [][]network) *table {
 			}
 		}
 	}
-	return &table{flatten(v4), flatten(v6)}
+	return &table{newFamily(flatten(v4)), newFamily(flatten(v6))}
 }
 
 func (t *table) lookup(a netip.Addr) Listing {
@@ -115,13 +30,105 @@ func (t *table) lookup(a netip.Addr) Listing {
 		return Unlisted
 	}
 	p, is4 := pointOf(a)
-	spans := t.v6
 	if is4 {
-		spans = t.v4
+		return t.v4.lookup(p)
 	}
-	i, found := slices.BinarySearchFunc(spans, p, func(s span, p point) int { return s.first.compare(p) })
-	if !found {
-		i--
+	return t.v6.lookup(p)
+}
+
+const (
+	listingBits = 2
+	// spansPerBucket is the average. They share a cache line.
+	spansPerBucket = 4
+	// crowded is the number of spans past which a bucket gets an index of its
+	// own. Listed networks cluster, above all in IPv6.
+	crowded = 32
+)
+
+// family holds the spans of IPv4 or of IPv6.
+type family struct {
+	// heads has a word for each span: the top 62 bits of its first address, then its listing.
+	heads []uint64
+	// firsts tells apart spans with the same top bits. It is nil if no span has
+	// a lower bit set, as in IPv4.
+	firsts []point
+	// indexes[0] covers all spans.
+	indexes []index
+	buckets []bucket
+}
+
+// index cuts a stretch of addresses into buckets of equal width.
+type index struct {
+	base  uint64 // top bits of the first address of the first bucket
+	shift uint8  // log2 of a bucket's width
+	// Its buckets are family.buckets[offset:][:last+1]. One more marks their end.
+	offset, last uint32
+}
+
+type bucket struct {
+	// from is the first span that starts in this bucket or after it.
+	from uint32
+	// inner is the bucket's own index, or 0.
+	inner uint32
+}
+
+func newFamily(spans []span) family {
+	f := family{heads: make([]uint64, len(spans))}
+	for i, s := range spans {
+		f.heads[i] = s.first.hi>>listingBits<<listingBits | uint64(s.listing)
 	}
-	return spans[i].listing
+	if slices.ContainsFunc(spans, func(s span) bool { return s.first.lo != 0 || s.first.hi%(1<<listingBits) != 0 }) {
+		f.firsts = make([]point, len(spans))
+		for i, s := range spans {
+			f.firsts[i] = s.first
+		}
+	}
+	f.addIndex(0, uint32(len(spans)))
+	return f
+}
+
+func (f *family) top(span uint32) uint64 { return f.heads[span] >> listingBits }
+
+// addIndex indexes the spans in [from, to), and returns the index's number.
+func (f *family) addIndex(from, to uint32) uint32 {
+	base, extent := f.top(from), f.top(to-1)-f.top(from)
+	shift := max(0, bits.Len64(extent)-bits.Len32((to-from)/spansPerBucket))
+	x := index{base: base, shift: uint8(shift), offset: uint32(len(f.buckets)), last: uint32(extent >> shift)}
+	number := uint32(len(f.indexes))
+	f.indexes = append(f.indexes, x)
+	for b := range uint64(x.last) + 2 {
+		for from < to && (f.top(from)-base)>>shift < b {
+			from++
+		}
+		f.buckets = append(f.buckets, bucket{from: from})
+	}
+	for b := x.offset; b <= x.offset+x.last; b++ {
+		if from, to := f.buckets[b].from, f.buckets[b+1].from; to-from > crowded && f.top(from) != f.top(to-1) {
+			inner := f.addIndex(from, to) // This moves f.buckets.
+			f.buckets[b].inner = inner
+		}
+	}
+	return number
+}
+
+// lookup returns the listing of the last span that starts at or before p.
+func (f *family) lookup(p point) Listing {
+	top := p.hi >> listingBits
+	var b uint32
+	for x := &f.indexes[0]; ; x = &f.indexes[f.buckets[b].inner] {
+		b = x.offset + uint32(min((max(top, x.base)-x.base)>>x.shift, uint64(x.last)))
+		if f.buckets[b].inner == 0 {
+			break
+		}
+	}
+	from, to := f.buckets[b].from, f.buckets[b+1].from
+	for from < to {
+		middle := (from + to) / 2
+		if t := f.top(middle); t > top || t == top && f.firsts != nil && p.before(f.firsts[middle]) {
+			to = middle
+		} else {
+			from = middle + 1
+		}
+	}
+	return Listing(f.heads[from-1] % (1 << listingBits))
 }

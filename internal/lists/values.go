@@ -1,8 +1,8 @@
 package lists
 
 import (
-	"bytes"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unicode"
@@ -48,21 +48,16 @@ func (v *Values) Refresh() (changed bool, err error) {
 	return changed, err
 }
 
-var errControl = errors.New("the line holds a control character; save the list as UTF-8 text with one value a line")
-
 func parseValues(text []byte, normalise func(string) string) (valueSet, error) {
 	set := valueSet{}
-	for number, line := range numberedLines(text) {
-		if len(line) > maxLineLength {
-			return nil, atLine(number, errLongLine)
+	err := eachLine(text, func(line string) error {
+		if strings.ContainsFunc(line, unicode.IsControl) {
+			return errors.New("a tab or control character; save the list as UTF-8 text with one value a line")
 		}
-		if bytes.ContainsFunc(line, unicode.IsControl) {
-			return nil, atLine(number, errControl)
+		if set[normalise(line)] = struct{}{}; len(set) > maxEntries {
+			return errTooMany
 		}
-		set[normalise(string(line))] = struct{}{}
-		if len(set) > maxEntries {
-			return nil, atLine(number, errTooMany)
-		}
-	}
-	return set, nil
+		return nil
+	})
+	return set, err
 }

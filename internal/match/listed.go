@@ -3,6 +3,7 @@ package match
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/ccguard/ccguard/internal/config"
 	"github.com/ccguard/ccguard/internal/lists"
@@ -38,9 +39,9 @@ func (s *Set) compileListed(c *conditions, l config.Listed) error {
 		return nil
 	}
 	values, err := lists.NewValues(l.File, func(line string) string {
-		// Hosts and paths are looked up normalised, so the file's must be too.
-		if part.Kind == request.Host || part.Kind == request.Path {
-			r := request.Request{Host: line, Target: line}
+		// These are looked up normalised, so the file's must be too.
+		if part.Kind == request.Host || part.Kind == request.Path || part.Kind == request.Method {
+			r := request.Request{Host: line, Target: line, Method: strings.ToUpper(line)}
 			return r.Value(part)
 		}
 		return line

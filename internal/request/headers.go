@@ -56,10 +56,11 @@ var cookieHeader = HeaderName("Cookie")
 // comma that is followed by "name=" starts a cookie. Other commas belong to
 // the value, which keeps cookies that hold JSON or lists whole.
 func (r *Request) Cookies(name string) iter.Seq[string] {
-	header := r.Header(cookieHeader)
 	return func(yield func(string) bool) {
-		for value, rest, ok := nextCookie(header, name); ok && yield(value); {
-			value, rest, ok = nextCookie(rest, name)
+		for value, rest, ok := nextCookie(r.Header(cookieHeader), name); ok; value, rest, ok = nextCookie(rest, name) {
+			if !yield(value) {
+				return
+			}
 		}
 	}
 }
@@ -67,28 +68,22 @@ func (r *Request) Cookies(name string) iter.Seq[string] {
 // nextCookie finds the first cookie in s with the given name.
 func nextCookie(s, name string) (value, rest string, ok bool) {
 	for s != "" {
-		var group string
-		group, rest, _ = strings.Cut(s, ";")
-		for start := 0; start < len(group); {
-			end := start + cookieLength(group[start:])
-			if n, v, _ := strings.Cut(group[start:end], "="); trimBlanks(n) == name {
-				return unquote(trimBlanks(v)), s[min(end+1, len(s)):], true
-			}
-			start = end + 1
+		var cookie string
+		cookie, s = cutCookie(s)
+		if n, v, _ := strings.Cut(cookie, "="); trimBlanks(n) == name {
+			return unquote(trimBlanks(v)), s, true
 		}
-		s = rest
 	}
 	return "", "", false
 }
 
-// cookieLength returns the length of the first cookie in s, which has no semicolon.
-func cookieLength(s string) int {
-	for i := strings.IndexByte(s, ','); i >= 0 && i < len(s); i++ {
-		if s[i] == ',' && startsCookie(s[i+1:]) {
-			return i
+func cutCookie(s string) (cookie, rest string) {
+	for i := range len(s) {
+		if s[i] == ';' || s[i] == ',' && startsCookie(s[i+1:]) {
+			return s[:i], s[i+1:]
 		}
 	}
-	return len(s)
+	return s, ""
 }
 
 func startsCookie(s string) bool {

@@ -158,9 +158,8 @@ func Clean(p string) string {
 // Query yields the decoded values of the query parameter with the given name.
 // Malformed pairs, those with a semicolon or a bad escape, are left out.
 func (r *Request) Query(name string) iter.Seq[string] {
-	raw := r.rawQuery()
 	return func(yield func(string) bool) {
-		for n, value, rest, ok := nextPair(raw); ok; n, value, rest, ok = nextPair(rest) {
+		for n, value, rest, ok := nextPair(r.rawQuery()); ok; n, value, rest, ok = nextPair(rest) {
 			if unescapeQuery(n) == name && !yield(unescapeQuery(value)) {
 				return
 			}

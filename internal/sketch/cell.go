@@ -16,7 +16,7 @@ import "math/bits"
 //
 // Width is the bit length of the largest count. The current count has that
 // many bits and is always exact. The past ones share what is left, and are
-// rounded up to fit: not at all below 256, by under 1% of the largest below
+// rounded up to fit: not at all below 256, by under 2% of the largest below
 // 2,048, and by under 7% of it below 8 million.
 type cell uint64
 

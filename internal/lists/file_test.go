@@ -1,0 +1,155 @@
+package lists
+
+import (
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// followed is a deny file that starts out with 192.0.2.1.
+type followed struct {
+	*testing.T
+	path string
+	list *Addresses
+}
+
+func follow(t *testing.T, otherFiles ...string) followed {
+	path := listFile(t, "192.0.2.1\n")
+	list, err := NewAddresses(nil, nil, nil, append(otherFiles, path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return followed{t, path, list}
+}
+
+// looks refreshes once for each letter: - nothing, c changed, e error, b both.
+func (f followed) looks(want string) {
+	f.Helper()
+	got := ""
+	for range want {
+		changed, err := f.list.Refresh()
+		got += map[[2]bool]string{{false, false}: "-", {true, false}: "c", {false, true}: "e", {true, true}: "b"}[[2]bool{changed, err != nil}]
+	}
+	if got != want {
+		f.Fatalf("refreshes gave %s, want %s", got, want)
+	}
+}
+
+func (f followed) denies(want ...string) {
+	f.Helper()
+	var got []string
+	for _, a := range []string{"192.0.2.1", "192.0.2.2", "192.0.2.3", "200.0.0.1"} {
+		if f.list.Lookup(netip.MustParseAddr(a)) == Denied {
+			got = append(got, a)
+		}
+	}
+	if strings.Join(got, " ") != strings.Join(want, " ") {
+		f.Fatalf("denied: %v, want %v", got, want)
+	}
+}
+
+func (f followed) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func TestAChangeIsReadOnceItHasSettled(t *testing.T) {
+	f := follow(t)
+	f.looks("--")
+	write(t, f.path, "192.0.2.2/32\n")
+	f.looks("-c--")
+	f.denies("192.0.2.2")
+}
+
+func TestADownloadInProgressIsLeftAlone(t *testing.T) {
+	f := follow(t)
+	write(t, f.path, "")
+	f.looks("---")
+	write(t, f.path, "192.0.2.2/3") // an eighth of the internet, if it were read
+	f.looks("-")
+	f.denies("192.0.2.1")
+	write(t, f.path, "192.0.2.2/32\n")
+	f.looks("-c")
+	f.denies("192.0.2.2")
+}
+
+func TestAFileThatStaysEmptyEmptiesTheList(t *testing.T) {
+	f := follow(t)
+	write(t, f.path, "")
+	f.looks("---c-")
+	f.denies()
+}
+
+func TestAMissingFileKeepsTheListAndIsReportedOnce(t *testing.T) {
+	f := follow(t)
+	f.must(os.Remove(f.path))
+	f.looks("---e---")
+	f.denies("192.0.2.1")
+	write(t, f.path, "192.0.2.2\n")
+	f.looks("-c")
+	f.denies("192.0.2.2")
+}
+
+func TestEachBadVersionIsReportedOnceAndKeepsTheList(t *testing.T) {
+	f := follow(t)
+	for _, text := range []string{"192.0.2.2\nnonsense\n", "192.0.2.2\nmore nonsense\n"} {
+		write(t, f.path, text)
+		f.looks("-e--")
+		f.denies("192.0.2.1")
+	}
+}
+
+func TestABadFileDoesNotHoldUpAnother(t *testing.T) {
+	other := listFile(t, "192.0.2.3\n")
+	f := follow(t, other)
+	write(t, other, "nonsense")
+	write(t, f.path, "192.0.2.2/32\n")
+	f.looks("-b-")
+	f.denies("192.0.2.2", "192.0.2.3")
+}
+
+func TestChangesThatKeepTheSizeAreSeen(t *testing.T) {
+	f := follow(t)
+	then := time.Unix(1e9, 0)
+	f.must(os.Chtimes(write(t, f.path, "192.0.2.2\n"), then, then))
+	f.looks("-c")
+
+	// A link that points elsewhere, as in a Kubernetes volume, to a file of the same size and time.
+	target := listFile(t, "192.0.2.3\n")
+	f.must(os.Chtimes(target, then, then))
+	f.must(os.Symlink(target, f.path+".new"))
+	f.must(os.Rename(f.path+".new", f.path))
+	f.looks("-c")
+	f.denies("192.0.2.3")
+}
+
+func TestValuesFollowTheirFileUnderLookups(t *testing.T) {
+	path := listFile(t, "always\nold\n")
+	list, err := NewValues(path, strings.Clone)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, path, "always\nnewer\n")
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range 2 {
+			if _, err := list.Refresh(); err != nil {
+				t.Error(err)
+			}
+		}
+	}()
+	for range 1000 {
+		if !list.Contains("always") {
+			t.Error("a value of both versions went missing")
+		}
+	}
+	<-done
+	if list.Contains("old") || !list.Contains("newer") {
+		t.Error("the old version is still in force")
+	}
+}
