@@ -121,7 +121,7 @@ func readLimits(bed testbed.T, rules string) limits {
 		bed.Fatalf("%s has no rule %q", ruleFile, name)
 		return 0
 	}
-	return limits{capacity: perSecond("pages"), perClient: perSecond("client")}
+	return limits{capacity: perSecond("site"), perClient: perSecond("client")}
 }
 
 var banLine = regexp.MustCompile(`"msg":"banned","client":"([^"]+)"`)
