@@ -15,11 +15,15 @@ type Host struct {
 	// Admin is the default of --admin: "host:port" or "unix/<path>". Empty means
 	// that of `ccguard serve`.
 	Admin string
+	// Standalone says that a config is for `ccguard serve`, which has listeners by default.
+	Standalone bool
 }
 
 // Commands returns every command but `serve`.
 func Commands(h Host) []*cobra.Command {
 	var all []*cobra.Command
-	all = append(all, versionCommand())
+	all = append(all, checkCommand(h), versionCommand())
+	all = append(all, replayCommand(h), suggestCommand())
+	all = append(all, adminCommands(h)...)
 	return all
 }

@@ -92,6 +92,9 @@ func checkLayout(name string, text []byte, seen map[string]bool) error {
 	}
 	tokens, err := caddyfile.Tokenize(append(slices.Clip(text), '\n'), name)
 	if err != nil {
+		if number := lexerLine.FindStringSubmatch(err.Error()); number != nil {
+			name += ":" + number[1]
+		}
 		return fail(config.Pos(name), "`<<` starts a heredoc that is malformed; put the value in double quotes")
 	}
 	lines, err := readLines(tokens)
@@ -127,7 +130,11 @@ func checkImports(lines []line, seen map[string]bool) error {
 	return nil
 }
 
-var caddyPosition = regexp.MustCompile(`(?s)^(.*), at (.+?:\d+)(?: import chain.*)?$`)
+// Where Caddy's lexer and parser put the position in their errors.
+var (
+	lexerLine     = regexp.MustCompile(`line #(\d+)`)
+	caddyPosition = regexp.MustCompile(`(?s)^(.*), at (.+?:\d+)(?: import chain.*)?$`)
+)
 
 // fromCaddy moves the position in an error of Caddy's parser to the front.
 func fromCaddy(name string, err error) error {

@@ -1,0 +1,2 @@
+rule a {
+	sliding_window 5/s
