@@ -32,6 +32,7 @@ func TestEveryTargetHasAPath(t *testing.T) {
 		"http://host?/a":           "/",
 		"http:/a":                  "/a",
 		"/go/http://host/a":        "/go/http:/host/a",
+		"x:http://host/a":          "/a",
 		"?a":                       "/",
 		"*":                        "*",
 		"":                         "",
@@ -188,7 +189,7 @@ func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
 
 // FuzzRequest puts one text in every place, and holds the results to the standard library's.
 func FuzzRequest(f *testing.F) {
-	for _, seed := range []string{"/a/../%41?q=1+2&q=%zz", "http://h//a", "*", "[::1]:80", "id=1,id=2; a", "10.0.0.2,\xff", "/a%2F b"} {
+	for _, seed := range []string{"/a/../%41?q=1+2&q=%zz", "http://h//a", "*", "[::1]:80", "id=1,id=2; a", "10.0.0.2,\xff", "/a%2F b", "x:", "x:http://h/a"} {
 		f.Add(seed)
 	}
 	trusted := trustTen(f)
@@ -207,7 +208,7 @@ func FuzzRequest(f *testing.F) {
 		if host, _, err := net.SplitHostPort(s); err == nil && raw.Hostname() != strings.ToLower(host) {
 			t.Errorf("host %q, want %q", raw.Hostname(), host)
 		}
-		if u, err := url.ParseRequestURI(s); err == nil && u.Opaque == "" {
+		if u, err := url.ParseRequestURI(s); err == nil {
 			parsed := Request{URL: u}
 			if raw.Path() != parsed.Path() || raw.EscapedPath() != parsed.EscapedPath() {
 				t.Errorf("raw %q and %q, parsed %q and %q", raw.Path(), raw.EscapedPath(), parsed.Path(), parsed.EscapedPath())

@@ -80,7 +80,7 @@ func (r *Request) normalise() {
 // changed. A percent sign that starts no escape stands for itself, so that one
 // bad escape cannot hide the rest of a path.
 func (r *Request) DecodedPath() string {
-	if r.URL != nil {
+	if r.URL != nil && r.URL.Opaque == "" {
 		return rooted(r.URL.Path)
 	}
 	return decode(r.rawPath())
@@ -88,26 +88,32 @@ func (r *Request) DecodedPath() string {
 
 // EscapedPath returns the path as url.URL's method of that name does.
 func (r *Request) EscapedPath() string {
-	if r.URL != nil {
+	if r.URL != nil && r.URL.Opaque == "" {
 		return rooted(r.URL.EscapedPath())
 	}
 	u := url.URL{Path: r.DecodedPath(), RawPath: r.rawPath()}
 	return u.EscapedPath()
 }
 
-// rawPath returns the path of Target, which may be in absolute form.
+// rawPath returns the undecoded path of Target, or of an opaque URL.
 func (r *Request) rawPath() string {
-	if r.Target == "" {
+	p, _, _ := strings.Cut(r.Target, "?")
+	if r.URL != nil {
+		p = r.URL.Opaque
+	} else if r.Target == "" {
 		return ""
 	}
-	p, _, _ := strings.Cut(r.Target, "?")
-	if p != "" && p[0] != '/' {
-		if scheme, rest, ok := strings.Cut(p, ":/"); ok && !strings.Contains(scheme, "/") {
-			p = p[len(scheme)+1:]
-			if authority, ok := strings.CutPrefix(rest, "/"); ok {
-				_, p, _ = strings.Cut(authority, "/")
-				p = "/" + p
-			}
+	// Schemes can be stacked: a proxy written in Go forwards "x:http://host/a"
+	// as "http://host/a".
+	for p != "" && p[0] != '/' {
+		end := strings.IndexAny(p, ":/")
+		if end < 0 || p[end] == '/' {
+			break
+		}
+		p = p[end+1:]
+		if authority, ok := strings.CutPrefix(p, "//"); ok {
+			_, p, _ = strings.Cut(authority, "/")
+			p = "/" + p
 		}
 	}
 	return rooted(p)
