@@ -13,7 +13,9 @@ import (
 type query struct {
 	request *request.Request
 	now     int64
-	client  netip.Addr
+	// client is a pointer because addresses reach the heap, in events and bans.
+	// Held by value, it would make the compiler move the request there too.
+	client *netip.Addr
 	// key and hash are of the client's network at the default lengths.
 	key  key.Key
 	hash uint64
@@ -30,18 +32,17 @@ func (p *Policy) Client(r *request.Request) netip.Addr {
 	return r.Peer
 }
 
-func (p *Policy) identify(q *query, client netip.Addr) {
-	q.client = client
-	q.key = key.Network(client, clientV4, clientV6)
+func (p *Policy) identify(q *query) {
+	q.key = key.Network(*q.client, clientV4, clientV6)
 	q.hash = p.engine.seed.Hash(q.key)
 }
 
 // Decide answers a request, and counts it if it is admitted.
 func (p *Policy) Decide(r *request.Request, d *Decision) {
-	q := query{request: r}
-	p.identify(&q, p.Client(r))
+	d.reset(p.Client(r))
+	q := query{request: r, client: &d.Client}
+	p.identify(&q)
 	q.now = p.engine.now()
-	d.reset(q.client)
 
 	if p.monitor != nil && p.monitor.Request(q.now, q.hash) {
 		p.announceAttack()
@@ -60,7 +61,7 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 // judge decides as if the policy were not a shadow, and returns the account of the rule that it names, or nil.
 func (p *Policy) judge(q *query, d *Decision) *account {
 	if p.access != nil {
-		switch p.access.Lookup(q.client) {
+		switch p.access.Lookup(*q.client) {
 		case lists.Allowed:
 			return nil
 		case lists.Denied:
@@ -74,7 +75,7 @@ func (p *Policy) judge(q *query, d *Decision) *account {
 			return p.refuseBanned(q, d, hit)
 		}
 	}
-	if p.skip != nil && p.skip.Matches(q.request, q.client) {
+	if p.skip != nil && p.skip.Matches(q.request, *q.client) {
 		return nil
 	}
 	if p.sole != nil && p.engine.fleet.Load() == nil {
@@ -90,13 +91,13 @@ func (r *rule) locate(q *query) (key.Key, uint64) {
 	if r.keyer.form == byClient {
 		return q.key, q.hash
 	}
-	k := r.keyer.key(q.request, q.client)
+	k := r.keyer.key(q.request, *q.client)
 	return k, r.policy.engine.seed.Hash(k)
 }
 
 // decideAlone is what a trial comes to for a policy of one plain rule, at half the cost.
 func (r *rule) decideAlone(q *query, d *Decision) *account {
-	if r.match != nil && !r.match.Matches(q.request, q.client) {
+	if r.match != nil && !r.match.Matches(q.request, *q.client) {
 		return nil
 	}
 	_, hash := r.locate(q)

@@ -100,5 +100,5 @@ func (r *rule) value(q *query) uint32 {
 	if v := q.request.Value(r.part); v != "" {
 		return uint32(maphash.String(valueSeed, v))
 	}
-	return uint32(r.policy.engine.seed.Hash(key.Network(q.client, r.keyer.bits.V4, r.keyer.bits.V6)))
+	return uint32(r.policy.engine.seed.Hash(key.Network(*q.client, r.keyer.bits.V4, r.keyer.bits.V6)))
 }

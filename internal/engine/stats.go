@@ -100,8 +100,8 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 		concerns := b.Key.Contains(address) || b.Client == client.Unmap()
 		return !concerns || b.Policy != "" && b.Policy != p.Name()
 	})
-	q := query{request: &request.Request{}, now: p.engine.now()}
-	p.identify(&q, client)
+	q := query{request: &request.Request{}, now: p.engine.now(), client: &client}
+	p.identify(&q)
 	t := trial{policy: p, now: q.now}
 	for _, r := range p.rules {
 		k, hash := r.locate(&q)

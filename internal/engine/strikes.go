@@ -17,7 +17,7 @@ const (
 // blames reports whether the request's refusal may count toward a ban.
 func (p *Policy) blames(q *query) bool {
 	proxies := p.generation.proxies
-	return !q.request.Blameless && q.client.IsValid() && (proxies == nil || proxies.Lookup(q.client) != lists.Allowed)
+	return !q.request.Blameless && q.client.IsValid() && (proxies == nil || proxies.Lookup(*q.client) != lists.Allowed)
 }
 
 // strike counts a refusal, and reports whether it is the one that bans. The shard is locked.
@@ -69,11 +69,11 @@ func (p *Policy) mayBeBanned(now int64) bool {
 
 // findBan returns the longest-lasting ban on any key that the request has in this policy.
 func (p *Policy) findBan(q *query) ban.Hit {
-	bans, address := p.engine.bans, addressKey(q.client)
+	bans, address := p.engine.bans, addressKey(*q.client)
 	hit := bans.FindAddress(p.bans, address, q.now).Or(bans.FindAddress(p.engine.everywhere, address, q.now))
 	if !p.bans.Quiet(q.now) {
 		for _, r := range p.bannable {
-			hit = hit.Or(bans.Find(p.bans, r.keyer.key(q.request, q.client), q.now))
+			hit = hit.Or(bans.Find(p.bans, r.keyer.key(q.request, *q.client), q.now))
 		}
 	}
 	if p.config.Shadow {
@@ -88,13 +88,13 @@ func (r *rule) findShadowBan(q *query) ban.Hit {
 	if r.counter == nil || r.counter.shadowBans.Quiet(q.now) {
 		return ban.Hit{}
 	}
-	return r.policy.engine.bans.Find(r.counter.shadowBans, r.keyer.key(q.request, q.client), q.now)
+	return r.policy.engine.bans.Find(r.counter.shadowBans, r.keyer.key(q.request, *q.client), q.now)
 }
 
 // refuseBanned answers a banned client. A rule may outlast the ban, and Retry-After must be true.
 func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) *account {
 	d.Verdict, d.Rule, d.Wait = Banned, hit.Rule, time.Duration(hit.Until-q.now)
-	if p.skip == nil || !p.skip.Matches(q.request, q.client) {
+	if p.skip == nil || !p.skip.Matches(q.request, *q.client) {
 		t := p.begin(q)
 		t.peek(func(c *check) {
 			if c.role == Enforce {

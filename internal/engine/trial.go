@@ -40,7 +40,7 @@ func (p *Policy) begin(q *query) *trial {
 
 	var pass passCheck
 	for _, r := range p.rules {
-		if r.match != nil && !r.match.Matches(q.request, q.client) {
+		if r.match != nil && !r.match.Matches(q.request, *q.client) {
 			continue
 		}
 		role := r.role()
