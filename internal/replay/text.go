@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+// listedInText keeps the summary on one screen.
+const listedInText = 10
+
+// WriteText writes the summary for a terminal.
+func (r *Report) WriteText(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "%s\n%s requests from %s %s, %s\n", r.Log.Sources(), humanize.Comma(r.Log.Requests),
+		r.Log.ClientCount(), english.PluralWord(int(r.Log.Clients), "client", ""), r.Log.Period())
+	r.writeResult(w, &r.Result)
+	if r.Compare != nil {
+		r.writeResult(w, &r.Compare.Result)
+		r.writeComparison(w)
+	} else if len(r.Clients) > 0 {
+		fmt.Fprint(w, "\nHIT HARDEST\tREQUESTS\tREFUSED\tBY\tASKED FOR\n")
+		for _, c := range r.Clients[:min(len(r.Clients), listedInText)] {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", c.Client, humanize.Comma(c.Requests), humanize.Comma(c.Hits()), strings.Join(c.Rules, ", "), askedFor(c))
+		}
+	}
+	if warnings := r.Warnings(); len(warnings) > 0 {
+		fmt.Fprintf(w, "\nWARNINGS\n%s\n", strings.Join(warnings, "\n"))
+	}
+	return w.Flush()
+}
+
+func (r *Report) writeResult(w io.Writer, res *Result) {
+	fmt.Fprintf(w, "\n%s, policy %s: %s refused (%s)\n%s\n", res.Config, res.Policy, humanize.Comma(res.Refused), r.Log.Share(res.Refused), res.Verdicts.Breakdown())
+	if res.Shadowed > 0 {
+		fmt.Fprintf(w, "Shadow rules would refuse %s more (%s).\n", humanize.Comma(res.Shadowed), r.Log.Share(res.Shadowed))
+	}
+	if res.Attacks > 0 {
+		fmt.Fprintf(w, "The attack state started %s.\n", english.Plural(int(res.Attacks), "time", ""))
+	}
+	if len(res.Rules) > 0 {
+		fmt.Fprint(w, "\nRULE\tLIMIT\tREFUSED\tIN SHADOW\tDELAYED\tBANS\n")
+	}
+	for _, rule := range res.Rules {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", rule.Name, rule.Limit,
+			humanize.Comma(rule.Refused), humanize.Comma(rule.Shadowed), humanize.Comma(rule.Delayed), humanize.Comma(rule.Bans))
+	}
+}
+
+func (r *Report) writeComparison(w io.Writer) {
+	c := r.Compare
+	if len(c.Clients) == 0 {
+		fmt.Fprint(w, "\nBoth refuse the same requests.\n")
+		return
+	}
+	fmt.Fprintf(w, "\nRefused by both: %s. Only by %s: %s. Only by %s: %s.\n",
+		humanize.Comma(c.Both), r.Config, humanize.Comma(c.OnlyFirst), c.Config, humanize.Comma(c.OnlySecond))
+	fmt.Fprint(w, "\nTREATED DIFFERENTLY\tREQUESTS\tREFUSED BY FIRST\tBY SECOND\tBY ONE ONLY\tASKED FOR\n")
+	for _, client := range c.Clients[:min(len(c.Clients), listedInText)] {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", client.Client, humanize.Comma(client.Requests),
+			humanize.Comma(client.Refused), humanize.Comma(client.RefusedByOther), humanize.Comma(client.Differing), askedFor(client))
+	}
+}
+
+// askedFor quotes the commonest endpoints, so that none can pass for two.
+func askedFor(c Client) string {
+	var parts []string
+	for _, asked := range c.AskedFor[:min(len(c.AskedFor), 2)] {
+		parts = append(parts, fmt.Sprintf(`"%s" ×%s`, asked.Text, humanize.Comma(asked.Count)))
+	}
+	if len(c.AskedFor) > len(parts) {
+		parts = append(parts, "…")
+	}
+	return strings.Join(parts, ", ")
+}
