@@ -25,6 +25,7 @@ const (
 	pastSlices = 4
 	countBits  = 43
 	widthBits  = 5
+	widthMask  = 1<<widthBits - 1
 	tagShift   = countBits + widthBits
 	// maxCount is where a count stops. It is above every limit.
 	maxCount = 1<<30 - 1
@@ -42,14 +43,15 @@ func (c *counts) sum(ahead int) (total int64) {
 }
 
 // pastFormat returns how many bits each past count has, and how many low ones it lacks.
-func pastFormat(width int) (size, dropped int) {
-	size = (countBits - width) / pastSlices
-	return size, max(width-size, 0)
+// The masks change nothing, and spare each shift a range check.
+func pastFormat(width uint) (size, dropped uint) {
+	size = (countBits - width) / pastSlices & widthMask
+	return size, (width - min(size, width)) & widthMask
 }
 
 func pack(c *counts, slice int64) cell {
 	largest := max(c[0], c[1], c[2], c[3], c[4])
-	width := bits.Len32(largest)
+	width := uint(bits.Len32(largest))
 	if _, dropped := pastFormat(width); (largest+1<<dropped-1)>>width != 0 {
 		width++ // Rounding up would carry out of the field.
 	}
@@ -65,11 +67,11 @@ func pack(c *counts, slice int64) cell {
 // before the one in which w was written.
 func (w cell) unpack(c *counts, slice int64) {
 	*c = counts{}
-	age := int(uint16(slice) - uint16(w>>tagShift))
+	age := w.age(slice)
 	if age > pastSlices {
 		return
 	}
-	width := int(w >> countBits & (1<<widthBits - 1))
+	width := w.width()
 	size, dropped := pastFormat(width)
 	c[age] = uint32(w & (1<<width - 1))
 	w >>= width
@@ -77,4 +79,16 @@ func (w cell) unpack(c *counts, slice int64) {
 		c[age] = uint32(w&(1<<size-1)) << dropped
 		w >>= size
 	}
+}
+
+func (w cell) age(slice int64) uint16 { return uint16(slice) - uint16(w>>tagShift) }
+
+func (w cell) width() uint { return uint(w >> countBits & widthMask) }
+
+// plusOne returns w, whose counts in the slice are c, with one more request.
+func (w cell) plusOne(c *counts, slice int64) cell {
+	if c[0]++; w.age(slice) == 0 && c[0]>>w.width() == 0 {
+		return w + 1
+	}
+	return pack(c, slice)
 }

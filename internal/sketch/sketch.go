@@ -93,8 +93,7 @@ func (s *Sketch) raise(r *reading) bool {
 		if c[0] != r.least[0] || c[0] == maxCount {
 			continue
 		}
-		c[0]++
-		if !s.cells[r.index[row]].CompareAndSwap(uint64(r.words[row]), uint64(pack(c, r.slice))) {
+		if !s.cells[r.index[row]].CompareAndSwap(uint64(r.words[row]), uint64(r.words[row].plusOne(c, r.slice))) {
 			return false
 		}
 		if r.index[row] < samples {
