@@ -23,9 +23,9 @@ func (Note) Get(s table.State, now int64) (n int, until int64) {
 	return int(s.Data % (1 << noteBits)), until
 }
 
-// Set stores a number under 2048.
+// Set stores a number under 2048. The deadline is rounded down, so no wait that was promised grows.
 func (Note) Set(c *table.Cell, n int, until int64) {
-	setWord(c, ceilDiv(until, microsecond)<<noteBits|int64(n))
+	setWord(c, until/microsecond<<noteBits|int64(n))
 }
 
 // Assess ranks a note with the keys at their limit, since only those get one.

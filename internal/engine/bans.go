@@ -88,8 +88,8 @@ func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
 		if policy != "" && b.Policy != policy {
 			return false
 		}
-		return b.Key == k || k.Contains(b.Key) ||
-			b.Rule != "" && (b.Key.Contains(k) || b.Client.IsValid() && k.Contains(addressKey(b.Client)))
+		earner := key.Network(b.Client, clientV4, clientV6)
+		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
 	})
 	for c, k := range e.Unbanned(policy, k, lifted) {
 		c.forget(e.seed.Hash(k))

@@ -1,0 +1,94 @@
+//go:build !race
+
+package engine_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+func heap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC() // empties sync.Pools
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestBytesPerClient(t *testing.T) {
+	for _, c := range []struct{ buckets, clients, requests, most int }{{10, 1_000_000, 3, 32}, {60, 1_000_000, 3, 32}, {60, 150_000, 60, 100}} {
+		r := newRig(t, fmt.Sprintf("rule r { sliding_window 100/1m { buckets %d } }", c.buckets))
+		before := heap()
+		for range c.requests {
+			for i := range c.clients {
+				r.send(from(i))
+			}
+			r.pass(time.Minute / time.Duration(c.requests))
+		}
+		if bytes := float64(heap()-before) / float64(c.clients); bytes > float64(c.most) || r.Usage().Keys != c.clients {
+			t.Errorf("%+v: %.1f bytes for each of %d clients", c, bytes, r.Usage().Keys)
+		}
+	}
+}
+
+func TestAFloodOfNewAddressesCausesNoAmnesia(t *testing.T) {
+	const offenders, ceiling = 1000, 2 << 20
+	for _, algorithm := range algorithms[:3] {
+		r := newRig(t, "rule r { "+algorithm+" 20/1h }", "memory 2MiB")
+		for i := range offenders {
+			r.admits(from(i), 20, 20)
+		}
+		for i := range 10 * ceiling / 20 {
+			if r.pass(50 * time.Microsecond); r.admitted(from(offenders+i), 1) == 0 {
+				t.Fatalf("%s: newcomer %d was refused", algorithm, i)
+			}
+			if i%1000 == 0 && r.Usage().Bytes > ceiling {
+				t.Fatalf("%s: the state has %d bytes", algorithm, r.Usage().Bytes)
+			}
+		}
+		for i := range offenders {
+			r.admits(from(i), 1, 0)
+		}
+		r.admits(from(1<<23), 30, 20) // and a new offender is still caught
+	}
+}
+
+func TestBansStayUnderTheCeilingToo(t *testing.T) {
+	r := newRig(t, "rule r { sliding_window 1/1h; ban 1h { after 1 } }", "memory 1MiB")
+	for i := range 100_000 {
+		r.admits(from(i), 2, 1)
+	}
+	r.Maintain()
+	if u := r.Usage(); u.Bytes > 1<<20 || u.Bans < 1000 {
+		t.Errorf("the usage is %+v", u)
+	}
+}
+
+func TestADecisionOnAKnownKeyAllocatesNothing(t *testing.T) {
+	for _, policy := range []string{
+		"rule r { sliding_window 100/1m }",
+		"rule r { token_bucket 100/1m }",
+		"rule r { sketch 100/1m }",
+		"rule r { distinct 100/1m path }",
+		"quota_headers draft10; deny 192.0.2.0/24; under_attack { requests 5/s; clients 5/s; latency 1s };" +
+			"rule a { match { path /*; method GET }; key header:X-Key host cookie:id; sliding_window 100/1m; ban 1m }" +
+			"rule b { key global; token_bucket 100/s; action challenge } rule c { sliding_window 5/s; count_status 4xx }",
+	} {
+		r := newRig(t, policy, "trusted_proxies 10.0.0.0/8")
+		req := get(1, "X-Key", "secret", "Cookie", "id=1", "X-Forwarded-For", "198.51.100.1")
+		var d engine.Decision
+		decide := func() {
+			fresh := req
+			r.p.Decide(&fresh, &d)
+		}
+		for range 2 { // admitted, then refused
+			if n := testing.AllocsPerRun(90, decide); n != 0 {
+				t.Errorf("%s: %v allocations, the last verdict being %v", policy, n, d.Verdict)
+			}
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+func TestALeakyBucketSpacesRequestsUpToItsQueue(t *testing.T) {
+	r := newRig(t, "rule r { leaky_bucket 4/s { queue 500ms } }")
+	r.answers(from(1), engine.Allow, 0)
+	r.answers(from(1), engine.Delay, 250*time.Millisecond)
+	hurried := from(1)
+	hurried.MaxHold = 400 * time.Millisecond
+	r.answers(hurried, engine.Reject, 100*time.Millisecond)
+	r.answers(from(1), engine.Delay, 500*time.Millisecond)
+	r.answers(from(1), engine.Reject, 250*time.Millisecond)
+	r.pass(250 * time.Millisecond)
+	r.answers(from(1), engine.Delay, 500*time.Millisecond)
+}
+
+func TestAtMost512RequestsAreHeld(t *testing.T) {
+	r := newRig(t, "rule r { leaky_bucket 1/s { queue 5s }; ban 1h { after 1 } }")
+	for i := range 512 {
+		r.admits(from(i), 2, 2)
+	}
+	r.answers(from(999), engine.Allow, 0)
+	r.answers(from(999), engine.Reject, time.Second) // and no strike
+	r.pass(time.Second)
+	r.admits(from(999), 2, 2)
+	if held := r.Usage().Held; held != 1 {
+		t.Errorf("%d are held, want 1", held)
+	}
+}
+
+func TestAClientThatLeavesFreesItsPlaceForThoseBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "rule r { leaky_bucket 1/s { queue 2s } }")
+		r.answers(from(1), engine.Allow, 0)
+		leaver, stayer := r.answers(from(1), engine.Delay, time.Second), r.answers(from(1), engine.Delay, 2*time.Second)
+		began, held := time.Now(), make(chan error)
+		go func() { held <- r.p.Hold(t.Context(), &stayer) }()
+		synctest.Wait()
+		gone, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := r.p.Hold(gone, &leaver); !errors.Is(err, context.Canceled) {
+			t.Errorf("the leaver got %v", err)
+		}
+		last := r.answers(from(1), engine.Delay, 2*time.Second)
+		if err := <-held; err != nil || time.Since(began) != time.Second {
+			t.Errorf("the one behind got %v after %v, want 1s", err, time.Since(began))
+		}
+
+		go func() { held <- r.p.Hold(t.Context(), &last) }()
+		synctest.Wait()
+		r.Drain()
+		if err := <-held; err != nil || time.Since(began) != time.Second || r.Usage().Held != 0 {
+			t.Errorf("a drain ended the hold with %v after %v", err, time.Since(began))
+		}
+	})
+}
