@@ -1,0 +1,158 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+const (
+	// syncEvery is the longest that a count waits to be sent. The overshoot of
+	// `sync async` is proportional to it.
+	syncEvery = 50 * time.Millisecond
+	// pollEvery is the longest that news of a ban waits to be fetched.
+	pollEvery = 250 * time.Millisecond
+)
+
+// A session lasts from connecting to the first failure. A call that failed may
+// have run, so its counts are never sent again: they go with the session, and
+// with them all that would be stale by the next one.
+type session struct {
+	*Cluster
+	ctx       context.Context
+	cancel    context.CancelFunc
+	failure   sync.Once
+	client    rueidis.Client
+	clustered bool
+	// suspect is a key of each call that failed. On a Cluster, the next session
+	// must reach their slots too.
+	suspect atomic.Pointer[[]string]
+
+	queue   chan *call
+	senders sync.WaitGroup
+	doubts  doubts
+	watches map[subject]*watch // only serve's goroutine uses it
+}
+
+func (c *Cluster) newSession(life context.Context) *session {
+	s := &session{Cluster: c, watches: map[subject]*watch{}}
+	s.ctx, s.cancel = context.WithCancel(life)
+	return s
+}
+
+// start connects, learns the time, and proves that Redis would take counts in time.
+func (s *session) start(members, suspects []string) error {
+	if err := s.connect(members); err != nil {
+		return err
+	}
+	s.ledger.rejoin()
+	if err := s.exchange(); err != nil {
+		return err
+	}
+	return s.probe(append(suspects, s.ledger.keys[0]))
+}
+
+// serve does the background work until the session fails or the Cluster is closed.
+func (s *session) serve() {
+	if s.strict {
+		s.queue = make(chan *call, queueLength)
+		for range senders {
+			s.senders.Go(s.send)
+		}
+	}
+	s.breaker.close(s)
+	ticker := time.NewTicker(syncEvery)
+	defer ticker.Stop()
+	var polled time.Time
+	for s.ctx.Err() == nil {
+		closing := s.closing.Err() != nil
+		if s.ledger.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
+			polled = time.Now()
+			if err := s.exchange(); err != nil {
+				s.fail(err)
+			}
+		}
+		s.settleDoubts()
+		if backlog := s.reconcile(); backlog || s.ledger.busy() {
+			continue
+		}
+		if closing {
+			return
+		}
+		select {
+		case <-ticker.C:
+		case <-s.wake:
+		case <-s.closing.Done():
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+// fail opens the breaker and ends the session's calls.
+func (s *session) fail(err error) {
+	s.failure.Do(func() {
+		if s.closing.Err() == nil {
+			s.breaker.open(err)
+		}
+		s.cancel()
+	})
+}
+
+func (s *session) end() {
+	s.breaker.session.Store(nil)
+	s.cancel()
+	s.senders.Wait()
+	if s.client != nil {
+		s.client.Close()
+	}
+	s.absorb()
+	for _, w := range s.watches {
+		s.unshared.Add(uint64(total(w.unsent)))
+	}
+}
+
+// do sends commands side by side, and waits for a bounded time.
+func (s *session) do(commands []rueidis.Completed) []rueidis.RedisResult {
+	ctx, cancel := context.WithTimeout(s.ctx, s.options.ConnWriteTimeout)
+	defer cancel()
+	return s.client.DoMulti(ctx, commands...)
+}
+
+// run invokes a script several times in one round trip, or two if a server has lost it.
+func (s *session) run(lua script, invocations ...invocation) []rueidis.RedisResult {
+	s.calls.Add(uint64(len(invocations)))
+	commands := make([]rueidis.Completed, len(invocations))
+	for i, in := range invocations {
+		commands[i] = s.client.B().Evalsha().Sha1(lua.sha).Numkeys(int64(len(in.keys))).Key(in.keys...).Arg(in.args...).Build()
+	}
+	results := s.do(commands)
+	var missed []int
+	var again []rueidis.Completed
+	for i, in := range invocations {
+		if refusal, ok := rueidis.IsRedisErr(results[i].Error()); ok && refusal.IsNoScript() {
+			missed = append(missed, i)
+			again = append(again, s.client.B().Eval().Script(lua.source).Numkeys(int64(len(in.keys))).Key(in.keys...).Arg(in.args...).Build())
+		}
+	}
+	if len(again) > 0 {
+		for i, result := range s.do(again) {
+			results[missed[i]] = result
+		}
+	}
+	return results
+}
+
+// setClock takes in a reading of Redis's clock that was made between two of the
+// engine's. The offset stays as long as the reading allows it, so that a slow
+// answer does not disturb it.
+func (s *session) setClock(redis, before, after time.Time) {
+	const tolerance = time.Millisecond
+	least, most := redis.Sub(after), redis.Sub(before)
+	if offset := s.clockOffset(); offset < least-tolerance || offset > most+tolerance {
+		s.offset.Store(int64(least + (most-least)/2))
+	}
+	s.engine.Align(s.clockOffset())
+}
