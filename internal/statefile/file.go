@@ -1,0 +1,191 @@
+package statefile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+var (
+	errDamaged = errors.New("the file is damaged; move it away and a new one is started")
+	errNewer   = errors.New("the file is from a newer ccguard; upgrade, or move it away and a new one is started")
+	errLocked  = errors.New("another process is using the file; give each its own state_dir")
+)
+
+// file is an open database.
+type file struct {
+	db     *bolt.DB
+	handle *os.File
+	// wrecked is set once bbolt has panicked, after which its locks may be held.
+	wrecked bool
+}
+
+// contents is what a file held when it was opened.
+type contents struct {
+	secret []byte
+	bans   []engine.Ban
+}
+
+// changes maps the name of a record to its ban, or to nil if it is to go.
+type changes map[string]*engine.Ban
+
+// openFile reads the whole file, and writes nothing to one that exists.
+func openFile(path string) (*file, contents, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, contents{}, err
+	}
+	info, err := os.Stat(path)
+	fresh := errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+
+	f, c := &file{}, contents{}
+	err = f.guard(func() (err error) {
+		f.db, err = bolt.Open(path, 0o600, &bolt.Options{
+			Timeout: time.Millisecond, // one try for the lock
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				f.handle, err = os.OpenFile(name, flag, mode)
+				return f.handle, err
+			},
+		})
+		if err != nil {
+			return err
+		}
+		return f.db.View(c.read)
+	})
+	if err == nil {
+		return f, c, nil
+	}
+	f.close()
+	_, system := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		err = errLocked
+	case fresh && f.handle != nil:
+		// A full disk cut the first pages short, which would later pass for damage.
+		_ = os.Truncate(path, 0)
+	case !system && !lasting(err):
+		err = fmt.Errorf("%w (%w)", errDamaged, err)
+	}
+	return nil, contents{}, err
+}
+
+// lasting reports whether trying the same file again is pointless.
+func lasting(err error) bool { return errors.Is(err, errDamaged) || errors.Is(err, errNewer) }
+
+func (c *contents) read(tx *bolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		return nil
+	}
+	meta, bans := tx.Bucket(metaBucket), tx.Bucket(bansBucket)
+	version := 0
+	if meta != nil {
+		version, _ = strconv.Atoi(string(meta.Get(formatKey)))
+	}
+	if version > formatVersion {
+		return fmt.Errorf("%w (it has format %d, and this one reads %d)", errNewer, version, formatVersion)
+	}
+	if version != formatVersion || bans == nil {
+		return errors.New("it is not a ccguard state file")
+	}
+	if value := meta.Get(secretKey); value != nil {
+		secret, err := unseal(value)
+		if err != nil {
+			return err
+		}
+		c.secret = bytes.Clone(secret)
+	}
+	return bans.ForEach(func(name, value []byte) error {
+		b, err := decode(name, value)
+		c.bans = append(c.bans, b)
+		return err
+	})
+}
+
+// write makes the changes and stores the secret, if there is one, in one synced
+// transaction. If whole is set, records that are not among the changes go.
+func (f *file) write(batch changes, whole bool, secret []byte) error {
+	return f.guard(func() error {
+		return f.db.Update(func(tx *bolt.Tx) error {
+			if err := writeMeta(tx, secret); err != nil {
+				return err
+			}
+			bans, err := tx.CreateBucketIfNotExists(bansBucket)
+			if err != nil {
+				return err
+			}
+			if whole {
+				cursor := bans.Cursor()
+				for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
+					if _, kept := batch[string(name)]; !kept {
+						batch[string(name)] = nil
+					}
+				}
+			}
+			// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
+			for _, name := range slices.Sorted(maps.Keys(batch)) {
+				if err := writeBan(bans, []byte(name), batch[name]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func writeMeta(tx *bolt.Tx, secret []byte) error {
+	meta, err := tx.CreateBucketIfNotExists(metaBucket)
+	if err != nil {
+		return err
+	}
+	if secret != nil {
+		if err := meta.Put(secretKey, seal(secret)); err != nil {
+			return err
+		}
+	}
+	return meta.Put(formatKey, []byte(strconv.Itoa(formatVersion)))
+}
+
+func writeBan(bans *bolt.Bucket, name []byte, b *engine.Ban) error {
+	if b == nil {
+		return bans.Delete(name)
+	}
+	value, err := encode(*b)
+	if err != nil || bytes.Equal(value, bans.Get(name)) {
+		return err
+	}
+	return bans.Put(name, value)
+}
+
+// guard turns what bbolt does on a damaged file, a panic or a fault in its
+// memory map, into an error.
+func (f *file) guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.wrecked, err = true, fmt.Errorf("%w (%.200v)", errDamaged, cause)
+		}
+	}()
+	return use()
+}
+
+// close has no error to report, since every write was synced when it was made.
+func (f *file) close() {
+	if f.db != nil && !f.wrecked {
+		_ = f.db.Close()
+	} else if f.handle != nil {
+		_ = f.handle.Close()
+	}
+}
