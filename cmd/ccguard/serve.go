@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"github.com/ccguard/ccguard/internal/cli"
+	"github.com/ccguard/ccguard/internal/node"
+	"github.com/ccguard/ccguard/internal/rulefile"
+)
+
+// drainLimit is how long calls in progress get after SIGTERM. It is within the
+// ten seconds after which Docker kills.
+const drainLimit = 5 * time.Second
+
+func serveCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "serve --config FILE",
+		Short: "Answer Envoy's ext_authz calls",
+		Long: "Answer Envoy's ext_authz calls, and serve metrics, the API and the dashboard.\n" +
+			"SIGHUP reloads the rule file. SIGTERM and Ctrl-C drain and exit.",
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return serve(path) },
+	}
+	cmd.Flags().StringVarP(&path, "config", "c", "", "the rule file")
+	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+	return cmd
+}
+
+func serve(path string) error {
+	// Apart, so that a pending reload cannot take the place of a stop.
+	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that dies must not take the guard along
+
+	log := newLogger()
+	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true})
+	current, err := start(n, path)
+	if err != nil {
+		return err
+	}
+	log.Info("serving", zap.String("config", path), zap.String("version", cli.Version()))
+
+	pacing := newPacer()
+	for ticks := time.Tick(paceEvery); ; {
+		select {
+		case <-ticks:
+			pacing.adjust()
+		case <-reloads:
+			next, err := start(n, path)
+			if err != nil {
+				log.Error("reload failed", zap.Error(err))
+				continue
+			}
+			current.Release()
+			current = next
+			log.Info("reloaded", zap.String("config", path))
+		case <-stops:
+			signal.Stop(stops) // a second one ends the process at once
+			log.Info("draining")
+			ctx, cancel := context.WithTimeout(context.Background(), drainLimit)
+			n.Close(ctx)
+			cancel()
+			log.Info("stopped")
+			return nil
+		}
+	}
+}
+
+func start(n *node.Node, path string) (*node.Load, error) {
+	cfg, err := rulefile.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	load, err := n.Stage(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := load.Start(); err != nil {
+		load.Release()
+		return nil, err
+	}
+	return load, nil
+}
+
+// newLogger writes the JSON that Caddy does, so that one fail2ban filter fits
+// both, or columns on a terminal.
+func newLogger() *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeDuration = zapcore.StringDurationEncoder
+	encoder := zapcore.NewJSONEncoder(format)
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		format.EncodeTime = zapcore.TimeEncoderOfLayout(time.DateTime)
+		format.EncodeLevel = zapcore.CapitalLevelEncoder
+		encoder = zapcore.NewConsoleEncoder(format)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel)).Named("ccguard")
+}
+
+// defaultStateDir returns "" for a user who has no home.
+func defaultStateDir() string {
+	if dir, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":"); dir != "" {
+		return dir // systemd's StateDirectory=
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return filepath.Join(dir, "ccguard")
+	}
+	base, below := os.UserHomeDir, ".local/state/ccguard"
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		base, below = os.UserConfigDir, "ccguard"
+	}
+	dir, err := base()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, below)
+}

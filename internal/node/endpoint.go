@@ -1,0 +1,165 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/extauthz"
+	"github.com/ccguard/ccguard/internal/admin"
+)
+
+const (
+	// retireGrace is how long a listener that a reload removed may finish its calls.
+	retireGrace = 10 * time.Second
+	// adminTimeout and adminHeaderBytes bound what one caller of the admin listener can hold.
+	adminTimeout     = 30 * time.Second
+	adminHeaderBytes = 32 << 10
+)
+
+// role is the name of the line that configures a listener.
+type role string
+
+const (
+	extAuthzRole role = "ext_authz"
+	adminRole    role = "admin"
+)
+
+// place identifies a listener across reloads.
+type place struct {
+	role    role
+	address string
+}
+
+// endpoint is a bound socket and its server. TLS and the token are looked up in
+// its load at each use, so changing them needs no new socket.
+type endpoint struct {
+	net.Listener
+	load     atomic.Pointer[Load] // the newest that listens here
+	retired  atomic.Bool
+	shutdown func(context.Context)
+	served   chan struct{}
+}
+
+// bind returns a socket for each place that has none yet, or none at all.
+func (n *Node) bind(places []place) (map[place]net.Listener, error) {
+	listen := listen
+	if n.options.Listen != nil {
+		listen = n.options.Listen
+	}
+	sockets := map[place]net.Listener{}
+	for _, p := range places {
+		if n.endpoints[p] != nil {
+			continue
+		}
+		socket, err := listen(p.address)
+		if err != nil {
+			for _, bound := range sockets {
+				_ = bound.Close()
+			}
+			if errors.Is(err, syscall.EADDRINUSE) && len(n.endpoints) > 0 {
+				err = fmt.Errorf("%w (a port that ccguard itself holds can move to another address only by a restart)", err)
+			}
+			return nil, fmt.Errorf("%s %s: %w", p.role, p.address, err)
+		}
+		sockets[p] = socket
+	}
+	return sockets, nil
+}
+
+func listen(address string) (net.Listener, error) {
+	path, unix := strings.CutPrefix(address, "unix/")
+	if !unix {
+		return net.Listen("tcp", address)
+	}
+	// A killed process leaves its socket file behind. Only one that nobody answers on is removed.
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(path) // if this fails, so does Listen
+		}
+	}
+	return net.Listen("unix", path)
+}
+
+func (n *Node) serve(p place, socket net.Listener, l *Load) *endpoint {
+	e := &endpoint{Listener: socket, served: make(chan struct{})}
+	e.load.Store(l)
+	var run func() error
+	if p.role == extAuthzRole {
+		server := extauthz.NewServer(n.engine, n.journal.sampled, nil)
+		run = func() error { return server.Serve(secured{e}) }
+		e.shutdown = func(ctx context.Context) { server.Shutdown(ctx) }
+	} else {
+		server := &http.Server{
+			Handler:        admin.NewSite(n.backend(), func() string { return e.load.Load().token }),
+			ReadTimeout:    adminTimeout,
+			WriteTimeout:   adminTimeout,
+			MaxHeaderBytes: adminHeaderBytes,
+			ErrorLog:       zap.NewStdLog(n.journal.sampled),
+		}
+		run = func() error { return server.Serve(socket) }
+		e.shutdown = func(ctx context.Context) {
+			_ = server.Shutdown(ctx) // Close ends whatever it gave up on
+			_ = server.Close()
+		}
+	}
+	log := n.journal.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
+	log.Info("listening")
+	go func() {
+		defer close(e.served)
+		if err := run(); !e.retired.Load() {
+			log.Error("listener failed", zap.Error(err))
+		}
+	}()
+	return e
+}
+
+// reconcileEndpoints gives each endpoint to the newest load that wants it, and retires the rest.
+func (n *Node) reconcileEndpoints() {
+	for p, e := range n.endpoints {
+		var newest *Load
+		for _, l := range n.loads {
+			if slices.Contains(l.places, p) {
+				newest = l
+			}
+		}
+		if newest != nil {
+			e.load.Store(newest)
+			continue
+		}
+		delete(n.endpoints, p)
+		e.retired.Store(true)
+		_ = e.Close() // at once, so that the next load can have the address
+		n.draining.Go(func() {
+			ctx, cancel := context.WithTimeout(n.patience, retireGrace)
+			defer cancel()
+			e.shutdown(ctx)
+			<-e.served
+		})
+	}
+}
+
+// secured puts each new connection under the TLS settings of the moment, if any.
+type secured struct{ *endpoint }
+
+func (s secured) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if certificates := s.load.Load().tls; err == nil && certificates != nil {
+		conn = tls.Server(conn, certificates.current.Load())
+	}
+	return conn, err
+}

@@ -1,0 +1,142 @@
+// Package node is what a running process needs around the engine: listeners,
+// the state file, Redis, logs and periodic work, kept going across reloads.
+// `ccguard serve` and the Caddy module each have one Node.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/admin"
+	"github.com/ccguard/ccguard/internal/clock"
+	"github.com/ccguard/ccguard/internal/cluster"
+	"github.com/ccguard/ccguard/internal/cpu"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/metrics"
+	"github.com/ccguard/ccguard/internal/statefile"
+)
+
+// Options is what differs between the programs that host a Node.
+type Options struct {
+	// Logger may be nil.
+	Logger *zap.Logger
+	// DefaultStateDir serves a config without state_dir. With neither, nothing is saved.
+	DefaultStateDir string
+	// Standalone turns on the default listeners of `ccguard serve`.
+	Standalone bool
+	// OnBan hears of each ban that this node issues, off the request path.
+	OnBan func(engine.Ban)
+	// Listen replaces the binding of "host:port" and "unix/<path>".
+	Listen func(addr string) (net.Listener, error)
+}
+
+// Node owns one engine for the life of a process.
+type Node struct {
+	options Options
+	engine  *engine.Engine
+	journal *journal
+	meter   *cpu.Meter
+	secret  secret
+
+	// Requests read these, so they are not behind mu. Either may be nil.
+	store   atomic.Pointer[statefile.Store]
+	cluster atomic.Pointer[cluster.Cluster]
+
+	mu        sync.Mutex
+	loads     []*Load // started and not released, oldest first
+	endpoints map[place]*endpoint
+	fleet     fleetSettings // what cluster was started with
+	stateDir  string        // where store is
+	workers   *workers      // nil without a load
+	closed    bool
+
+	// draining has the servers whose sockets have closed. hurry ends their patience.
+	draining sync.WaitGroup
+	patience context.Context
+	hurry    context.CancelFunc
+}
+
+// New returns a node that does nothing until a Load starts.
+func New(o Options) *Node {
+	n := &Node{options: o, meter: cpu.NewMeter(os.DirFS("/")), endpoints: map[place]*endpoint{}}
+	n.engine = engine.New(engine.Options{Now: clock.Source(), OnEvent: n.dispatch, CPU: n.meter.Percent})
+	n.journal = newJournal(cmp.Or(o.Logger, zap.NewNop()), n.engine.Now, o.OnBan)
+	n.secret.node = n
+	n.patience, n.hurry = context.WithCancel(context.Background())
+	return n
+}
+
+// Engine returns the node's engine.
+func (n *Node) Engine() *engine.Engine { return n.engine }
+
+// Collector returns the node's metrics.
+func (n *Node) Collector() prometheus.Collector { return metrics.NewCollector(n.engine, n.health) }
+
+// API returns the routes under /ccguard/. Its host must check Host and authenticate.
+func (n *Node) API() http.Handler { return admin.NewAPI(n.backend()) }
+
+// Close lets held requests go, gives calls in progress until ctx ends, saves
+// the bans, and returns when every goroutine of the node has ended.
+func (n *Node) Close(ctx context.Context) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.closed = true
+	defer n.hurry()
+	defer context.AfterFunc(ctx, n.hurry)()
+
+	// The rules stay in force until the last call has been answered.
+	loads := n.loads
+	n.loads = nil
+	n.engine.Drain()
+	n.reconcileEndpoints()
+	n.draining.Wait()
+	n.settle()
+	for _, l := range loads {
+		l.release()
+	}
+}
+
+// dispatch runs on the request path. Each receiver only queues, up to a bound.
+func (n *Node) dispatch(ev engine.Event) {
+	if s := n.store.Load(); s != nil {
+		s.Note(ev)
+	}
+	if c := n.cluster.Load(); c != nil {
+		c.Publish(ev)
+	}
+	n.journal.note(ev)
+}
+
+func (n *Node) backend() admin.Backend {
+	return admin.Backend{Engine: n.engine, Health: n.health, Save: n.save}
+}
+
+var errNoStateDir = errors.New("there is no folder to keep them in; set state_dir")
+
+// save returns nil once every ban and unban so far is on disk.
+func (n *Node) save() error {
+	if s := n.store.Load(); s != nil {
+		return s.Sync()
+	}
+	return errNoStateDir
+}
+
+func (n *Node) health() metrics.Health {
+	h := metrics.Health{State: errNoStateDir, UnloggedEvents: n.journal.unlogged.Load(), CPU: n.meter.Percent()}
+	if s := n.store.Load(); s != nil {
+		h.State = s.Err()
+	}
+	if c := n.cluster.Load(); c != nil {
+		h.Redis = new(c.Health())
+	}
+	return h
+}

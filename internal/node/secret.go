@@ -1,0 +1,67 @@
+package node
+
+import (
+	"crypto/rand"
+	"sync"
+)
+
+const secretBytes = 32
+
+// secret chooses what signs passes: the configured value, else the fleet's,
+// else the stored one, else a new one. Only a configured one is never stored.
+type secret struct {
+	node *Node
+
+	mu         sync.Mutex
+	configured bool
+	generated  []byte
+}
+
+// recall offers what a newly opened state file held. A secret that is already
+// in use stays, since passes are signed with it.
+func (s *secret) recall(stored []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.generated == nil {
+		s.generated = stored
+	}
+}
+
+// use applies a config's secret line, or its absence.
+func (s *secret) use(configured string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.configured = configured != ""; s.configured {
+		s.node.engine.SetSecret([]byte(configured))
+		return
+	}
+	if s.generated == nil {
+		s.generated = make([]byte, secretBytes)
+		_, _ = rand.Read(s.generated) // documented never to fail
+	}
+	s.apply()
+}
+
+// adopt takes the fleet's secret. Storing it keeps passes valid through a
+// restart while Redis is away.
+func (s *secret) adopt(shared []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.configured {
+		s.generated = shared
+		s.apply()
+	}
+}
+
+func (s *secret) apply() {
+	s.node.engine.SetSecret(s.generated)
+	if store := s.node.store.Load(); store != nil {
+		store.SetSecret(s.generated)
+	}
+}
+
+func (s *secret) current() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.generated
+}

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/cpu"
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+const (
+	maintainEvery = 250 * time.Millisecond
+	refreshEvery  = time.Second
+	sampleEvery   = time.Second
+	// saveEvery leaves most of the promised second for the write itself.
+	saveEvery = 250 * time.Millisecond
+	// saveRetry spares a failing disk.
+	saveRetry = 2 * time.Second
+)
+
+// workers are the node's goroutines. Each job has its own, so that a hung disk
+// or log pipe stops no other.
+type workers struct {
+	running sync.WaitGroup
+	stop    context.CancelFunc
+	// load is the settled one, whose certificates are watched.
+	load atomic.Pointer[Load]
+}
+
+func (n *Node) startWorkers() {
+	if n.workers != nil {
+		n.workers.load.Store(n.loads[0])
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	w := &workers{stop: stop}
+	w.load.Store(n.loads[0])
+	n.workers = w
+	every := func(interval time.Duration, job func()) {
+		w.running.Go(func() {
+			for ticks := time.Tick(interval); ; {
+				select {
+				case <-ticks:
+					job()
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+
+	w.running.Go(func() { n.journal.run(ctx) })
+	every(maintainEvery, n.engine.Maintain)
+	every(refreshEvery, func() {
+		n.engine.RefreshLists()
+		n.refreshCertificates(w.load.Load().tls)
+	})
+	started := time.Now()
+	every(sampleEvery, func() { _ = n.meter.Sample(time.Since(started)) }) // see warnOfBlindCPU
+	var retry time.Time
+	every(saveEvery, func() {
+		if time.Now().After(retry) && n.save() != nil { // the store logs why
+			retry = time.Now().Add(saveRetry)
+		}
+	})
+}
+
+func (n *Node) stopWorkers() {
+	if n.workers != nil {
+		n.workers.stop()
+		n.workers.running.Wait()
+		n.workers = nil
+	}
+}
+
+func (n *Node) refreshCertificates(c *certificates) {
+	if c == nil {
+		return
+	}
+	if changed, err := c.refresh(); err != nil {
+		n.journal.sampled.Error("certificates not renewed", zap.Error(err))
+	} else if changed {
+		n.journal.sampled.Info("certificates renewed")
+	}
+}
+
+func (n *Node) warnOfBlindCPU(g *engine.Generation) {
+	for _, p := range g.Policies() {
+		if p.Config().AttackSettings().CPU == 0 {
+			continue
+		}
+		if err := cpu.NewMeter(os.DirFS("/")).Sample(0); err != nil {
+			n.journal.log.Warn("the cpu signal will never be over", zap.String("policy", p.Name()), zap.Error(err))
+		}
+		return
+	}
+}
