@@ -1,0 +1,99 @@
+package caddymodule
+
+import (
+	"crypto/tls"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/rulefile"
+)
+
+// handlerFor returns a handler with one rule, on an engine of its own.
+func handlerFor(rule string) *handler {
+	e := engine.New(engine.Options{})
+	g := must(e.Stage(must(rulefile.Parse("rules", []byte("policy p {\nrule r {\n"+rule+"\n}\n}")))))
+	g.Commit()
+	return &handler{engine: e, policy: g.Default(), decidedVar: "decided"}
+}
+
+// visit is a request as Caddy's server prepares it, which can be served again and again.
+type visit struct {
+	r      *http.Request
+	vars   map[string]any
+	header http.Header
+	status int
+}
+
+func newVisit() *visit {
+	v := &visit{header: http.Header{}}
+	v.r = caddyhttp.PrepareRequest(httptest.NewRequest(http.MethodGet, "/", nil), caddy.NewReplacer(), v, new(caddyhttp.Server))
+	v.vars = v.r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	return v
+}
+
+func (v *visit) Header() http.Header         { return v.header }
+func (v *visit) Write(p []byte) (int, error) { return len(p), nil }
+func (v *visit) WriteHeader(status int)      { v.status = status }
+
+var origin = caddyhttp.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) error {
+	w.WriteHeader(http.StatusOK)
+	return nil
+})
+
+func (v *visit) serve(h *handler) int {
+	delete(v.vars, h.decidedVar)
+	clear(v.header)
+	if h.ServeHTTP(v, v.r, origin) != nil {
+		return 0
+	}
+	return v.status
+}
+
+func TestUnverifiedAddressesAreLimitedButNotBanned(t *testing.T) {
+	for verified, want := range map[bool]engine.Verdict{true: engine.Banned, false: engine.Reject} {
+		h, v := handlerFor("sliding_log 1/1h\nban 1d {\nafter 1\n}"), newVisit()
+		v.r.TLS = &tls.ConnectionState{HandshakeComplete: verified}
+		v.serve(h)
+		if status, got := v.serve(h), reported(replacer(v.r)); status != http.StatusTooManyRequests || got != want {
+			t.Errorf("handshake complete %v: %d, %v; want %v", verified, status, got, want)
+		}
+	}
+}
+
+// BenchmarkHandler times the handler alone, beside the `respond` that it stands before.
+func BenchmarkHandler(b *testing.B) {
+	for _, c := range []struct {
+		name, rule string
+		status     int
+	}{
+		{"admitted", "sliding_window 1000000000/s", http.StatusOK},
+		{"refused", "sliding_window 1/1h", http.StatusTooManyRequests},
+		{"observed", "sliding_window 1/1h\ncount_status 404", http.StatusOK},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			h, v := handlerFor(c.rule), newVisit()
+			v.serve(h)
+			b.ReportAllocs()
+			for b.Loop() {
+				if status := v.serve(h); status != c.status {
+					b.Fatalf("got %d", status)
+				}
+			}
+		})
+	}
+	b.Run("respond", func(b *testing.B) {
+		respond, v := caddyhttp.StaticResponse{Body: "Too Many Requests."}, newVisit()
+		b.ReportAllocs()
+		for b.Loop() {
+			clear(v.header)
+			if err := respond.ServeHTTP(v, v.r, origin); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
