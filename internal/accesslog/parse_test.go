@@ -75,6 +75,7 @@ func TestEveryFormatHoweverSaved(t *testing.T) {
 	savings := map[string]func(string) string{
 		"clean":            func(s string) string { return s },
 		"CRLF":             func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"byte-order mark":  func(s string) string { return "\ufeff" + s },
 		"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
 		"blanks":           func(s string) string { return strings.ReplaceAll(s, "\n", " \t\n\n") },

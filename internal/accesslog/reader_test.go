@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 )
 
@@ -135,6 +136,15 @@ func TestLineLimit(t *testing.T) {
 	}
 	if n, err := CountLines(Source{"log", strings.NewReader(log + "\nlast")}); n != 6 || err != nil {
 		t.Errorf("counted %d lines, %v", n, err)
+	}
+}
+
+func TestLineNumbersDoNotDependOnHowBytesArrive(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		log := strings.ReplaceAll("a\n\nb\n", "\n", end)
+		if n, err := CountLines(Source{"log", iotest.OneByteReader(strings.NewReader(log))}); n != 3 || err != nil {
+			t.Errorf("%q has %d lines, %v", log, n, err)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,10 +24,11 @@ type Source struct {
 	io.Reader
 }
 
-// lines splits a source into lines.
+// lines splits a source at LF, CRLF and CR.
 type lines struct {
-	text *bufio.Reader
-	long []byte
+	scanner *bufio.Scanner
+	// tooLong is set once the start of the current line has been dropped.
+	tooLong bool
 }
 
 func newLines(r io.Reader) (*lines, error) {
@@ -39,29 +41,42 @@ func newLines(r io.Reader) (*lines, error) {
 			return nil, err
 		}
 	}
-	return &lines{text: bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}, nil
+	l := &lines{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
+	l.scanner.Buffer(nil, 2*maxLine)
+	l.scanner.Split(l.split)
+	return l, nil
+}
+
+func (l *lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	advance, line, _ = bufio.ScanLines(data, atEOF)
+	if advance == 0 {
+		// A final CR may be half of a CRLF.
+		line = bytes.TrimSuffix(data, []byte("\r"))
+	}
+	switch cr := bytes.IndexByte(line, '\r'); {
+	case cr >= 0:
+		return cr + 1, line[:cr], nil
+	case advance > 0:
+		return advance, line, nil
+	case len(line) > maxLine:
+		// One byte stays, so that the end of the file still ends a line.
+		l.tooLong = true
+		return len(line) - 1, nil, nil
+	}
+	return 0, nil, nil
 }
 
 // next returns a trimmed line that is valid until the next call, errTooLong in
 // place of one past the limit, or io.EOF.
 func (l *lines) next() ([]byte, error) {
-	line, err := l.text.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
-		l.long = append(l.long[:0], line...)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			if line, err = l.text.ReadSlice('\n'); len(l.long) <= maxLine+len("\r\n") {
-				l.long = append(l.long, line...)
-			}
-		}
-		line = l.long
-	}
-	if err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)) {
-		return nil, err
-	}
-	if len(bytes.TrimRight(line, "\r\n")) > maxLine {
+	l.tooLong = false
+	switch {
+	case !l.scanner.Scan():
+		return nil, cmp.Or(l.scanner.Err(), io.EOF)
+	case l.tooLong || len(l.scanner.Bytes()) > maxLine:
 		return nil, errTooLong
 	}
-	return bytes.TrimSpace(line), nil
+	return bytes.TrimSpace(l.scanner.Bytes()), nil
 }
 
 // CountLines returns the number of the last line of a log.
