@@ -161,7 +161,9 @@ func TestQueueing(t *testing.T) {
 	ample, hangUp := context.WithTimeout(t.Context(), time.Minute)
 	held := g.hold(ample)
 	hangUp()
-	<-held
+	if err := <-held; status.Code(err) != codes.Canceled {
+		t.Errorf("hanging up gave %v", err)
+	}
 	g.awaitHeld(0)
 
 	// The place is free again, or this wait would be 50 s longer.

@@ -87,7 +87,9 @@ func (f *fields) seek(tag uint64) bool {
 func (f *fields) message() fields { return fields{rest: f.bytes, bad: f.bad} }
 
 // text returns a view of the current field.
-func (f *fields) text() string { return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes)) }
+func (f *fields) text() string { return view(f.bytes) }
+
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // key returns the key of the current field, which is a map entry.
 func (f *fields) key() (key string) {

@@ -69,7 +69,7 @@ func (c *CheckRequest) Scan(message []byte) error {
 					c.scanHTTP(r.message())
 				}
 			case attributesExtensions:
-				if e := scanHeader(f.message(), false); e.name == policyExtension {
+				if e := c.scanHeader(f.bytes, false); e.name == policyExtension {
 					c.Policy = e.value
 				}
 			}
@@ -137,10 +137,10 @@ func (c *CheckRequest) scanHeaders() {
 		for f := (fields{rest: message, bad: &c.bad}); f.next(); {
 			switch f.tag {
 			case httpHeaders:
-				c.headers = append(c.headers, scanHeader(f.message(), false))
+				c.headers = append(c.headers, c.scanHeader(f.bytes, false))
 			case httpHeaderMap:
 				for line := f.message(); line.seek(headerMapHeaders); {
-					c.headers = append(c.headers, scanHeader(line.message(), true))
+					c.headers = append(c.headers, c.scanHeader(line.bytes, true))
 				}
 			}
 		}
@@ -150,10 +150,18 @@ func (c *CheckRequest) scanHeaders() {
 
 // scanHeader reads a HeaderValue if raw is set, and otherwise an entry of a map
 // of strings, whose two fields have the same tags.
-func scanHeader(f fields, raw bool) header {
+func (c *CheckRequest) scanHeader(b []byte, raw bool) header {
+	// Nearly every header is a short name and then a short value.
+	if len(b) > 1 && len(b) < 0x80 && uint64(b[0]) == headerKey {
+		if at := 2 + int(b[1]); at+1 < len(b) && int(b[at+1]) == len(b)-at-2 {
+			if tag := uint64(b[at]); tag == headerValue || raw && tag == headerRawValue {
+				return header{view(b[2:at]), view(b[at+2:]), raw}
+			}
+		}
+	}
 	h := header{raw: raw}
 	var rawValue string
-	for f.next() {
+	for f := (fields{rest: b, bad: &c.bad}); f.next(); {
 		switch f.tag {
 		case headerKey:
 			h.name = f.text()
