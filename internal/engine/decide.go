@@ -6,7 +6,6 @@ import (
 	"github.com/ccguard/ccguard/internal/key"
 	"github.com/ccguard/ccguard/internal/lists"
 	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/table"
 )
 
 // A query is a request with what every step needs to know about it.
@@ -93,26 +92,4 @@ func (r *rule) locate(q *query) (key.Key, uint64) {
 	}
 	k := r.keyer.key(q.request, *q.client)
 	return k, r.policy.engine.seed.Hash(k)
-}
-
-// decideAlone is what a trial comes to for a policy of one plain rule, at half the cost.
-func (r *rule) decideAlone(q *query, d *Decision) *account {
-	if r.match != nil && !r.match.Matches(q.request, *q.client) {
-		return nil
-	}
-	_, hash := r.locate(q)
-	c := r.counter
-	s := c.engine.table.Shard(hash)
-	var cell table.Cell
-	now := s.Lock(q.now)
-	s.Find(&cell, c.space, hash)
-	wait := c.wait(cell.State, now, r.limit)
-	if wait == 0 {
-		c.add(&cell, now, r.limit, r.limit, 0)
-		s.Unlock()
-		return nil
-	}
-	s.Unlock()
-	d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, wait
-	return r.account
 }

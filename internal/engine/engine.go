@@ -14,6 +14,7 @@ import (
 	"github.com/ccguard/ccguard/internal/challenge"
 	"github.com/ccguard/ccguard/internal/config"
 	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/mono"
 	"github.com/ccguard/ccguard/internal/table"
 )
 
@@ -33,10 +34,8 @@ type Options struct {
 // Engine holds all that outlives a configuration: counts, bans, statistics and
 // the attack state. It starts no goroutine, and is safe for concurrent use.
 type Engine struct {
-	options   Options
-	started   time.Time
-	startedNs int64
-	seed      key.Seed
+	options Options
+	seed    key.Seed
 
 	table      *table.Table
 	notes      table.Space
@@ -62,10 +61,9 @@ type Engine struct {
 func New(options Options) *Engine {
 	ceiling := new(config.Config).Ceiling()
 	e := &Engine{
-		options: options, started: time.Now(), seed: key.NewSeed(),
+		options: options, seed: key.NewSeed(),
 		table: table.New(ceiling), bans: ban.NewList(ceiling / banShare), everywhere: ban.NewScope("", false),
 	}
-	e.startedNs = e.started.UnixNano()
 	e.scopes = map[string]*ban.Scope{"": e.everywhere}
 	e.notes, _ = e.table.Register(algo.Note{}) // an empty table has room
 	e.SetSecret([]byte(rand.Text()))
@@ -77,7 +75,7 @@ func (e *Engine) now() int64 {
 	if e.options.Now != nil {
 		return e.options.Now().UnixNano()
 	}
-	return e.startedNs + int64(time.Since(e.started))
+	return mono.Now()
 }
 
 // Now returns the time by which the engine decides. It does not follow steps of the wall clock.

@@ -32,6 +32,8 @@ type Policy struct {
 
 	// sole is the only rule, if it needs nothing but its own counter.
 	sole *rule
+	// siteWide is the plain `key global` rule that trials pass through a gate, if any.
+	siteWide *rule
 	// perPass limits each pass. It is nil without challenge rules.
 	perPass    *rule
 	difficulty int
@@ -79,9 +81,7 @@ func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
 		// No rule can have this name.
 		p.perPass, _ = p.compileRule(config.Rule{Name: "(per_pass)", Algorithm: config.SlidingWindow, Rate: settings.PerPass})
 	}
-	if len(p.rules) == 1 && p.rules[0].plain() && cfg.QuotaHeaders == "" {
-		p.sole = p.rules[0]
-	}
+	p.findShortWays()
 	return p, nil
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/key"
 	"github.com/ccguard/ccguard/internal/match"
 	"github.com/ccguard/ccguard/internal/request"
 )
@@ -14,6 +15,7 @@ type rule struct {
 	counter *Counter // nil for a challenge rule without an algorithm
 	account *account
 	limit   limit
+	salt    uint64
 
 	challenges, whenAttacked bool
 	part                     request.Part // of a distinct rule
@@ -30,7 +32,7 @@ type statusRange struct{ from, to int }
 func (p *Policy) compileRule(cfg config.Rule) (*rule, error) {
 	cfg = cfg.WithDefaults()
 	r := &rule{
-		policy: p, config: cfg, limit: limit{cfg.Rate.Count, capacity(&cfg)},
+		policy: p, config: cfg, salt: key.NewSeed()[0], limit: limit{cfg.Rate.Count, capacity(&cfg)},
 		challenges: cfg.Action == config.ActionChallenge, whenAttacked: cfg.When == config.WhenUnderAttack,
 	}
 	var err error

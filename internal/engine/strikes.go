@@ -115,6 +115,9 @@ func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) *account {
 func (t *trial) peek(visit func(*check)) {
 	t.joinFleet()
 	t.alone = true
+	for i := range t.checks {
+		t.need(&t.checks[i])
+	}
 	t.lock()
 	defer t.unlock()
 	t.look()

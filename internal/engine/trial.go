@@ -21,6 +21,7 @@ type trial struct {
 
 	checks []check
 	shards []uint8 // in the order of locking, which is the same for all trials
+	gated  *check  // answered by a gate, with no lock
 
 	fleet Fleet
 	// strict means that the fleet decides the shared rules, unless alone says that it cannot.
@@ -35,8 +36,8 @@ var trials = sync.Pool{New: func() any { return new(trial) }}
 func (p *Policy) begin(q *query) *trial {
 	t, _ := trials.Get().(*trial)
 	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxHold, false
-	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
-	t.fleet, t.strict, t.alone = nil, false, true
+	t.checks, t.shards, t.condemned = slices.Grow(t.checks[:0], len(p.rules)), t.shards[:0], t.condemned[:0]
+	t.fleet, t.strict, t.alone, t.gated = nil, false, true, nil
 
 	var pass passCheck
 	for _, r := range p.rules {
@@ -75,14 +76,25 @@ func (t *trial) add(r, meter *rule, role Role, k key.Key, hash uint64) *check {
 	t.checks = append(t.checks, check{})
 	c := &t.checks[len(t.checks)-1]
 	c.rule, c.meter, c.role, c.limit, c.key, c.hash = r, meter, role, meter.limitNow(), k, hash
-	// A sketch needs no lock, but the notes of a challenge do.
-	if meter.counter != nil && (meter.counter.method != bySketch || r.challenges) {
-		c.shard = t.policy.engine.table.Shard(hash)
-		if at, found := slices.BinarySearch(t.shards, uint8(hash%table.Shards)); !found {
-			t.shards = slices.Insert(t.shards, at, uint8(hash%table.Shards))
-		}
-	}
 	return c
+}
+
+// need adds a check's shard to those that the trial locks.
+func (t *trial) need(c *check) {
+	// A sketch needs no lock, but the notes of a challenge do.
+	if counter := c.meter.counter; counter == nil || counter.method == bySketch && !c.rule.challenges {
+		return
+	}
+	c.shard = t.policy.engine.table.Shard(c.hash)
+	at, shard := 0, uint8(c.hash%table.Shards)
+	for at < len(t.shards) && t.shards[at] < shard {
+		at++
+	}
+	if at == len(t.shards) {
+		t.shards = append(t.shards, shard)
+	} else if t.shards[at] != shard {
+		t.shards = slices.Insert(t.shards, at, shard)
+	}
 }
 
 // passCheck verifies a request's pass once, when the first challenge rule matches.
@@ -130,7 +142,9 @@ func (t *trial) look() (admit bool) {
 	admit = true
 	for i := range t.checks {
 		c := &t.checks[i]
-		c.look(t)
+		if c != t.gated {
+			c.look(t)
+		}
 		admit = admit && (c.wait == 0 || c.role != Enforce)
 	}
 	return admit
@@ -138,23 +152,26 @@ func (t *trial) look() (admit bool) {
 
 func (t *trial) decide(q *query, d *Decision) *account {
 	t.joinFleet()
+	var siteWide *check
+	for i := range t.checks {
+		c := &t.checks[i]
+		if c.rule == t.policy.siteWide && t.fleet == nil {
+			if siteWide = c; c.askGate(t.now, false) {
+				t.gated = c
+				continue
+			}
+		}
+		t.need(c)
+	}
 	t.lock()
 	admit := t.look()
 	if admit && t.fleet != nil {
 		admit = t.consultFleet()
 	}
-	admit = admit && t.enqueue(d) && t.takeFromSketches(d)
-	for i := range t.checks {
-		switch c := &t.checks[i]; {
-		case c.shadowBanned:
-		case c.wait > 0:
-			t.remember(q, c)
-		case admit && c.meter.counter != nil:
-			t.count(c, d)
-		}
-		if c := &t.checks[i]; t.policy.config.QuotaHeaders != "" && c.role == Enforce && c.meter.counter != nil && !t.policy.config.Shadow {
-			d.Quotas = append(d.Quotas, c.quota(t.now))
-		}
+	admit = admit && t.passGate() && t.enqueue(d) && t.takeFromSketches(d)
+	t.commit(q, d, admit)
+	if siteWide != t.gated {
+		siteWide.reopenGate()
 	}
 	t.unlock()
 	if t.fleet != nil {
@@ -165,6 +182,27 @@ func (t *trial) decide(q *query, d *Decision) *account {
 		blamed = cmp.Or(t.ban(q, c, d), blamed)
 	}
 	return blamed
+}
+
+// commit counts an admitted request, and notes refusals. The shards are locked.
+func (t *trial) commit(q *query, d *Decision, admit bool) {
+	quotas := t.policy.config.QuotaHeaders != "" && !t.policy.config.Shadow
+	for i := range t.checks {
+		c := &t.checks[i]
+		switch {
+		case c.shadowBanned || c == t.gated:
+		case c.wait > 0:
+			t.remember(q, c)
+		case !admit || c.meter.counter == nil || c.takesAtomically():
+		case c.deferred():
+			d.Receipt.add(debit{c.meter.counter.id, c.key, c.value})
+		default:
+			c.count(t.now)
+		}
+		if quotas && c.role == Enforce && c.meter.counter != nil {
+			d.Quotas = append(d.Quotas, c.quota(t.now))
+		}
+	}
 }
 
 // takeFromSketches counts the request in enforcing sketches. Having no lock,
@@ -185,15 +223,6 @@ func (t *trial) takeFromSketches(d *Decision) bool {
 
 func (c *check) takesAtomically() bool {
 	return c.meter.counter != nil && c.meter.counter.method == bySketch && c.role == Enforce && !c.deferred()
-}
-
-func (t *trial) count(c *check, d *Decision) {
-	switch {
-	case c.deferred():
-		d.Receipt.add(debit{c.meter.counter.id, c.key, c.value})
-	case !c.takesAtomically():
-		c.count(t.now)
-	}
 }
 
 // remember notes what follows from a refusal. The shard is locked.

@@ -16,13 +16,15 @@ type Shard struct {
 	table    *Table
 	segments []segment // 1<<depth of them
 	depth    uint
-	_        [72]byte // keeps neighbouring locks out of each other's pair of cache lines
+	lastTag  uint64
+	gate     gate // in a cache line of its own, which is seldom written
 }
 
 // Lock locks the shard and returns its time: now, unless it has seen a later
 // one. State therefore never meets a clock that runs backwards.
 func (s *Shard) Lock(now int64) int64 {
 	s.mu.Lock()
+	s.settleGate()
 	s.now = max(s.now, now)
 	return s.now
 }

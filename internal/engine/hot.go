@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/table"
+)
+
+// The short ways through a decision, for rules that are plain. Each gives the
+// same answer as a trial.
+
+// minGrant is the fewest admissions that repay the opening of a gate.
+const minGrant = 8
+
+func (p *Policy) findShortWays() {
+	// A gate knows no quota, and cannot take an admission back when a queue or a sketch refuses late.
+	if p.config.QuotaHeaders != "" || slices.ContainsFunc(p.rules, func(r *rule) bool {
+		return r.config.Algorithm == config.Sketch || r.config.Algorithm == config.LeakyBucket
+	}) {
+		return
+	}
+	if len(p.rules) == 1 && p.rules[0].plain() {
+		p.sole = p.rules[0]
+	}
+	// All global keys share a shard, so a second one would keep closing the gate.
+	global := slices.DeleteFunc(slices.Clone(p.rules), func(r *rule) bool { return r.keyer.form != byNothing })
+	if len(global) == 1 && global[0].plain() {
+		p.siteWide = global[0]
+	}
+}
+
+// decideAlone is what a trial comes to for a policy of one plain rule.
+func (r *rule) decideAlone(q *query, d *Decision) *account {
+	if r.match != nil && !r.match.Matches(q.request, *q.client) {
+		return nil
+	}
+	hash := q.hash
+	if r.keyer.form != byClient {
+		_, hash = r.locate(q)
+	}
+	s := r.policy.engine.table.Shard(hash)
+	wait, known := s.Ask(r.tag(hash), q.now, true)
+	if !known {
+		wait = int64(r.takeLocked(s, hash, q.now))
+	}
+	if wait == 0 {
+		return nil
+	}
+	d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, time.Duration(wait)
+	return r.account
+}
+
+func (r *rule) takeLocked(s *table.Shard, hash uint64, now int64) (wait time.Duration) {
+	c := r.counter
+	var cell table.Cell
+	now = s.Lock(now)
+	s.Find(&cell, c.space, hash)
+	if wait = c.wait(cell.State, now, r.limit); wait == 0 {
+		c.add(&cell, now, r.limit, r.limit, 0)
+	}
+	if s.Repeats(r.tag(hash)) {
+		r.openGate(s, cell.State, hash, wait)
+	}
+	s.Unlock()
+	return wait
+}
+
+// tag names a key under this rule, and so under this limit, at a gate.
+func (r *rule) tag(hash uint64) uint64 { return hash ^ r.salt }
+
+// openGate lets the key's next requests skip the lock. A refusal holds until
+// its wait ends. A window's free quota holds until the sub-window does, since
+// all requests within that count alike.
+func (r *rule) openGate(s *table.Shard, state table.State, hash uint64, wait time.Duration) {
+	c, now := r.counter, s.Now()
+	if wait > 0 {
+		s.OpenToRefuse(r.tag(hash), now+int64(wait))
+	} else if c.method == byWindow && c.shift.Load() == 0 {
+		if free := r.limit.count - c.window.Used(state, now); free >= minGrant {
+			s.OpenToAdmit(r.tag(hash), c.window.Start(c.window.Epoch(now)+1), free, hash, c)
+		}
+	}
+}
+
+// Settle implements table.Tab.
+func (c *Counter) Settle(s *table.Shard, hash uint64, n int) {
+	var cell table.Cell
+	s.Find(&cell, c.space, hash)
+	c.window.Add(&cell, s.Now()+c.shift.Load(), n)
+}
+
+// A trial passes its policy's site-wide rule through a gate, so that requests
+// of different clients do not all meet at that rule's lock.
+
+// askGate reports whether the gate answers for the check.
+func (c *check) askGate(now int64, take bool) bool {
+	wait, known := c.rule.policy.engine.table.Shard(c.hash).Ask(c.rule.tag(c.hash), now, take)
+	c.wait = time.Duration(wait)
+	return known
+}
+
+// passGate uses up the gate's admission, with the other checks' shards locked.
+// If the gate has closed since it was asked, the trial looks again under the lock.
+func (t *trial) passGate() (admit bool) {
+	c := t.gated
+	if c == nil || c.askGate(t.now, true) && c.wait == 0 {
+		return true
+	}
+	t.unlock()
+	t.gated = nil
+	t.need(c)
+	t.lock()
+	return t.look()
+}
+
+// reopenGate follows a trial that took the site-wide rule's lock, which it still holds.
+func (c *check) reopenGate() {
+	if c.shard.Repeats(c.rule.tag(c.hash)) {
+		c.shard.Find(&c.cell, c.rule.counter.space, c.hash)
+		c.rule.openGate(c.shard, c.cell.State, c.hash, c.wait)
+	}
+}
