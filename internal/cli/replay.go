@@ -34,7 +34,7 @@ It touches neither Redis nor state_dir.
 		RunE: func(cmd *cobra.Command, paths []string) error { return f.run(cmd, h, paths) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&f.config, "config", "c", "", "the rules to try")
+	flags.StringVar(&f.config, "config", "", "the rules to try")
 	flags.StringVar(&f.policy, "policy", "", `the policy to run (default: "default", or the only one)`)
 	flags.StringVar(&f.compare, "compare", "", "a second rule file: show whom the two treat differently")
 	flags.StringVar(&f.html, "html", "", "also write a page with a timeline to this file")

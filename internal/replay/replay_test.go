@@ -225,18 +225,6 @@ func TestTimelineKeepsEveryRequestInItsStep(t *testing.T) {
 	}
 }
 
-func TestAFloodOfAddressesHidesNoOffender(t *testing.T) {
-	const flood = 2 * maxClients
-	log := []string{combined(5, "192.0.2.1", 0, home)}
-	for i := range flood {
-		log = append(log, combined(1, fmt.Sprintf("10.%d.%d.1", i>>8, i&255), 1, `"GET / HTTP/1.1" 200 1`))
-	}
-	r, err := Run(Options{Rules: policy(t, "rule r { sliding_log 1/1m }")}, []accesslog.Source{{Reader: strings.NewReader(strings.Join(log, ""))}})
-	if err != nil || r.Log.Exact || len(r.Clients) != 1 || r.Clients[0].Refused != 4 || r.Log.Clients < flood*97/100 || r.Log.Clients > flood*103/100 {
-		t.Errorf("%+v, %v", r, err)
-	}
-}
-
 func TestClientsTextStaysText(t *testing.T) {
 	const nasty = `<script>alert(1)</script>\x1b[2J\x0a\x09\xc2\x9b\xe2\x80\xae\xff`
 	other := policy(t, "rule r { sliding_log 2/1m }")

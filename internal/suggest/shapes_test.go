@@ -5,9 +5,14 @@
 package suggest
 
 import (
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/key"
 )
 
 var sites = map[string]func(*traffic){
@@ -70,4 +75,37 @@ func raised(calm, attacked *config.Config) bool {
 		}
 	}
 	return false
+}
+
+func TestABotnetThatOutnumbersTheVisitorsTeachesNothing(t *testing.T) {
+	for name, botnet := range map[string]script{
+		"sudden, with varied pages": {clients: 60, from: 2 * hour, to: 2*hour + 600, perPeriod: 200, endpoint: "GET /article/%d"},
+		"throughout the log":        {clients: 10, to: 4 * hour, perPeriod: 50, endpoint: "POST /login"},
+	} {
+		tr := newTraffic(1)
+		tr.readers(8, 30, 0, 4*hour)
+		tr.robots(60, 4*hour)
+		botnet.attack = true
+		tr.run(botnet)
+		s, cfg := suggestFor(t, tr)
+		if rules := cfg.Policies[0].Rules; rules[2].Rate.Count != pagesFloor || rules[3].Rate.Count != writesFloor || !strings.Contains(s.File, "Not learnt from") {
+			t.Errorf("%s:\n%s", name, s.File)
+		}
+	}
+}
+
+func TestTheSampleIsBoundedAndKeepsQuietPeriods(t *testing.T) {
+	var s survey
+	e := accesslog.Entry{Time: time.Unix(1759276800, 0)}
+	for _, clients := range []int{100, 3 * sampleSize, sampleSize} {
+		for i := range clients {
+			s.add(key.FromDigest([16]byte{byte(i), byte(i >> 8)}), "", &e, "/")
+		}
+		e.Time = e.Time.Add(period)
+	}
+	s.endPeriod()
+	quiet := slices.DeleteFunc(slices.Clone(s.others), func(v *visit) bool { return v.period != 0 })
+	if len(s.others) >= 2*sampleSize || len(quiet) != 100 || s.crowds[1] < 29*sampleSize/10 {
+		t.Errorf("%d visits, %d of the quiet period, crowds %v", len(s.others), len(quiet), s.crowds)
+	}
 }
