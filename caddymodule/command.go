@@ -2,7 +2,9 @@ package caddymodule
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 
@@ -39,7 +41,9 @@ func loadConfig(path string) (*config.Config, error) {
 		if !isCaddyfile(path, text) {
 			return rulefile.Parse(path, text)
 		}
-		if text, _, err = caddyconfig.GetAdapter("caddyfile").Adapt(text, map[string]any{"filename": path}); err != nil {
+		if text, _, err = caddyconfig.GetAdapter("caddyfile").Adapt(text, map[string]any{"filename": path}); errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("%s is empty", path)
+		} else if err != nil {
 			return nil, err
 		}
 	}

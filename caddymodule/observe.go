@@ -20,20 +20,19 @@ const releasedVar = "ccguard.released"
 type observer struct {
 	policy  *engine.Policy
 	receipt engine.Receipt
-	request *http.Request
 	vars    map[string]any
 	start   time.Time
 	done    bool
 }
 
-func (o *observer) serve(w http.ResponseWriter, next caddyhttp.Handler) error {
+func (o *observer) serve(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	// A recorder that never buffers keeps flushing, hijacking and sendfile intact.
 	err := next.ServeHTTP(caddyhttp.NewResponseRecorder(w, nil, func(status int, _ http.Header) bool {
 		if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 			o.observe(status)
 		}
 		return false
-	}), o.request)
+	}), r)
 	status := http.StatusOK
 	if err != nil {
 		known, _ := errors.AsType[caddyhttp.HandlerError](err)
@@ -48,7 +47,7 @@ func (o *observer) observe(status int) {
 		return
 	}
 	o.done = true
-	if reported(replacer(o.request)).Refuses() {
+	if reported(o.vars).Refuses() {
 		return // the answer is that of a ccguard handler further in
 	}
 	if released, ok := o.vars[releasedVar].(time.Time); ok && released.After(o.start) {

@@ -3,46 +3,49 @@ package caddymodule
 import (
 	"net/http"
 
-	"github.com/caddyserver/caddy/v2"
-
 	"github.com/ccguard/ccguard/internal/engine"
 )
 
-const (
-	verdictPlaceholder = "http.ccguard.verdict"
-	rulePlaceholder    = "http.ccguard.rule"
-	shadowPlaceholder  = "http.ccguard.shadow"
-)
+// outcomeVar is the request variable with the *outcome of a request that was not simply allowed.
+const outcomeVar = "ccguard.outcome"
 
-// verdictValues has each verdict's name ready for a replacer, which saves a refusal an allocation.
-var verdictValues = func() (values [engine.Denied + 1]any) {
-	for v := range values {
-		values[v] = engine.Verdict(v).String()
-	}
-	return values
-}()
+// outcome is what the handlers on a request's way have made of it. It answers
+// for the placeholders only when asked, which costs a refusal less than setting them.
+type outcome struct {
+	rule            string
+	verdict, shadow engine.Verdict
+}
 
-// report sets the placeholders for a request that was not simply allowed. Where
-// several handlers decide it, the sternest verdict and its rule stand.
-func report(r *http.Request, d *engine.Decision) {
-	repl := replacer(r)
-	if d.Shadow != engine.Allow {
-		repl.Set(shadowPlaceholder, verdictValues[d.Shadow])
+// report records a decision. Where several handlers decide, the sternest verdict and its rule stand.
+func report(r *http.Request, vars map[string]any, d *engine.Decision) {
+	o, ok := vars[outcomeVar].(*outcome)
+	if !ok {
+		o = new(outcome)
+		vars[outcomeVar] = o
+		replacer(r).Map(o.placeholder)
 	}
-	if d.Verdict.Refuses() || d.Verdict >= reported(repl) {
-		repl.Set(verdictPlaceholder, verdictValues[d.Verdict])
-		repl.Set(rulePlaceholder, d.Rule)
+	o.shadow = max(o.shadow, d.Shadow)
+	if d.Verdict >= o.verdict {
+		o.verdict, o.rule = d.Verdict, d.Rule
 	}
 }
 
-// reported returns the verdict that any handler has given the request so far.
-func reported(repl *caddy.Replacer) engine.Verdict {
-	if name, ok := repl.Get(verdictPlaceholder); ok {
-		for v, value := range verdictValues {
-			if name == value {
-				return engine.Verdict(v)
-			}
-		}
+// reported returns the sternest verdict that a request has had so far.
+func reported(vars map[string]any) engine.Verdict {
+	if o, ok := vars[outcomeVar].(*outcome); ok {
+		return o.verdict
 	}
 	return engine.Allow
+}
+
+func (o *outcome) placeholder(name string) (any, bool) {
+	switch {
+	case name == "http.ccguard.verdict":
+		return o.verdict.String(), true
+	case name == "http.ccguard.rule":
+		return o.rule, true
+	case name == "http.ccguard.shadow" && o.shadow != engine.Allow:
+		return o.shadow.String(), true
+	}
+	return nil, false
 }

@@ -50,7 +50,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	h.policy.Decide(&s.request, d)
 
 	if d.Verdict != engine.Allow || d.Shadow != engine.Allow {
-		report(r, d)
+		report(r, vars, d)
 	}
 	if d.Verdict.Refuses() {
 		err := h.refuse(w, s)
@@ -70,9 +70,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		vars[releasedVar] = time.Now()
 	}
 	if d.Receipt.Wanted() {
-		o := &observer{policy: h.policy, receipt: d.Receipt, request: r, vars: vars, start: time.Now()}
+		o := &observer{policy: h.policy, receipt: d.Receipt, vars: vars, start: time.Now()}
 		s.release()
-		return o.serve(w, next)
+		return o.serve(w, r, next)
 	}
 	s.release()
 	return next.ServeHTTP(w, r)

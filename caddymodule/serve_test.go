@@ -25,14 +25,17 @@ func handlerFor(rule string) *handler {
 type visit struct {
 	r      *http.Request
 	vars   map[string]any
+	repl   *caddy.Replacer
+	fresh  caddy.Replacer
 	header http.Header
 	status int
 }
 
 func newVisit() *visit {
-	v := &visit{header: http.Header{}}
-	v.r = caddyhttp.PrepareRequest(httptest.NewRequest(http.MethodGet, "/", nil), caddy.NewReplacer(), v, new(caddyhttp.Server))
+	v := &visit{repl: caddy.NewReplacer(), header: http.Header{}}
+	v.r = caddyhttp.PrepareRequest(httptest.NewRequest(http.MethodGet, "/", nil), v.repl, v, new(caddyhttp.Server))
 	v.vars = v.r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	v.fresh = *v.repl
 	return v
 }
 
@@ -47,6 +50,8 @@ var origin = caddyhttp.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) 
 
 func (v *visit) serve(h *handler) int {
 	delete(v.vars, h.decidedVar)
+	delete(v.vars, outcomeVar)
+	*v.repl = v.fresh
 	clear(v.header)
 	if h.ServeHTTP(v, v.r, origin) != nil {
 		return 0
@@ -59,7 +64,7 @@ func TestUnverifiedAddressesAreLimitedButNotBanned(t *testing.T) {
 		h, v := handlerFor("sliding_log 1/1h\nban 1d {\nafter 1\n}"), newVisit()
 		v.r.TLS = &tls.ConnectionState{HandshakeComplete: verified}
 		v.serve(h)
-		if status, got := v.serve(h), reported(replacer(v.r)); status != http.StatusTooManyRequests || got != want {
+		if status, got := v.serve(h), reported(v.vars); status != http.StatusTooManyRequests || got != want {
 			t.Errorf("handshake complete %v: %d, %v; want %v", verified, status, got, want)
 		}
 	}

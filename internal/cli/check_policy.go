@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -67,7 +68,11 @@ func (p *prose) policy(policy *config.Policy, shared bool) {
 	p.sayIf(allowed != "", 1, "Always admits %s.", allowed)
 	p.sayIf(denied != "", 1, "Answers 403 to %s.", denied)
 	for _, skip := range policy.Skip {
-		p.say(1, "No rule applies when %s.", conditions(skip))
+		if len(skip.Not) == 1 && reflect.DeepEqual(skip, config.Match{Not: skip.Not}) {
+			p.say(1, "Its rules apply only when %s.", conditions(skip.Not[0]))
+		} else {
+			p.say(1, "No rule applies when %s.", conditions(skip))
+		}
 	}
 	p.sayIf(policy.QuotaHeaders != "", 1, "Responses carry %s quota headers.", policy.QuotaHeaders)
 	p.sayIf(policy.RefusalPage != "", 1, "Refused browsers get %s.", policy.RefusalPage)
@@ -76,7 +81,7 @@ func (p *prose) policy(policy *config.Policy, shared bool) {
 		p.say(1, "A challenge takes %d bits of work. Its pass lasts %v, for up to %v.", c.Difficulty, c.PassTTL, c.PerPass)
 	}
 	if signals := attackSignals(policy.AttackSettings()); signals != "" {
-		p.say(1, "Under attack from when %s, until %v of calm.", signals, policy.AttackSettings().Calm)
+		p.say(1, "It is under attack once %s, and until %v of calm.", signals, policy.AttackSettings().Calm)
 		p.sayIf(shared, 2, "These signals stay per node.")
 	}
 	p.sayIf(len(policy.Rules) == 0, 1, "It has no rules.")

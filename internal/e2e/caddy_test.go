@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ccguard/ccguard/internal/testbed"
@@ -23,6 +26,11 @@ func caddyStart(t *testing.T, global, sites string) *caddyBed {
 	t.Helper()
 	b := &caddyBed{t: t, addr: testbed.FreeAddr(t), other: testbed.FreeAddr(t), clock: testbed.NewClock(t)}
 	b.CaddyProcess = testbed.StartCaddy(t, testbed.CaddyOptions{Global: b.expand(global), Sites: b.expand(sites), Clock: b.clock})
+	t.Cleanup(func() {
+		if strings.Contains(b.Log(), "panic") {
+			t.Error("Caddy panicked")
+		}
+	})
 	return b
 }
 
@@ -39,12 +47,16 @@ func (b *caddyBed) reload(global, sites string) {
 	}
 }
 
-// send uses a connection of its own, which no reload can close under it.
+// send uses a connection of its own. Just after a reload Caddy's old server may
+// still accept it and hang up before any handler runs, so that is tried again.
 func (b *caddyBed) send(addr string, r testbed.Request) testbed.Response {
 	b.t.Helper()
 	client := testbed.NewClient()
 	defer client.Close()
 	resp, err := client.Do(addr, r)
+	for tries := 0; tries < 10 && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)); tries++ {
+		resp, err = client.Do(addr, r)
+	}
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -147,13 +159,13 @@ handle_errors { respond "{err.status_code}:{http.ccguard.verdict}:{http.ccguard.
 func TestCaddyInlineDirectivesKeepTheirOwnCounts(t *testing.T) {
 	t.Parallel()
 	const sites = `(limit) { ccguard 2/1m }
-&(route) { ccguard 2/1m }
+&(guarded) { ccguard 2/1m }
 %s
 http://a.test:PORT, http://copy.test:OTHER { import limit }
 http://b.test:PORT { import limit }
 http://c.test:PORT { %s; handle /x { import limit }; handle /y { import limit }; @z not path /x /y /w /v; ccguard @z 2/1m }
 http://d.test:PORT { %s; ccguard { rule kept { sliding_log 2/1m }; rule edited { sliding_log %s } } }
-http://e.test:PORT { invoke route }`
+http://e.test:PORT { invoke guarded }`
 	b := caddyStart(t, "", fmt.Sprintf(sites, "", "", "", "50/1m"))
 	old := []string{"a.test/", "b.test/", "c.test/x", "c.test/y", "c.test/z", "d.test/", "e.test/"}
 	for _, url := range old {
@@ -268,7 +280,7 @@ func TestCaddyCommands(t *testing.T) {
 	b := caddyStart(t, "debug; ccguard { admin 127.0.0.1:OTHER }", `http://shop.test:PORT { ccguard /login { rule guess { sliding_log 1/1m; ban 1h { after 1 } } } }`)
 	b.get("shop.test/login", 200, 429)
 	b.WaitLog(`"name":"ccguard_banned"`) // at level debug, Caddy logs each event
-	name := b.expand("shop.test:PORT /login")
+	name := b.expand("http://shop.test:PORT /login")
 	b.metric(fmt.Sprintf(`ccguard_requests_total{policy=%q,rule="guess",verdict="banned"} 1`, name))
 
 	text, err := os.ReadFile(b.Caddyfile)

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	docsBlock      = regexp.MustCompile("(?ms)^[ \t]*```caddyfile\n(.*?)^[ \t]*```")
+	docsBlock      = regexp.MustCompile("(?ms)^[ \t]*```(?:caddyfile\n(.*?)|json\n(\\{\\s*\"apps\".*?))^[ \t]*```")
 	docsDirective  = regexp.MustCompile(`(?m)^\s*ccguard\s`)
 	docsGlobalLine = regexp.MustCompile(`(?m)^\s*(policy|memory|ext_authz|admin|trusted_proxies\w*|client_ip_header|redis|state_dir|secret)\s`)
 	docsPolicyLine = regexp.MustCompile(`(?m)^\s*policy\s`)
@@ -38,7 +38,7 @@ func TestEveryConfigInTheManualLoads(t *testing.T) {
 		for _, at := range docsBlock.FindAllSubmatchIndex(text, -1) {
 			blocks++
 			line := 1 + strings.Count(string(text[:at[0]]), "\n")
-			t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), line), func(t *testing.T) { docsLoad(t, string(text[at[2]:at[3]])) })
+			t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), line), func(t *testing.T) { docsLoad(t, string(docsBlock.Expand(nil, []byte("$1$2"), text, at))) })
 		}
 	}
 	if blocks == 0 {
@@ -46,13 +46,15 @@ func TestEveryConfigInTheManualLoads(t *testing.T) {
 	}
 }
 
-// docsLoad loads a Caddyfile, a rule file, or lines of either a policy or a rule file.
+// docsLoad loads a Caddy config, a rule file, or lines of either a policy or a rule file.
 func docsLoad(t *testing.T, text string) {
 	t.Helper()
 	dir := t.TempDir()
 	text = docsSystemPath.ReplaceAllString(text, "${1}"+dir+"/$2/")
 	name, commands := "ccguard.conf", [][]string{{"ccguard", "check"}}
 	switch {
+	case strings.Contains(text, `"apps"`):
+		name, commands = "caddy.json", [][]string{{"caddy", "validate"}, {"caddy", "ccguard", "check"}}
 	case docsDirective.MatchString(text):
 		name, commands = "Caddyfile", [][]string{{"caddy", "validate"}, {"caddy", "ccguard", "check"}}
 	case !docsGlobalLine.MatchString(text):

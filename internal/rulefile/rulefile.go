@@ -83,12 +83,19 @@ func Parse(name string, text []byte) (*config.Config, error) {
 	return parseConfig(lines)
 }
 
+var loneCR = regexp.MustCompile(`\r[^\r\n]`)
+
 // checkLayout checks the braces, quotes and size of a file and of those that it
 // imports. Caddy would read an import of any size, and blame a missing brace on
 // the end of the file.
 func checkLayout(name string, text []byte, seen map[string]bool) error {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return fail(config.Pos(name), "this is not UTF-8 text; save the file as UTF-8")
+	}
+	// The lexer drops a CR, so a comment that ended in one would swallow the lines after it.
+	if at := loneCR.FindIndex(text); at != nil {
+		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+		return fail(config.Pos(fmt.Sprintf("%s:%d", name, line)), "a line ends in CR alone; save the file with LF or CRLF line endings")
 	}
 	tokens, err := caddyfile.Tokenize(append(slices.Clip(text), '\n'), name)
 	if err != nil {

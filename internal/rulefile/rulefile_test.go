@@ -134,12 +134,13 @@ func TestFilesAsEditorsSaveThemMeanTheSame(t *testing.T) {
 	}
 }
 
-func TestOversizeAndBinaryFilesAreRefusedEvenWhenImported(t *testing.T) {
+func TestUnreadableFilesAreRefusedEvenWhenImported(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/large", bytes.Repeat([]byte("#"), MaxSize+1))
 	write(t, dir+"/utf16", []byte("\xff\xfem\x00e\x00m\x00"))
+	write(t, dir+"/cr", []byte("# limits\rmemory 8MiB\r"))
 	write(t, dir+"/deep", bytes.Repeat([]byte("not {\n"), 1000))
-	for file, want := range map[string]string{"large": "larger than 4MiB", "utf16": "save the file as UTF-8", "deep": "nest at most"} {
+	for file, want := range map[string]string{"large": "larger than 4MiB", "utf16": "save the file as UTF-8", "deep": "nest at most", "cr": "cr:1: a line ends in CR"} {
 		_, direct := Load(filepath.Join(dir, file))
 		_, imported := Parse(dir+"/rules.conf", []byte("import "+file))
 		for _, err := range []error{direct, imported} {
