@@ -94,5 +94,5 @@ func timeLabels(span time.Duration) (every time.Duration, layout string) {
 			return every, "Mon 15:04"
 		}
 	}
-	return (span/maxTimeLabels/day + 1) * day, time.DateOnly
+	return (span / maxTimeLabels).Truncate(day) + day, time.DateOnly
 }
