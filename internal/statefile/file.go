@@ -52,18 +52,15 @@ func openFile(path string) (*file, contents, error) {
 	fresh := errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
 
 	f, c := &file{}, contents{}
-	err = f.guard(func() (err error) {
-		f.db, err = bolt.Open(path, 0o600, &bolt.Options{
-			Timeout: time.Millisecond, // one try for the lock
-			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-				f.handle, err = os.OpenFile(name, flag, mode)
-				return f.handle, err
-			},
-		})
-		if err != nil {
-			return err
+	err = f.guard(func() error {
+		if !fresh {
+			// Only for reading does bbolt open a file without following its pages.
+			if err := f.open(path, true, f.check); err != nil {
+				return err
+			}
+			f.close()
 		}
-		return f.db.View(c.read)
+		return f.open(path, false, c.read)
 	})
 	if err == nil {
 		return f, c, nil
@@ -80,6 +77,29 @@ func openFile(path string) (*file, contents, error) {
 		err = fmt.Errorf("%w (%w)", errDamaged, err)
 	}
 	return nil, contents{}, err
+}
+
+func (f *file) open(path string, readOnly bool, view func(*bolt.Tx) error) (err error) {
+	f.db, err = bolt.Open(path, 0o600, &bolt.Options{
+		ReadOnly: readOnly,
+		Timeout:  time.Millisecond, // one try for the lock
+		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			f.handle, err = os.OpenFile(name, flag, mode)
+			return f.handle, err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return f.db.View(view)
+}
+
+func (f *file) check(tx *bolt.Tx) error {
+	info, err := f.handle.Stat()
+	if err != nil {
+		return err
+	}
+	return checkPages(f.handle, uint64(info.Size()), uint64(f.db.Info().PageSize), uint64(tx.ID()))
 }
 
 // lasting reports whether trying the same file again is pointless.
@@ -115,8 +135,9 @@ func (c *contents) read(tx *bolt.Tx) error {
 }
 
 // write makes the changes and stores the secret, if there is one, in one synced
-// transaction. If whole is set, records that are not among the changes go.
-func (f *file) write(batch changes, whole bool, secret []byte) error {
+// transaction. Unless keep is nil, it adds to the changes the removal of every
+// record that keep lacks.
+func (f *file) write(batch, keep changes, secret []byte) error {
 	return f.guard(func() error {
 		return f.db.Update(func(tx *bolt.Tx) error {
 			if err := writeMeta(tx, secret); err != nil {
@@ -126,10 +147,10 @@ func (f *file) write(batch changes, whole bool, secret []byte) error {
 			if err != nil {
 				return err
 			}
-			if whole {
+			if keep != nil {
 				cursor := bans.Cursor()
 				for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
-					if _, kept := batch[string(name)]; !kept {
+					if keep[string(name)] == nil {
 						batch[string(name)] = nil
 					}
 				}

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -173,14 +174,19 @@ func (s *Store) write(l backlog, secret []byte) error {
 			return nil
 		}
 		s.written += len(l.changes)
-		return s.file.write(l.changes, false, nil)
+		return s.file.write(l.changes, nil, nil)
 	}
 	records := s.engine.Records()
 	all := make(changes, len(records))
 	for i, b := range records {
 		all[recordName(b)] = &records[i]
 	}
-	if err := s.file.write(all, true, secret); err != nil {
+	batch := all
+	if !l.whole {
+		batch = changes{}
+		maps.Copy(batch, l.changes)
+	}
+	if err := s.file.write(batch, all, secret); err != nil {
 		return err
 	}
 	s.swept, s.records, s.written = now, len(records), 0

@@ -1,0 +1,119 @@
+package statefile
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+func boltFile(t *testing.T, bucket, name, value string) []byte {
+	path := filepath.Join(t.TempDir(), "db")
+	db, err := bolt.Open(path, 0o600, nil)
+	must(t, err)
+	must(t, db.Update(func(tx *bolt.Tx) error {
+		b, err := tx.CreateBucket([]byte(bucket))
+		must(t, err)
+		return b.Put([]byte(name), []byte(value))
+	}))
+	must(t, db.Close())
+	return read(t, path)
+}
+
+// goodFile returns a file and all the bans that it ever held.
+func goodFile(t *testing.T) (data []byte, bans string) {
+	p := start(t, t.TempDir())
+	p.ban(0, 400, time.Hour)
+	must(t, p.Sync())
+	bans = describe(p.engine.Records())
+	for i := 300; i < 400; i++ {
+		p.engine.Unban("", client(i)) // leaves free pages
+	}
+	p.Close()
+	return read(t, p.path), bans
+}
+
+// withBranches returns a copy of a file in which every branch page is spoilt.
+func withBranches(good []byte, spoil func(page []byte)) []byte {
+	data := bytes.Clone(good)
+	for page := range slices.Chunk(data, os.Getpagesize()) {
+		if u16(page, 8) == branchKind {
+			spoil(page)
+		}
+	}
+	return data
+}
+
+func TestUnreadableFileIsKeptUntilMovedAway(t *testing.T) {
+	good, _ := goodFile(t)
+	page := os.Getpagesize()
+	for name, tc := range map[string]struct {
+		data  []byte
+		cause string
+	}{
+		"text":               {[]byte("not a database\n"), "damaged"},
+		"zeros":              {make([]byte, 8*page), "damaged"},
+		"cut short":          {good[:5*page], "damaged"},
+		"data pages zeroed":  {slices.Concat(good[:2*page], make([]byte, len(good)-2*page)), "damaged"},
+		"a changed address":  {bytes.ReplaceAll(good, []byte(`"10.0.0.77"`), []byte(`"0.0.0.0/0"`)), "checksum"},
+		"a branch to itself": {withBranches(good, func(p []byte) { copy(p[headerSize+8:], p[:8]) }), "two uses"},
+		"an endless page":    {withBranches(good, func(p []byte) { copy(p[12:], "\xff\xff\xff\xff") }), "two uses"},
+		"another program's":  {boltFile(t, "songs", "a", "b"), "not a ccguard state file"},
+		"a newer format":     {boltFile(t, "meta", "format", "2"), "newer ccguard"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := start(t, folderWith(t, tc.data))
+			p.expectOneComplaint(tc.cause)
+			if !bytes.Equal(read(t, p.path), tc.data) {
+				t.Error("the file was changed")
+			}
+			must(t, os.Rename(p.path, p.path+".bad"))
+			p.expectOnDisk(3)
+		})
+	}
+}
+
+func TestRandomDamageNeverCrashesOrInventsABan(t *testing.T) {
+	good, bans := goodFile(t)
+	page := os.Getpagesize()
+	used := len(bytes.TrimRight(good, "\x00"))/page + 1
+	random, noticed := rand.New(rand.NewPCG(1, 2)), 0
+	for range 150 {
+		data := bytes.Clone(good)
+		at := random.IntN(used)*page + random.IntN(1<<random.IntN(12)) // mostly in the pages' headers
+		for i := range 1 + random.IntN(16) {
+			data[at+i] = byte(random.Uint32())
+		}
+		f, held, err := openFile(filepath.Join(folderWith(t, data), fileName))
+		if err != nil {
+			noticed++
+			continue
+		}
+		must(t, f.write(changes{}, changes{}, sampleSecret))
+		f.close()
+		for line := range strings.Lines(describe(held.bans)) {
+			if !strings.Contains(bans, strings.TrimSpace(line)) {
+				t.Fatalf("damage at %d made the ban %s", at, line)
+			}
+		}
+	}
+	if noticed < 50 {
+		t.Errorf("only %d damaged files were noticed", noticed)
+	}
+}
+
+func TestWhatBboltWritesIsNeverTakenForDamage(t *testing.T) {
+	p, random := start(t, t.TempDir()), rand.New(rand.NewPCG(3, 4))
+	for range 40 {
+		from := random.IntN(4000)
+		p.ban(from, from+random.IntN(300), time.Hour)
+		p.engine.Unban("", client(random.IntN(4000)).Widen(116+random.IntN(8)))
+		p.expectOnDisk(len(p.engine.Records()))
+	}
+}
