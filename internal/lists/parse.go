@@ -16,7 +16,7 @@ import (
 // line must say the given verb, "allow" or "deny"; with none given, all such
 // lines must say the same.
 func parseNetworks(text []byte, verb string) ([]network, error) {
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
 		return parseJSON(text)
 	}
 	var networks []network

@@ -43,8 +43,9 @@ var publishedForms = map[string]string{
   "ipv6_prefixes": [{"ipv6_prefix": "2001:db8::/32"}]
 }
 `,
-	"nginx": "deny 192.0.2.0/24;\n  deny\t198.51.100.7 ; # scanner\ndeny 2001:db8::/32;\n",
-	"typed": "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
+	"JSON array": `[{"cidr":"192.0.2.0/24"},{"cidr":"198.51.100.7"},{"cidr":"2001:db8::/32"}]`,
+	"nginx":      "deny 192.0.2.0/24;\n  deny\t198.51.100.7 ; # scanner\ndeny 2001:db8::/32;\n",
+	"typed":      "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
 }
 
 func TestPublishedFormsReadAlikeHoweverTheyAreSaved(t *testing.T) {
