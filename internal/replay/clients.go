@@ -11,7 +11,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/tally"
+	"github.com/ccguard/ccguard/internal/ranking"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // clients follows what becomes of each client's requests.
 type clients struct {
-	table *tally.Table[key.Key, client]
+	table *ranking.Table[key.Key, client]
 	// everyone counts those that the table forgets too.
 	everyone *hyperloglog.Sketch
 	known    int64
@@ -43,12 +43,12 @@ type hits struct {
 	refused, shadowed, refusedByOther, differing int64
 	first, last                                  time.Time
 	rules                                        []string
-	askedFor                                     tally.Frequent
+	askedFor                                     ranking.Frequent
 	userAgent                                    string
 }
 
 func newClients() *clients {
-	return &clients{table: tally.NewTable[key.Key](maxClients, (*client).weight), everyone: hyperloglog.New16NoSparse()}
+	return &clients{table: ranking.NewTable[key.Key](maxClients, (*client).weight), everyone: hyperloglog.New16NoSparse()}
 }
 
 // weight puts any refused client above all others.

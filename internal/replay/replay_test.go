@@ -15,8 +15,8 @@ import (
 	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/config"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/ranking"
 	"github.com/ccguard/ccguard/internal/rulefile"
-	"github.com/ccguard/ccguard/internal/tally"
 )
 
 var start = time.Date(2025, 10, 1, 0, 0, 0, 0, time.UTC)
@@ -116,7 +116,7 @@ func TestSummary(t *testing.T) {
 		t.Fatalf("%+v", r)
 	}
 	c := r.Clients[0]
-	asked := []tally.Count{{Text: "POST //login", Count: 3}, {Text: "GET /", Count: 1}}
+	asked := []ranking.Count{{Text: "POST //login", Count: 3}, {Text: "GET /", Count: 1}}
 	if c.Client != "2001:db8::/64" || c.Requests != 5 || c.Refused != 3 || c.Shadowed != 1 || c.UserAgent != "guesser" ||
 		!slices.Equal(c.AskedFor, asked) || c.Last.Sub(c.First) != 9*time.Second {
 		t.Errorf("%+v", c)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/tally"
+	"github.com/ccguard/ccguard/internal/ranking"
 )
 
 // Report is the result of a run. Its JSON form is a public contract. Whatever
@@ -97,11 +97,11 @@ type Client struct {
 	Differing      int64 `json:"differing"`
 
 	// The rest describes the requests that were refused, in shadow or by either file.
-	First     time.Time     `json:"first"`
-	Last      time.Time     `json:"last"`
-	Rules     []string      `json:"rules"`
-	AskedFor  []tally.Count `json:"asked_for"`
-	UserAgent string        `json:"user_agent"`
+	First     time.Time       `json:"first"`
+	Last      time.Time       `json:"last"`
+	Rules     []string        `json:"rules"`
+	AskedFor  []ranking.Count `json:"asked_for"`
+	UserAgent string          `json:"user_agent"`
 }
 
 // Comparison sets a second rule file against the first.

@@ -12,8 +12,8 @@ import (
 	"github.com/ccguard/ccguard/internal/config"
 	"github.com/ccguard/ccguard/internal/key"
 	"github.com/ccguard/ccguard/internal/lists"
+	"github.com/ccguard/ccguard/internal/ranking"
 	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/tally"
 )
 
 const (
@@ -41,7 +41,7 @@ var forwardedFor = request.HeaderName("X-Forwarded-For")
 type proxies struct {
 	given               config.Prefixes
 	trusted, cloudflare *lists.Addresses
-	carriers            *tally.Table[key.Key, carrier]
+	carriers            *ranking.Table[key.Key, carrier]
 
 	requests, nameless, viaCloudflare int64
 	// viaPrivate counts requests that a private address forwarded, and
@@ -58,7 +58,7 @@ type carrier struct {
 }
 
 func newProxies(given config.Prefixes) (p *proxies, err error) {
-	p = &proxies{given: given, carriers: tally.NewTable[key.Key](maxCarriers, func(c *carrier) int64 { return c.requests })}
+	p = &proxies{given: given, carriers: ranking.NewTable[key.Key](maxCarriers, func(c *carrier) int64 { return c.requests })}
 	if p.trusted, err = addressList(given, "private_ranges"); err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/tally"
+	"github.com/ccguard/ccguard/internal/ranking"
 )
 
 const (
@@ -35,7 +35,7 @@ type survey struct {
 	// sampled is set once a visit has been dropped.
 	sampled bool
 
-	current *tally.Table[key.Key, visit]
+	current *ranking.Table[key.Key, visit]
 	ends    time.Time
 	text    []byte
 }
@@ -47,7 +47,7 @@ func (s *survey) add(client key.Key, name string, e *accesslog.Entry, cleanPath 
 	if s.to = e.Time; !e.Time.Before(s.ends) {
 		s.endPeriod()
 		s.ends = s.from.Add(e.Time.Sub(s.from).Truncate(period) + period)
-		s.current = tally.NewTable[key.Key](2*sampleSize, func(v *visit) int64 { return -int64(v.luck * (1 << 53)) })
+		s.current = ranking.NewTable[key.Key](2*sampleSize, func(v *visit) int64 { return -int64(v.luck * (1 << 53)) })
 		s.crowds = append(s.crowds, 0)
 	}
 	v := s.current.Get(client)

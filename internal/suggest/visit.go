@@ -11,7 +11,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/accesslog"
 	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/tally"
+	"github.com/ccguard/ccguard/internal/ranking"
 )
 
 const (
@@ -47,7 +47,7 @@ type visit struct {
 	failed int
 	// assets has a bit set for each different asset that was served.
 	assets    uint64
-	endpoints tally.Frequent
+	endpoints ranking.Frequent
 
 	// seconds counts the requests of the last seconds up to now, and recent is their sum.
 	seconds [spikeSeconds]int32
@@ -98,7 +98,7 @@ func (v *visit) repeats() bool {
 	return v.requests >= minHammering && 10*v.favouriteCount() >= 9*v.requests
 }
 
-func (v *visit) favourites() []tally.Count {
+func (v *visit) favourites() []ranking.Count {
 	top := v.endpoints.Top()
 	return top[:min(len(top), 2)]
 }
@@ -130,7 +130,7 @@ func (v *visit) uses(endpoint string) int {
 // stand in a rule as it is: no wildcard, quote, brace or space.
 func writeEndpoint(endpoint string) (method, cleanPath string, ok bool) {
 	method, cleanPath, _ = strings.Cut(endpoint, " ")
-	plain := strings.HasPrefix(cleanPath, "/") && len(endpoint) < tally.MaxText &&
+	plain := strings.HasPrefix(cleanPath, "/") && len(endpoint) < ranking.MaxText &&
 		strings.Trim(cleanPath, "abcdefghijklmnopqrstuvwxyz0123456789/._-~") == ""
 	return method, cleanPath, plain && slices.Contains(writeMethods, method)
 }

@@ -1,5 +1,5 @@
-// Package tally keeps the weightiest of an unbounded number of things in bounded memory.
-package tally
+// Package ranking keeps the weightiest of an unbounded number of things in bounded memory.
+package ranking
 
 import (
 	"cmp"
