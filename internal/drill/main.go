@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"regexp"
 	"sync"
@@ -27,12 +26,12 @@ const (
 var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe}
 
 func main() {
-	log.SetFlags(0)
 	only := flag.String("only", "", "run the scenarios whose name matches this `regexp`")
 	seed := flag.Uint64("seed", 1, "seed of the visitors' arrivals and pauses")
 	flag.Parse()
 	if err := drill(*only, *seed); err != nil {
-		log.Fatal(err)
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
 }
 
@@ -65,7 +64,7 @@ func drill(only string, seed uint64) error {
 			t.length, into = unprotectedLength, &r.unprotected
 		}
 		slots <- struct{}{}
-		log.Printf("[%d/%d] %s", i+1, len(errs), t)
+		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(errs), t)
 		trials.Go(func() {
 			defer func() { <-slots }()
 			if err := testbed.Run(func(bed testbed.T) { *into = t.run(bed) }); err != nil {

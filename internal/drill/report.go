@@ -50,7 +50,7 @@ func (r *row) misses() []string {
 
 // report prints a Markdown table, and returns an error if a target was missed.
 func report(w io.Writer, rows []*row) error {
-	fmt.Fprintln(w, "| Scenario | Proxy | Load sent | Pages loaded, unprotected | Pages loaded | Median page | Visitors' 429s | Visitors banned | Origin overloaded for | Target |")
+	fmt.Fprintln(w, "| Scenario | Proxy | Load sent | Pages loaded, unprotected | Pages loaded | Median page | Visitors' 429s | Banned: visitors, bots | Origin overloaded for | Target |")
 	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|---|")
 	var failure error
 	for _, r := range rows {
@@ -64,9 +64,9 @@ func report(w io.Writer, rows []*row) error {
 		if r.scenario.attack != nil {
 			overloaded = fmt.Sprintf("%.1f s", g.overloadedFor.Seconds())
 		}
-		fmt.Fprintf(w, "| %s | %s | %.1f× | %.0f%% | %.1f%% of %d | %.2f s | %d | %d | %s | %s |\n",
+		fmt.Fprintf(w, "| %s | %s | %.1f× | %.0f%% | %.1f%% of %d | %.2f s | %d | %d, %d | %s | %s |\n",
 			r.scenario.name, r.door, g.offered, 100*r.unprotected.share(), 100*g.share(), g.loads,
-			g.median.Seconds(), g.refusals, g.visitorsBanned, overloaded, target)
+			g.median.Seconds(), g.refusals, g.visitorsBanned, g.botsBanned, overloaded, target)
 	}
 	return failure
 }

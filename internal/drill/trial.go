@@ -1,13 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
-	"net/netip"
-	"regexp"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/admin"
 	"github.com/ccguard/ccguard/internal/rulefile"
 	"github.com/ccguard/ccguard/internal/testbed"
 )
@@ -43,6 +44,7 @@ type result struct {
 	median          time.Duration // of the complete loads
 	refusals        int           // of visitors' requests, challenges included
 	visitorsBanned  int
+	botsBanned      int
 	overloadedFor   time.Duration
 	// offered is the load that was sent as a multiple of capacity: the attack's
 	// while it sends, or else the visitors'. planned is what it should have been.
@@ -100,7 +102,7 @@ func (t trial) run(bed testbed.T) result {
 		r.median = took[len(took)/2]
 	}
 	r.refusals = int(visitors.refusals.Load())
-	r.visitorsBanned = countBannedVisitors(door.Guard.Log())
+	r.visitorsBanned, r.botsBanned = countBans(bed, door)
 	r.overloadedFor = site.overloadedFor(start)
 	return r
 }
@@ -124,14 +126,16 @@ func readLimits(bed testbed.T, rules string) limits {
 	return limits{capacity: perSecond("site"), perClient: perSecond("client")}
 }
 
-var banLine = regexp.MustCompile(`"msg":"banned","client":"([^"]+)"`)
-
-func countBannedVisitors(log string) int {
-	banned := 0
-	for _, found := range banLine.FindAllStringSubmatch(log, -1) {
-		if addr, err := netip.ParseAddr(found[1]); err == nil && visitorNetwork.Contains(addr) {
-			banned++
+func countBans(bed testbed.T, door *testbed.Door) (visitors, bots int) {
+	answer := door.Ask(testbed.Request{Path: "/ccguard/bans?limit=1000"})
+	var list admin.Bans
+	if err := json.Unmarshal([]byte(answer.Body), &list); err != nil || answer.Status != http.StatusOK || list.Total != len(list.Bans) {
+		bed.Fatalf("cannot list all bans: %d %.200s", answer.Status, answer.Body)
+	}
+	for _, ban := range list.Bans {
+		if visitorNetwork.Contains(ban.Client) {
+			visitors++
 		}
 	}
-	return banned
+	return visitors, list.Total - visitors
 }

@@ -1,12 +1,16 @@
 package testbed
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 )
 
 // CaddyOptions describes a Caddy to start.
@@ -75,10 +79,39 @@ func (c *CaddyProcess) Reload(global, sites string) error {
 		Header: http.Header{"Content-Type": {"application/json"}, "Cache-Control": {"must-revalidate"}},
 	})
 	must(c.t, err)
+	c.until("caddy to close its old listeners", func() bool { return !listensTwice(text) })
 	if loaded.Status != http.StatusOK {
 		return errors.New(cmp.Or(loaded.Body, http.StatusText(loaded.Status)))
 	}
 	return nil
+}
+
+// listensTwice reports whether a port that the config names has two listening
+// sockets. On Linux a reload opens a second one, and the first lingers for a
+// moment, in which it accepts connections only to drop them.
+func listensTwice(config string) bool {
+	table, err := os.Open("/proc/net/tcp")
+	if err != nil {
+		return false
+	}
+	defer table.Close()
+	seen := map[string]bool{}
+	lines := bufio.NewScanner(table)
+	lines.Scan() // the heading
+	for lines.Scan() {
+		const listening = "0A" // such sockets come first
+		fields := strings.Fields(lines.Text())
+		if fields[3] != listening {
+			break
+		}
+		local := fields[1]
+		port, _ := strconv.ParseUint(local[len(local)-4:], 16, 16)
+		if seen[local] && strings.Contains(config, fmt.Sprint(":", port)) {
+			return true
+		}
+		seen[local] = true
+	}
+	return false
 }
 
 func (c *CaddyProcess) adapt(caddyfile string) (string, error) {

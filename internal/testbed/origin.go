@@ -21,8 +21,9 @@ const OriginPage = `<!doctype html><title>Origin</title><link rel="icon" href="d
 
 // Origin is the site behind a proxy.
 type Origin struct {
-	Addr string // host:port
-	hits atomic.Int64
+	Addr   string // host:port
+	hits   atomic.Int64
+	server *httptest.Server
 }
 
 // StartOrigin serves h, or OriginPage on every path if h is nil.
@@ -36,12 +37,15 @@ func StartOrigin(t T, h http.Handler) *Origin {
 		h.ServeHTTP(w, r)
 	}))
 	t.Cleanup(func() {
-		server.CloseClientConnections()
+		o.HangUp()
 		server.Close()
 	})
-	o.Addr = server.Listener.Addr().String()
+	o.Addr, o.server = server.Listener.Addr().String(), server
 	return o
 }
+
+// HangUp closes the connections that proxies keep to the origin.
+func (o *Origin) HangUp() { o.server.CloseClientConnections() }
 
 // Hits returns the number of requests that have reached the origin.
 func (o *Origin) Hits() int { return int(o.hits.Load()) }

@@ -14,7 +14,7 @@ import (
 )
 
 // shownLog is how much of the end of a program's log a failed test prints.
-const shownLog = 8 << 10
+const shownLog = 3 << 10
 
 // Command describes a program to start.
 type Command struct {

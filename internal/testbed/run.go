@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"fmt"
-	"log"
 	"os"
 	"runtime"
 	"sync"
@@ -55,7 +54,7 @@ func (r *run) Failed() bool {
 	return r.err != nil
 }
 
-func (r *run) Logf(format string, args ...any) { log.Printf(format, args...) }
+func (r *run) Logf(format string, args ...any) { fmt.Fprintln(os.Stderr, fmt.Sprintf(format, args...)) }
 
 func (r *run) Fatalf(format string, args ...any) {
 	r.mu.Lock()
