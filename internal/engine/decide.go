@@ -77,8 +77,10 @@ func (p *Policy) judge(q *query, d *Decision) *account {
 	if p.skip != nil && p.skip.Matches(q.request, *q.client) {
 		return nil
 	}
-	if p.sole != nil && p.engine.fleet.Load() == nil {
-		return p.sole.decideAlone(q, d)
+	if p.sole != nil {
+		if fleet := p.engine.fleet.Load(); fleet == nil || !(*fleet).Strict() && (*fleet).Up() {
+			return p.sole.decideAlone(q, d, fleet)
+		}
 	}
 	t := p.begin(q)
 	defer t.end()

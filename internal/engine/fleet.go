@@ -4,10 +4,11 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/table"
 )
 
-// Fleet is the other nodes that share an engine's limits. Take, Refund and
-// Counted are called with no lock held.
+// Fleet is the other nodes that share an engine's limits. Take and Refund are
+// called with no lock held.
 type Fleet interface {
 	// Strict reports whether Take decides the shared rules. It never changes.
 	Strict() bool
@@ -16,9 +17,10 @@ type Fleet interface {
 	Take(charges []Charge) Outcome
 	// Refund takes back the charges that have a Mark: the request was refused after all.
 	Refund(charges []Charge)
-	// Counted reports a count that Take did not make: any when not strict, and
-	// those of count_status. It is on the request path. hash spreads the calls over locks.
-	Counted(c *Counter, k key.Key, hash uint64, now int64)
+	// Counted reports n counts that Take did not make: any when not strict, and
+	// those of count_status. If n is 0, the key was only looked at. It is on the
+	// request path and must not call the engine. hash spreads the calls over locks.
+	Counted(c *Counter, k key.Key, hash uint64, now int64, n int)
 	// Up is false while requests under shared rules must be refused: on_error reject.
 	Up() bool
 }
@@ -66,13 +68,37 @@ func (e *Engine) SetFleet(f Fleet) {
 	e.fleet.Store(&f)
 }
 
-// directFleet returns the fleet, if any, and whether local counts alone decide.
-func (e *Engine) directFleet() (f Fleet, direct bool) {
-	attached := e.fleet.Load()
-	if attached == nil {
-		return nil, true
+func (c *Counter) report(f Fleet, k key.Key, hash uint64, now int64, n int) {
+	f.Counted(c, k, hash^c.salt, now, n)
+}
+
+// tab returns what counts the admissions of a gate for the key.
+func (c *Counter) tab(k key.Key) table.Tab {
+	if fleet := c.engine.fleet.Load(); fleet != nil {
+		return &sharedTab{c, *fleet, k}
 	}
-	return *attached, !(*attached).Strict() && (*attached).Up()
+	return c
+}
+
+// A sharedTab reports a gate's admissions in one go, so that a hot key pays nothing for the fleet.
+type sharedTab struct {
+	counter *Counter
+	fleet   Fleet
+	key     key.Key
+}
+
+func (t *sharedTab) Settle(s *table.Shard, hash uint64, n int) {
+	t.counter.Settle(s, hash, n)
+	t.counter.report(t.fleet, t.key, hash, s.Now(), n)
+}
+
+// Report passes to the fleet the admissions that gates have given so far.
+func (e *Engine) Report() {
+	for i := range table.Shards {
+		s := e.table.Shard(uint64(i))
+		s.Lock(0)
+		s.Unlock()
+	}
 }
 
 func (c *check) shared() bool {
@@ -163,8 +189,12 @@ func (t *trial) tellFleet(admitted bool) {
 		return
 	}
 	for i := range t.checks {
-		if c := &t.checks[i]; admitted && c.shared() && c.wait == 0 && !c.deferred() {
-			t.fleet.Counted(c.meter.counter, c.key, c.hash^c.meter.counter.salt, t.now)
+		switch c := &t.checks[i]; {
+		case !admitted || !c.shared() || c.wait > 0 || c == t.gated:
+		case c.deferred():
+			c.meter.counter.report(t.fleet, c.key, c.hash, t.now, 0)
+		default:
+			c.meter.counter.report(t.fleet, c.key, c.hash, t.now, 1)
 		}
 	}
 }

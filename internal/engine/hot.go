@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/key"
 	"github.com/ccguard/ccguard/internal/table"
 )
 
@@ -31,19 +32,24 @@ func (p *Policy) findShortWays() {
 	}
 }
 
-// decideAlone is what a trial comes to for a policy of one plain rule.
-func (r *rule) decideAlone(q *query, d *Decision) *account {
+// decideAlone is what a trial comes to for a policy of one plain rule. fleet is
+// nil, or needs only to hear of admissions.
+func (r *rule) decideAlone(q *query, d *Decision, fleet *Fleet) *account {
 	if r.match != nil && !r.match.Matches(q.request, *q.client) {
 		return nil
 	}
-	hash := q.hash
+	k, hash := &q.key, q.hash
 	if r.keyer.form != byClient {
-		_, hash = r.locate(q)
+		var own key.Key
+		own, hash = r.locate(q)
+		k = &own
 	}
 	s := r.policy.engine.table.Shard(hash)
 	wait, known := s.Ask(r.tag(hash), q.now, true)
 	if !known {
-		wait = int64(r.takeLocked(s, hash, q.now))
+		if wait = int64(r.takeLocked(s, k, hash, q.now)); wait == 0 && fleet != nil {
+			r.counter.report(*fleet, *k, hash, q.now, 1)
+		}
 	}
 	if wait == 0 {
 		return nil
@@ -52,7 +58,7 @@ func (r *rule) decideAlone(q *query, d *Decision) *account {
 	return r.account
 }
 
-func (r *rule) takeLocked(s *table.Shard, hash uint64, now int64) (wait time.Duration) {
+func (r *rule) takeLocked(s *table.Shard, k *key.Key, hash uint64, now int64) (wait time.Duration) {
 	c := r.counter
 	var cell table.Cell
 	now = s.Lock(now)
@@ -61,7 +67,7 @@ func (r *rule) takeLocked(s *table.Shard, hash uint64, now int64) (wait time.Dur
 		c.add(&cell, now, r.limit, r.limit, 0)
 	}
 	if s.Repeats(r.tag(hash)) {
-		r.openGate(s, cell.State, hash, wait)
+		r.openGate(s, cell.State, *k, hash, wait)
 	}
 	s.Unlock()
 	return wait
@@ -73,13 +79,13 @@ func (r *rule) tag(hash uint64) uint64 { return hash ^ r.salt }
 // openGate lets the key's next requests skip the lock. A refusal holds until
 // its wait ends. A window's free quota holds until the sub-window does, since
 // all requests within that count alike.
-func (r *rule) openGate(s *table.Shard, state table.State, hash uint64, wait time.Duration) {
+func (r *rule) openGate(s *table.Shard, state table.State, k key.Key, hash uint64, wait time.Duration) {
 	c, now := r.counter, s.Now()
 	if wait > 0 {
 		s.OpenToRefuse(r.tag(hash), now+int64(wait))
-	} else if c.method == byWindow && c.shift.Load() == 0 {
-		if free := r.limit.count - c.window.Used(state, now); free >= minGrant {
-			s.OpenToAdmit(r.tag(hash), c.window.Start(c.window.Epoch(now)+1), free, hash, c)
+	} else if shift := c.shift.Load(); c.method == byWindow {
+		if free := r.limit.count - c.window.Used(state, now+shift); free >= minGrant {
+			s.OpenToAdmit(r.tag(hash), c.window.Start(c.window.Epoch(now+shift)+1)-shift, free, hash, c.tab(k))
 		}
 	}
 }
@@ -119,6 +125,6 @@ func (t *trial) passGate() (admit bool) {
 func (c *check) reopenGate() {
 	if c.shard.Repeats(c.rule.tag(c.hash)) {
 		c.shard.Find(&c.cell, c.rule.counter.space, c.hash)
-		c.rule.openGate(c.shard, c.cell.State, c.hash, c.wait)
+		c.rule.openGate(c.shard, c.cell.State, c.key, c.hash, c.wait)
 	}
 }

@@ -109,6 +109,6 @@ func (r *rule) debit(d *debit, now int64) {
 	c.count(now)
 	c.shard.Unlock()
 	if fleet := e.fleet.Load(); fleet != nil && r.counter.Shared() {
-		(*fleet).Counted(r.counter, d.key, c.hash, now)
+		r.counter.report(*fleet, d.key, c.hash, now, 1)
 	}
 }

@@ -155,7 +155,7 @@ func (t *trial) decide(q *query, d *Decision) *account {
 	var siteWide *check
 	for i := range t.checks {
 		c := &t.checks[i]
-		if c.rule == t.policy.siteWide && t.fleet == nil {
+		if c.rule == t.policy.siteWide && !t.strict {
 			if siteWide = c; c.askGate(t.now, false) {
 				t.gated = c
 				continue
