@@ -24,7 +24,7 @@ const (
 	lateness = 2 * patience
 )
 
-// A watch is a subject that this node has counted lately.
+// A watch is a subject that this node has counted, or looked at, lately.
 type watch struct {
 	subject
 	unsent []engine.Mark
@@ -46,6 +46,7 @@ func total(marks []engine.Mark) (n int) {
 
 // absorb moves the journal's counts to their watches.
 func (s *session) absorb() {
+	s.engine.Report()
 	now, offset := time.Now(), s.clockOffset()
 	s.journal.drain(func(l line) {
 		w, known := s.watches[l.subject]
@@ -57,7 +58,10 @@ func (s *session) absorb() {
 			w = &watch{subject: l.subject}
 			s.watches[l.subject] = w
 		}
-		w.counted, w.repeats = now, known || l.n > 1
+		if w.counted = now; l.n == 0 {
+			return
+		}
+		w.repeats = known || l.n > 1
 		at := l.counter.MarkAt(l.at, offset)
 		if last := len(w.unsent) - 1; last >= 0 && w.unsent[last].At == at {
 			w.unsent[last].N += l.n

@@ -46,7 +46,7 @@ func pack(row []byte, numbers ...int64) []byte {
 	return row
 }
 
-func flag(set bool) int64 {
+func bit(set bool) int64 {
 	if set {
 		return 1
 	}
@@ -55,7 +55,7 @@ func flag(set bool) int64 {
 
 // packShape appends what counters.lua must know to load a subject.
 func packShape(row []byte, of subject) []byte {
-	rule, vital := of.counter.Rule(), flag(of.key == key.Key{})
+	rule, vital := of.counter.Rule(), bit(of.key == key.Key{})
 	switch window := rule.Rate.Window; rule.Algorithm {
 	case config.SlidingWindow:
 		return pack(row, windowKind, (window + time.Millisecond - 1).Milliseconds(), int64(rule.Buckets), vital)

@@ -123,9 +123,9 @@ func (c *Cluster) Strict() bool { return c.strict }
 func (c *Cluster) Up() bool { return !c.rejects || c.breaker.session.Load() != nil }
 
 // Counted implements engine.Fleet.
-func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64) {
-	if c.breaker.session.Load() == nil || !c.journal.add(subject{counter, k}, hash, now) {
-		c.unshared.Add(1)
+func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64, n int) {
+	if c.breaker.session.Load() == nil || !c.journal.add(subject{counter, k}, hash, now, n) {
+		c.unshared.Add(uint64(n))
 	} else if c.strict {
 		c.hurry()
 	}

@@ -63,23 +63,22 @@ func (n *notice) arguments(node string, now time.Time, offset time.Duration) []s
 	if !n.at.IsZero() {
 		e.At = fleetTime(n.at)
 	}
-	var rivals []string
+	var lifted []string
 	switch b := n.Ban; n.Kind {
 	case engine.EventBanned:
 		e.Kind, e.Client, e.Rule, e.Level = banEntry, b.Client, b.Rule, b.Level
 		e.Until, e.Forget = fleetTime(b.Until), fleetTime(b.Forget)
-		rivals = []string{entryID(unbanEntry, n.Policy, n.Key), entryID(unbanEntry, "", n.Key)}
 	case engine.EventUnbanned:
 		e.Kind, e.Forget = unbanEntry, fleetTime(now.Add(unbanLife))
 		for _, b := range n.Lifted {
-			e.Forget, rivals = max(e.Forget, fleetTime(b.Forget)), append(rivals, entryID(banEntry, b.Policy, b.Key))
+			e.Forget, lifted = max(e.Forget, fleetTime(b.Forget)), append(lifted, entryID(banEntry, b.Policy, b.Key))
 		}
 	default:
 		e.Kind, e.Forget, e.Mode = modeEntry, fleetTime(now.Add(modeLife)), n.Mode.String()
 	}
 	text, _ := json.Marshal(e) // every field can be written
 	return []string{
-		entryID(e.Kind, e.Policy, e.Key), strconv.FormatInt(e.At, 10), strconv.FormatInt(e.Forget, 10), string(text), strings.Join(rivals, " "),
+		entryID(e.Kind, e.Policy, e.Key), strconv.FormatInt(e.At, 10), strconv.FormatInt(e.Forget, 10), string(text), strings.Join(lifted, " "),
 	}
 }
 

@@ -32,14 +32,14 @@ type line struct {
 }
 
 // add reports whether there was room.
-func (j *journal) add(of subject, hash uint64, now int64) (ok bool) {
+func (j *journal) add(of subject, hash uint64, now int64, n int) (ok bool) {
 	s := &j.stripes[hash%stripes]
 	s.mu.Lock()
 	if last := len(s.lines) - 1; last >= 0 && now-s.lines[last].at < instant && s.lines[last].subject == of {
-		s.lines[last].n++
+		s.lines[last].n += n
 		ok = true
 	} else if ok = len(s.lines) < stripeLength; ok {
-		s.lines = append(s.lines, line{of, now, 1})
+		s.lines = append(s.lines, line{of, now, n})
 	}
 	s.mu.Unlock()
 	return ok

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -117,20 +116,22 @@ type ledgerReply struct {
 	epoch, secret string
 	cursor        int64
 	texts         []string
+	wrote         bool
 }
 
 func parseLedgerReply(result rueidis.RedisResult) (r ledgerReply, err error) {
 	fields, err := result.ToArray()
-	if err != nil || len(fields) != 5 {
+	if err != nil || len(fields) != 6 {
 		return r, cmp.Or(err, errReply)
 	}
 	var micros int64
-	var errs [5]error
+	var errs [6]error
 	micros, errs[0] = fields[0].AsInt64()
 	r.epoch, errs[1] = fields[1].ToString()
 	r.secret, errs[2] = fields[2].ToString()
 	r.cursor, errs[3] = fields[3].AsInt64()
 	r.texts, errs[4] = fields[4].AsStrSlice()
+	r.wrote, errs[5] = fields[5].AsBool()
 	r.now = time.UnixMicro(micros)
 	return r, errors.Join(errs[:]...)
 }
@@ -164,7 +165,10 @@ func (s *session) exchange() error {
 	}
 	s.budget.advance(r.now.UnixMicro(), s.ceiling())
 	l.owes = l.owes || r.epoch != l.epoch || r.cursor < l.cursor
-	l.epoch, l.cursor, l.joining, l.outbox = r.epoch, r.cursor, false, l.outbox[len(page):]
+	l.epoch, l.cursor, l.joining = r.epoch, r.cursor, false
+	if r.wrote {
+		l.outbox = l.outbox[len(page):]
+	}
 	if l.options.OnSecret != nil && r.secret != "" && r.secret != string(l.options.Secret) {
 		l.options.Secret = []byte(r.secret)
 		l.options.OnSecret([]byte(r.secret))
@@ -184,82 +188,4 @@ func (c *Cluster) ceiling() int64 {
 		return g.Config().Ceiling()
 	}
 	return new(config.Config).Ceiling()
-}
-
-// carryOut does what must happen before the other nodes hear of a notice. An
-// unban clears the counts in Redis, and again here, where they may have come back.
-func (s *session) carryOut(n *notice) error {
-	if n.Kind == engine.EventMode {
-		s.ledger.noteMode(n.Policy, n.Mode)
-	}
-	if n.Kind != engine.EventUnbanned {
-		return nil
-	}
-	for some := range slices.Chunk(s.unwatch(n.Event), roundKeys) {
-		commands := make([]rueidis.Completed, len(some))
-		for i, of := range some {
-			commands[i] = s.client.B().Del().Key(s.name(of)).Build()
-		}
-		for i, result := range s.do(commands) {
-			if err := result.Error(); err != nil {
-				return err
-			}
-			some[i].counter.Forget(some[i].key)
-		}
-	}
-	return nil
-}
-
-// unwatch drops the unsent counts that an unban clears, and returns their subjects.
-func (s *session) unwatch(unban engine.Event) (subjects []subject) {
-	s.absorb()
-	for counter, k := range s.engine.Unbanned(unban.Policy, unban.Key, unban.Lifted) {
-		if counter.Shared() {
-			subjects = append(subjects, subject{counter, k})
-			delete(s.watches, subject{counter, k})
-		}
-	}
-	return subjects
-}
-
-// apply passes over an entry that it cannot read, which a later version may have written.
-func (s *session) apply(text string) {
-	l := s.ledger
-	var e entry
-	if json.Unmarshal([]byte(text), &e) != nil {
-		return
-	}
-	if l.crossed = l.crossed || e.Node != l.node; !l.crossed {
-		return
-	}
-	switch mode, modeErr := engine.ParseMode(e.Mode); {
-	case e.Kind == banEntry:
-		s.engine.Restore(e.ban(s.clockOffset()))
-	case e.Kind == unbanEntry:
-		lifted := s.engine.Lift(e.Policy, e.Key)
-		s.unwatch(engine.Event{Policy: e.Policy, Key: e.Key, Lifted: lifted})
-		l.withhold(lifted, localTime(e.At, s.clockOffset()))
-	case e.Kind == modeEntry && modeErr == nil:
-		l.noteMode(e.Policy, mode)
-		_ = s.engine.SetAttack(e.Policy, mode, true) // this node need not have the policy
-	}
-}
-
-func (l *ledger) noteMode(policy string, mode engine.Mode) {
-	l.modes = slices.DeleteFunc(l.modes, func(n notice) bool { return policy == "" || n.Policy == policy })
-	l.modes = append(l.modes, notice{Event: engine.Event{Kind: engine.EventMode, Policy: policy, Mode: mode}})
-}
-
-// withhold drops the unsent notices of bans that a later unban has lifted.
-func (l *ledger) withhold(lifted []engine.Ban, at time.Time) {
-	gone := map[engine.Ban]bool{}
-	for _, b := range lifted {
-		gone[engine.Ban{Policy: b.Policy, Key: b.Key}] = true
-	}
-	void := func(n notice) bool {
-		return n.Kind == engine.EventBanned && n.at.Before(at) && gone[engine.Ban{Policy: n.Policy, Key: n.Key}]
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.inbox, l.outbox = slices.DeleteFunc(l.inbox, void), slices.DeleteFunc(l.outbox, void)
 }

@@ -63,6 +63,7 @@ func (s *session) serve() {
 			s.senders.Go(s.send)
 		}
 	}
+	s.engine.Report() // what gates gave during the outage stays on this node too
 	s.breaker.close(s)
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()

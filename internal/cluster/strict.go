@@ -143,7 +143,7 @@ func (s *session) take(waiting []*call) (failed map[*call]bool) {
 			c := &q.charges[i]
 			b, index := p.place(subject{c.Counter, c.Key})
 			first := len(b.items) == 0 || b.items[len(b.items)-1].call != q
-			b.row = pack(b.row, flag(first), index, int64(c.Role), flag(c.LookOnly), int64(c.Limit), int64(c.Burst))
+			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit), int64(c.Burst))
 			b.items = append(b.items, stake{q, c})
 		}
 	}
