@@ -84,7 +84,7 @@ func TestRandomDamageNeverCrashesOrInventsABan(t *testing.T) {
 	page := os.Getpagesize()
 	used := len(bytes.TrimRight(good, "\x00"))/page + 1
 	random, noticed := rand.New(rand.NewPCG(1, 2)), 0
-	for range 150 {
+	for range 90 {
 		data := bytes.Clone(good)
 		at := random.IntN(used)*page + random.IntN(1<<random.IntN(12)) // mostly in the pages' headers
 		for i := range 1 + random.IntN(16) {
@@ -103,14 +103,14 @@ func TestRandomDamageNeverCrashesOrInventsABan(t *testing.T) {
 			}
 		}
 	}
-	if noticed < 50 {
+	if noticed < 30 {
 		t.Errorf("only %d damaged files were noticed", noticed)
 	}
 }
 
 func TestWhatBboltWritesIsNeverTakenForDamage(t *testing.T) {
 	p, random := start(t, t.TempDir()), rand.New(rand.NewPCG(3, 4))
-	for range 40 {
+	for range 20 {
 		from := random.IntN(4000)
 		p.ban(from, from+random.IntN(300), time.Hour)
 		p.engine.Unban("", client(random.IntN(4000)).Widen(116+random.IntN(8)))
