@@ -109,13 +109,36 @@ func (s *Server) Shutdown(ctx context.Context) {
 // untilShutdown ends a stream at Shutdown, which would otherwise wait for ever:
 // Envoy never ends an access log or a health watch. Ending the stream also ends
 // the handler's wait on it.
-func (s *Server) untilShutdown(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+func (s *Server) untilShutdown(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	ended := s.running
+	if info.FullMethod == grpc_health_v1.Health_Watch_FullMethodName {
+		told, tell := context.WithCancel(context.Background())
+		defer tell()
+		ended, stream = told, healthWatch{stream, s.running, tell}
+	}
 	done := make(chan error, 1)
 	go func() { done <- handler(service, stream) }()
 	select {
 	case err := <-done:
 		return err
-	case <-s.running.Done():
+	case <-ended.Done():
 		return errShuttingDown
 	}
+}
+
+// healthWatch holds off the end of its stream until the watcher has been told
+// that the service is not serving.
+type healthWatch struct {
+	grpc.ServerStream
+	running context.Context
+	end     context.CancelFunc
+}
+
+func (w healthWatch) SendMsg(m any) error {
+	err := w.ServerStream.SendMsg(m)
+	if reply, ok := m.(*grpc_health_v1.HealthCheckResponse); ok && reply.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		stop := context.AfterFunc(w.running, w.end)
+		context.AfterFunc(w.Context(), func() { stop() })
+	}
+	return err
 }
