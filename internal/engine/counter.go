@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -54,7 +55,7 @@ const (
 func counterID(policyID string, r *rule) string {
 	c := &r.config
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %d %d %d %q %q %d/%d %q",
-		policyID, c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.spelling, c.Prefix.V4, c.Prefix.V6, c.CountStatus))
+		cmp.Or(c.ID, policyID), c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.spelling, c.Prefix.V4, c.Prefix.V6, c.CountStatus))
 	return hex.EncodeToString(sum[:8])
 }
 
