@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -19,8 +20,8 @@ const (
 	// Attacks last this long. One that meets no defence shows its effect sooner.
 	guardedLength     = 45 * time.Second
 	unprotectedLength = 12 * time.Second
-	// sideBySide is how many trials run at once. Four floods fit on two cores.
-	sideBySide = 4
+	// gcPercent spends memory to leave the proxies more of the machine.
+	gcPercent = 400
 )
 
 var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe}
@@ -29,6 +30,7 @@ func main() {
 	only := flag.String("only", "", "run the scenarios whose name matches this `regexp`")
 	seed := flag.Uint64("seed", 1, "seed of the visitors' arrivals and pauses")
 	flag.Parse()
+	debug.SetGCPercent(gcPercent)
 	if err := drill(*only, *seed); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -52,29 +54,45 @@ func drill(only string, seed uint64) error {
 		return fmt.Errorf("no scenario matches %q", only)
 	}
 
-	var (
-		trials sync.WaitGroup
-		slots  = make(chan struct{}, sideBySide)
-		errs   = make([]error, 2*len(rows))
-	)
-	for i := range errs {
-		r, guarded := rows[i%len(rows)], i < len(rows)
-		t, into := trial{r.scenario, r.door, seed, guardedLength, guarded}, &r.guarded
-		if !guarded {
-			t.length, into = unprotectedLength, &r.unprotected
-		}
-		slots <- struct{}{}
-		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(errs), t)
-		trials.Go(func() {
-			defer func() { <-slots }()
-			if err := testbed.Run(func(bed testbed.T) { *into = t.run(bed) }); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", t, err)
+	// Two cores have room for one heavy and one light trial at each door.
+	type lane struct {
+		door  testbed.Kind
+		heavy bool
+	}
+	lanes := map[lane][]int{}
+	for i, r := range rows {
+		l := lane{r.door, r.scenario.heavy}
+		lanes[l] = append(lanes[l], i)
+	}
+	var running sync.WaitGroup
+	errs := make([]error, len(rows))
+	for _, members := range lanes {
+		running.Go(func() {
+			for _, i := range members {
+				errs[i] = rows[i].measure(seed)
 			}
 		})
 	}
-	trials.Wait()
+	running.Wait()
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	return report(os.Stdout, rows)
+}
+
+func (r *row) measure(seed uint64) error {
+	for _, t := range []trial{
+		{scenario: r.scenario, door: r.door, seed: seed, length: guardedLength, guarded: true},
+		{scenario: r.scenario, door: r.door, seed: seed, length: unprotectedLength},
+	} {
+		into := &r.unprotected
+		if t.guarded {
+			into = &r.guarded
+		}
+		fmt.Fprintln(os.Stderr, t)
+		if err := testbed.Run(func(bed testbed.T) { *into = t.run(bed) }); err != nil {
+			return fmt.Errorf("%s: %w", t, err)
+		}
+	}
+	return nil
 }

@@ -18,6 +18,8 @@ type scenario struct {
 	visitors float64
 	// attack is nil if there is none.
 	attack func(limits) attack
+	// heavy marks a scenario that takes about half a core.
+	heavy bool
 	// noTarget marks a scenario that is only reported.
 	noTarget bool
 }
@@ -25,7 +27,7 @@ type scenario struct {
 const everyday = 0.25
 
 var scenarios = []scenario{
-	{name: "Flood", visitors: everyday, attack: func(l limits) attack {
+	{name: "Flood", visitors: everyday, heavy: true, attack: func(l limits) attack {
 		return attack{rate: 10 * l.capacity, request: func(n int) testbed.Request { return search(n, botAddress(n%5)) }}
 	}},
 	{name: "Pulse", visitors: everyday, attack: func(l limits) attack {
@@ -34,7 +36,7 @@ var scenarios = []scenario{
 			request: func(n int) testbed.Request { return search(n, botAddress(n%101)) },
 		}
 	}},
-	{name: "Slow botnet", visitors: everyday, attack: func(l limits) attack {
+	{name: "Slow botnet", visitors: everyday, heavy: true, attack: func(l limits) attack {
 		return attack{rate: 10 * l.capacity, request: func(n int) testbed.Request { return search(n, botAddress(n%10_000)) }}
 	}},
 	{name: "Guessing and scanning", visitors: everyday, attack: func(l limits) attack {
@@ -45,7 +47,7 @@ var scenarios = []scenario{
 			return botRequest(n/2, fmt.Sprintf("/missing/%d.php", n), botAddress(n%60))
 		}}
 	}},
-	{name: "Churn", visitors: everyday, attack: func(l limits) attack {
+	{name: "Churn", visitors: everyday, heavy: true, attack: func(l limits) attack {
 		return attack{rate: 10 * l.capacity, request: func(n int) testbed.Request {
 			switch high, low := n>>16, n&0xffff; n % 3 {
 			case 0:
@@ -65,7 +67,7 @@ var scenarios = []scenario{
 		}}
 	}},
 	{name: "Flash crowd", visitors: 0.8},
-	{name: "Solving botnet", visitors: everyday, noTarget: true, attack: func(l limits) attack {
+	{name: "Solving botnet", visitors: everyday, heavy: true, noTarget: true, attack: func(l limits) attack {
 		const bots = 200
 		return attack{rate: 10 * l.capacity, solves: true, request: func(n int) testbed.Request {
 			return testbed.Request{Path: fmt.Sprint("/search?q=", n), Client: botAddress(n % bots), Header: browserHeader(acceptPage)}

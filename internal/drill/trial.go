@@ -18,8 +18,7 @@ const (
 	noRules  = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 	// Visitors have the site to themselves for warmUp before an attack.
 	warmUp = 2 * time.Second
-	// edge is the window of the rules' `requests` signal, and a multiple of their
-	// others that a pulse could fit.
+	// edge is the window of the rules' `requests` signal.
 	edge = 2 * time.Second
 )
 

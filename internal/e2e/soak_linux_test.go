@@ -174,7 +174,7 @@ func wantSoakLevel(t *testing.T, d *testbed.Door, before soakLevel) {
 		after = measureSoakLevel(t, d)
 		return after.goroutines <= before.goroutines+4 &&
 			after.descriptors <= before.descriptors+2 &&
-			after.residentMiB <= before.residentMiB+24
+			after.residentMiB <= before.residentMiB+16
 	})
 }
 
@@ -182,12 +182,17 @@ func soakEach(t *testing.T, kinds []testbed.Kind, test func(*testing.T, *testbed
 	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			test(t, testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: soakRules(0), EditEnvoy: func(config string) string {
-				// The testbed would keep the access log in memory, and a busy machine must not make a check fail open.
-				return strings.NewReplacer("timeout: 1.25s", "timeout: 30s",
-					"envoy.extensions.access_loggers.stream.v3.StdoutAccessLog",
-					"envoy.extensions.access_loggers.file.v3.FileAccessLog\n                      path: /dev/null").Replace(config)
-			}}))
+			test(t, testbed.StartDoor(t, kind, testbed.DoorOptions{
+				Rules: soakRules(0),
+				// Frequent collections keep garbage from hiding a leak, or passing for one.
+				Env: []string{"GOGC=50"},
+				EditEnvoy: strings.NewReplacer(
+					// A busy machine must not make a check fail open.
+					"timeout: 1.25s", "timeout: 30s",
+					// The testbed would keep the access log in memory.
+					"stream.v3.StdoutAccessLog", "file.v3.FileAccessLog\n                      path: /dev/null",
+				).Replace,
+			}))
 		})
 	}
 }
