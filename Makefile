@@ -20,7 +20,7 @@ XCADDY  := bin/tools/xcaddy-$(XCADDY_VERSION)
 LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
 RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
 
-.PHONY: build run test lint bench fuzz drill soak dist clean
+.PHONY: build run test test-programs lint bench fuzz drill soak dist clean
 # Go knows best what is out of date.
 .PHONY: bin/ccguard bin/caddy bin/test/ccguard bin/test/caddy
 
@@ -41,7 +41,7 @@ $(XCADDY):
 	mv $(@D)/xcaddy $@
 
 $(LINT):
-	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(CURDIR)/$(@D) go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv $(@D)/golangci-lint $@
 
 run: bin/caddy
@@ -56,8 +56,10 @@ run: bin/caddy
 UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=bench '^//go:build.*!race' .)))
 STRICT  = go run ./internal/testbed/strict
 
-test: bin/test/ccguard bin/test/caddy
+test-programs:
 	.ci/install envoy redis-server chromium promtool
+
+test: test-programs bin/test/ccguard bin/test/caddy
 	CGO_ENABLED=1 $(STRICT) -race ./...
 	$(if $(UNRACED),$(STRICT) $(UNRACED))
 

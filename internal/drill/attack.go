@@ -30,7 +30,8 @@ type attack struct {
 // due returns how many requests the attack sends in its first d.
 func (a attack) due(d time.Duration) int {
 	if a.period > 0 {
-		d = d/a.period*a.on + min(d%a.period, a.on)
+		pulses := int(d / a.period)
+		return pulses*int(a.rate*a.on.Seconds()) + int(a.rate*min(d%a.period, a.on).Seconds())
 	}
 	return int(a.rate * d.Seconds())
 }
