@@ -145,9 +145,14 @@ func (e *Engine) apply() {
 	}
 	e.current.Store(g)
 	e.sketches.Store(g.budget.sketches)
-	e.bans.SetCeiling(g.budget.ceiling / banShare)
+	// A lower ceiling waits until the reload can no longer fail, since evictions cannot be undone.
+	var ceiling int64
+	for _, live := range e.committed {
+		ceiling = max(ceiling, live.budget.ceiling)
+	}
+	e.bans.SetCeiling(ceiling / banShare)
 	e.reserve()
-	e.table.SetCeiling(g.budget.ceiling)
+	e.table.SetCeiling(ceiling)
 }
 
 // registry holds state by identity for as long as any generation uses it.

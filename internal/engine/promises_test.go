@@ -103,15 +103,18 @@ func TestKeyValuesCannotBeCraftedToCollide(t *testing.T) {
 func TestAStagedConfigurationThatIsReleasedChangesNothing(t *testing.T) {
 	r := newRig(t, "rule r { sliding_window 5/1m }")
 	r.admits(from(1), 3, 3)
+	for i := range 60_000 {
+		r.send(from(10 + i))
+	}
 	first := r.Current()
-	g, err := r.stage("rule r { sliding_window 50/1m } rule other { sliding_log 1/s }", "memory 2MiB")
+	g, err := r.stage("rule r { sliding_window 50/1m } rule other { sliding_log 1/s }", "memory 1MiB")
 	if err != nil {
 		t.Fatal(err)
 	}
 	g.Commit()
 	g.Release()
-	if r.Current() != first || r.Usage().Ceiling != 64<<20 {
-		t.Error("the first generation is not back in force")
+	if r.Current() != first || r.Usage().Ceiling != 64<<20 || r.Usage().Evictions != 0 {
+		t.Errorf("the first generation is not back in force as it was: %+v", r.Usage())
 	}
 	r.admits(from(1), 10, 2)
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/key"
@@ -95,13 +94,17 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 	if p.access != nil {
 		x.Listing = p.access.Lookup(client)
 	}
-	address := addressKey(client)
-	x.Bans = slices.DeleteFunc(p.engine.Bans(), func(b Ban) bool {
-		concerns := b.Key.Contains(address) || b.Client == client.Unmap()
-		return !concerns || b.Policy != "" && b.Policy != p.Name()
-	})
 	q := query{request: &request.Request{}, now: p.engine.now(), client: &client}
 	p.identify(&q)
+	if p.mayBeBanned(q.now) {
+		address := addressKey(client)
+		p.engine.bans.Each(q.now, func(b Ban) {
+			concerns := b.Key.Contains(address) || b.Client == client.Unmap()
+			if concerns && (b.Policy == "" || b.Policy == p.Name()) && b.Until.UnixNano() > q.now {
+				x.Bans = append(x.Bans, b)
+			}
+		})
+	}
 	t := trial{policy: p, now: q.now}
 	for _, r := range p.rules {
 		k, hash := r.locate(&q)
