@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -163,6 +164,14 @@ func TestUnsentCountsAreBounded(t *testing.T) {
 	s.absorb()
 	equal(t, "watches", len(s.watches), maxWatches)
 	equal(t, "counts dropped", s.unshared.Load(), counts-maxWatches)
+
+	// Counts of one sub-window share a line, and those of the next do not.
+	for _, now := range []time.Duration{0, time.Hour, 3 * time.Hour} {
+		s.Counted(counter, keyOf(t, alice), 0, int64(now), 1)
+	}
+	var lines []int
+	s.journal.drain(func(l line) { lines = append(lines, l.n) })
+	equal(t, "lines", fmt.Sprint(lines), "[2 1]")
 
 	// A key that keeps coming goes before the flood.
 	for of := range s.watches {

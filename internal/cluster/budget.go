@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// keyBytes is about what a light client's key takes in Redis. A node may keep
-	// alive as many as would fit its own `memory`.
+	// A node may keep one key alive for each keyBytes of its own `memory`, so
+	// that it takes about as much of Redis's.
 	keyBytes = 128
 	// grains is the number of steps in which the expiries of a rule's keys are tracked.
 	grains = 16

@@ -77,6 +77,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.ledger = newLedger(e, c.prefix, o)
+	c.budget.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())
 	var life context.Context
 	life, c.abort = context.WithCancel(context.Background())

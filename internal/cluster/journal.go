@@ -1,45 +1,47 @@
 package cluster
 
-import (
-	"sync"
-	"time"
-)
+import "sync"
 
 const (
 	stripes = 64
-	// stripeLength bounds the journal at 6 MiB, or 2.6 million keys' counts a second.
+	// stripeLength bounds the journal at 7 MiB, or 2.6 million keys a second.
 	stripeLength = 2048
-	// instant is how close in time two counts of a subject must be to share a line.
-	instant = int64(100 * time.Microsecond)
+	// hints is how many keys of a stripe can find their line again.
+	hints = 512
 )
 
-// A journal takes counts off the request path for the price of a lock and an append.
+// A journal takes counts off the request path for the price of a lock and,
+// mostly, an addition.
 type journal struct {
 	stripes [stripes]struct {
 		mu    sync.Mutex
 		lines []line
-		_     [32]byte // fills the cache line
+		// latest has, by hash, where a key's last line may be.
+		latest [hints]uint16
 	}
 	// Only drain uses these.
 	spare []line
 	first int
 }
 
+// A line holds counts that fall on one mark: those from at, and before until.
 type line struct {
 	subject
-	at int64
-	n  int
+	at, until int64
+	n         int
 }
 
 // add reports whether there was room.
 func (j *journal) add(of subject, hash uint64, now int64, n int) (ok bool) {
 	s := &j.stripes[hash%stripes]
+	hint := &s.latest[hash/stripes%hints]
 	s.mu.Lock()
-	if last := len(s.lines) - 1; last >= 0 && now-s.lines[last].at < instant && s.lines[last].subject == of {
-		s.lines[last].n += n
+	if i := int(*hint); i < len(s.lines) && now < s.lines[i].until && s.lines[i].subject == of {
+		s.lines[i].n += n
 		ok = true
 	} else if ok = len(s.lines) < stripeLength; ok {
-		s.lines = append(s.lines, line{of, now, n})
+		*hint = uint16(len(s.lines))
+		s.lines = append(s.lines, line{of, now, of.counter.MarkEnd(now), n})
 	}
 	s.mu.Unlock()
 	return ok

@@ -13,7 +13,7 @@ import (
 const (
 	// senders is the number of batches in flight. With more, a request waits less
 	// for its turn on a slow network; with fewer, batches are larger and cheaper.
-	senders = 4
+	senders = 2
 	// batchCalls is the most requests that share a round trip.
 	batchCalls = 256
 	// queueLength is more than Redis could answer within a usual timeout.

@@ -19,7 +19,7 @@ type Fleet interface {
 	Refund(charges []Charge)
 	// Counted reports n counts that Take did not make: any when not strict, and
 	// those of count_status. If n is 0, the key was only looked at. It is on the
-	// request path and must not call the engine. hash spreads the calls over locks.
+	// request path and may hold a shard's lock. hash spreads the calls over locks.
 	Counted(c *Counter, k key.Key, hash uint64, now int64, n int)
 	// Up is false while requests under shared rules must be refused: on_error reject.
 	Up() bool

@@ -77,6 +77,22 @@ func (c *Counter) MarkAt(now int64, offset time.Duration) int64 {
 	return 0
 }
 
+// MarkEnd returns the engine's time before which counts may share the mark of one
+// made now. It takes no lock.
+func (c *Counter) MarkEnd(now int64) int64 {
+	switch c.method {
+	case byWindow:
+		shift := c.shift.Load()
+		return c.window.Start(c.window.Epoch(now+shift)+1) - shift
+	case byLog:
+		return now + logBlur
+	}
+	return math.MaxInt64
+}
+
+// logBlur bounds the marks of a log that counts a flood whatever the limit.
+const logBlur = int64(100 * time.Microsecond)
+
 // View is what a fleet knows of one key.
 type View struct {
 	// Marks are a window's counts, or a log's from Since on, in any order.

@@ -97,12 +97,12 @@ func (r *Redis) Keys(pattern string) []string {
 	return keys
 }
 
-// Stat returns a number from INFO, such as "used_memory".
+// Stat returns a number from INFO, such as "used_memory", or the calls of "cmdstat_get".
 func (r *Redis) Stat(name string) int {
 	r.t.Helper()
-	text, err := r.Do("INFO").ToString()
+	text, err := r.Do("INFO", "ALL").ToString()
 	must(r.t, err)
-	found := regexp.MustCompile(`(?m)^` + name + `:(\d+)`).FindStringSubmatch(text)
+	found := regexp.MustCompile(`(?m)^` + name + `:(?:calls=)?(\d+)`).FindStringSubmatch(text)
 	if found == nil {
 		r.t.Fatalf("INFO has no %s", name)
 	}
