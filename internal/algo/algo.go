@@ -3,8 +3,9 @@
 // never run backwards.
 //
 // Every algorithm looks first and counts after: Wait changes nothing and
-// returns 0 if a request may pass, and Add counts one whatever the limit. State
-// does not depend on the limit, so the limit may change between calls.
+// returns 0 if a request may pass, and Add counts one whatever the limit. Take, where
+// there is one, does both at less cost. State does not depend on the limit, so
+// the limit may change between calls.
 package algo
 
 import (

@@ -88,7 +88,21 @@ func (b Bucket) repaid(tick, debt int64, count int) int64 {
 // Wait returns the time until a bucket of burst tokens holds one. With a burst
 // of 1 that is a request's wait in a leaky bucket.
 func (b Bucket) Wait(s table.State, now int64, count, burst int) time.Duration {
-	over := b.Debt(s, now, count) - int64(burst-1)*b.cost
+	return b.wait(b.Debt(s, now, count), now, count, burst)
+}
+
+// Take is Wait and, if that is 0, an Add of one.
+func (b Bucket) Take(c *table.Cell, now int64, count, burst int) time.Duration {
+	debt := b.Debt(c.State, now, count)
+	if debt+b.cost > int64(burst)*b.cost {
+		return b.wait(debt, now, count, burst)
+	}
+	b.SetDebt(c, now, debt+b.cost)
+	return 0
+}
+
+func (b Bucket) wait(debt, now int64, count, burst int) time.Duration {
+	over := debt - int64(burst-1)*b.cost
 	if over <= 0 {
 		return 0
 	}

@@ -69,7 +69,6 @@ func (f few) add(shift, oldest, n int) (few, bool) {
 type ring struct {
 	b     []byte
 	width int
-	last  int // the greatest age
 }
 
 const totalAge = -1
@@ -85,11 +84,11 @@ func widthFor(count int) int {
 }
 
 func (w Window) ring(block []byte) ring {
-	r := ring{b: block, width: 1, last: int(w.buckets)}
-	for r.width*(r.last+2) < len(block) {
-		r.width *= 2
+	width := 1
+	for width*int(w.buckets+2) < len(block) {
+		width *= 2
 	}
-	return r
+	return ring{block, width}
 }
 
 func (r ring) get(age int) int {
@@ -113,12 +112,13 @@ func (r ring) set(age, n int) {
 	}
 }
 
-func (r ring) sum(oldest int) int {
+// sum takes the ages after oldest, up to last, from the total.
+func (r ring) sum(oldest, last int) int {
 	if oldest < 0 {
 		return 0
 	}
 	sum := r.get(totalAge)
-	for age := r.last; age > oldest; age-- {
+	for age := last; age > oldest; age-- {
 		sum -= r.get(age)
 	}
 	return sum

@@ -59,7 +59,7 @@ func (w Window) Used(s table.State, now int64) int {
 
 func (w Window) used(s table.State, oldest int) int {
 	if s.Block != nil {
-		return w.ring(s.Block).sum(oldest)
+		return w.ring(s.Block).sum(oldest, int(w.buckets))
 	}
 	return few(s.Data).sum(oldest)
 }
@@ -82,8 +82,23 @@ func (w Window) Wait(s table.State, now int64, limit int) time.Duration {
 // Add counts n requests.
 func (w Window) Add(c *table.Cell, now int64, n int) {
 	newest, oldest := w.locate(c.State, now)
-	used, shift := w.used(c.State, oldest), int(w.buckets)-oldest
-	n = int(min(int64(n), math.MaxInt32-int64(used)))
+	used := w.used(c.State, oldest)
+	w.add(c, now, newest, oldest, used, int(min(int64(n), math.MaxInt32-int64(used))))
+}
+
+// Take is Wait and, if that is 0, an Add of one.
+func (w Window) Take(c *table.Cell, now int64, limit int) time.Duration {
+	newest, oldest := w.locate(c.State, now)
+	used := w.used(c.State, oldest)
+	if used >= limit {
+		return w.Wait(c.State, now, limit)
+	}
+	w.add(c, now, newest, oldest, used, 1)
+	return 0
+}
+
+func (w Window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
+	shift := int(w.buckets) - oldest
 	if used == 0 {
 		c.State, newest, shift = table.State{}, w.Epoch(now), 0
 	}

@@ -16,10 +16,11 @@ import (
 const minGrant = 8
 
 func (p *Policy) findShortWays() {
-	// A gate knows no quota, and cannot take an admission back when a queue or a sketch refuses late.
-	if p.config.QuotaHeaders != "" || slices.ContainsFunc(p.rules, func(r *rule) bool {
+	p.refusesLate = slices.ContainsFunc(p.rules, func(r *rule) bool {
 		return r.config.Algorithm == config.Sketch || r.config.Algorithm == config.LeakyBucket
-	}) {
+	})
+	// A gate knows no quota, and cannot take an admission back.
+	if p.config.QuotaHeaders != "" || p.refusesLate {
 		return
 	}
 	if len(p.rules) == 1 && p.rules[0].plain() {
@@ -63,10 +64,17 @@ func (r *rule) takeLocked(s *table.Shard, k *key.Key, hash uint64, now int64) (w
 	var cell table.Cell
 	now = s.Lock(now)
 	s.Find(&cell, c.space, hash)
-	if wait = c.wait(cell.State, now, r.limit); wait == 0 {
-		c.add(&cell, now, r.limit, r.limit, 0)
+	switch c.method {
+	case byWindow:
+		wait = c.window.Take(&cell, now+c.shift.Load(), r.limit.count)
+	case byTokens:
+		wait = c.bucket.Take(&cell, now, r.limit.count, r.limit.capacity)
+	default:
+		if wait = c.wait(cell.State, now, r.limit); wait == 0 {
+			c.add(&cell, now, r.limit, r.limit, 0)
+		}
 	}
-	if s.Repeats(r.tag(hash)) {
+	if s.Repeats(r.tag(hash)) && (wait > 0 || c.method == byWindow) {
 		r.openGate(s, cell.State, *k, hash, wait)
 	}
 	s.Unlock()

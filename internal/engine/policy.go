@@ -34,6 +34,8 @@ type Policy struct {
 	sole *rule
 	// siteWide is the plain `key global` rule that trials pass through a gate, if any.
 	siteWide *rule
+	// refusesLate means that a full queue or a sketch may refuse what a look admitted.
+	refusesLate bool
 	// perPass limits each pass. It is nil without challenge rules.
 	perPass    *rule
 	difficulty int

@@ -36,7 +36,7 @@ var trials = sync.Pool{New: func() any { return new(trial) }}
 func (p *Policy) begin(q *query) *trial {
 	t, _ := trials.Get().(*trial)
 	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxHold, false
-	t.checks, t.shards, t.condemned = slices.Grow(t.checks[:0], len(p.rules)), t.shards[:0], t.condemned[:0]
+	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
 	t.fleet, t.strict, t.alone, t.gated = nil, false, true, nil
 
 	var pass passCheck
@@ -73,8 +73,9 @@ func (r *rule) role() Role {
 }
 
 func (t *trial) add(r, meter *rule, role Role, k key.Key, hash uint64) *check {
-	t.checks = append(t.checks, check{})
+	t.checks = slices.Grow(t.checks, 1)[:len(t.checks)+1]
 	c := &t.checks[len(t.checks)-1]
+	*c = check{}
 	c.rule, c.meter, c.role, c.limit, c.key, c.hash = r, meter, role, meter.limitNow(), k, hash
 	return c
 }
@@ -168,7 +169,7 @@ func (t *trial) decide(q *query, d *Decision) *account {
 	if admit && t.fleet != nil {
 		admit = t.consultFleet()
 	}
-	admit = admit && t.passGate() && t.enqueue(d) && t.takeFromSketches(d)
+	admit = admit && t.passGate() && (!t.policy.refusesLate || t.enqueue(d) && t.takeFromSketches(d))
 	t.commit(q, d, admit)
 	if siteWide != t.gated {
 		siteWide.reopenGate()
