@@ -97,7 +97,8 @@ func (l load) run(t testbed.T, call contender) float64 {
 	return float64(calls.Load()) / time.Since(began).Seconds()
 }
 
-// race runs the contenders in turns, and returns the median calls a second of each.
+// race runs the contenders in turns, and returns the calls a second of each: the
+// first one's median, times the median ratio to it within a round.
 func (l load) race(t testbed.T, between func(), contenders ...contender) []float64 {
 	samples := make([][]float64, len(contenders))
 	for range *rounds {
@@ -106,11 +107,15 @@ func (l load) race(t testbed.T, between func(), contenders ...contender) []float
 			samples[i] = append(samples[i], l.run(t, call))
 		}
 	}
-	medians := make([]float64, len(contenders))
+	rates := make([]float64, len(contenders))
 	for i := range samples {
-		medians[i] = median(samples[i])
+		ratios := slices.Clone(samples[i])
+		for round := range ratios {
+			ratios[round] /= samples[0][round]
+		}
+		rates[i] = median(samples[0]) * median(ratios)
 	}
-	return medians
+	return rates
 }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }

@@ -92,43 +92,56 @@ end
 -- with a number after it if the time is taken.
 local log = {}
 
-local function stamp(s, rank) return tonumber(call('ZRANGE', s.key, rank, rank, 'WITHSCORES')[2]) end
+-- Redis is slow to turn numbers into text and back, so these go by members, not scores.
+local function text(time) return string.format('%.0f', time) end
+
+local function timeOf(member) return tonumber(string.match(member, '%d+')) end
+
+local function stamp(s, rank)
+  local member = call('ZRANGE', s.key, rank, rank)[1]
+  return member and timeOf(member)
+end
 
 function log.load(s, length)
-  s.length, s.used, s.newest, s.mark, s.twins = length, 0, stamp(s, -1) or 0, now, {}
-  if s.newest > 0 then
-    s.before, s.mark = s.newest + length, max(now, s.newest)
-    s.used = call('ZCOUNT', s.key, now - length + 1, '+inf')
+  local oldest = stamp(s, '0')
+  if oldest and oldest <= now - length then
+    call('ZREMRANGEBYSCORE', s.key, '0', now - length)
+    oldest = stamp(s, '0')
   end
-  s.stored = s.newest
+  s.length, s.oldest, s.used, s.newest = length, oldest, 0, 0
+  if oldest then
+    s.used = call('ZCARD', s.key)
+    s.newest = s.used == 1 and oldest or stamp(s, '-1')
+    s.before = s.newest + length
+  end
+  s.mark = max(now, s.newest)
 end
 
 function log.used(s) return s.used end
 
 function log.wait(s, _, most)
   if s.used < most then return 0 end
-  return stamp(s, -most) + s.length - now
+  return (s.used == most and s.oldest or stamp(s, -most)) + s.length - now
 end
 
 function log.add(s, mark, n, limit)
-  local twins = s.twins[mark] or (mark > s.stored and 0 or call('ZCOUNT', s.key, mark, mark))
-  local function member(i) return string.format(i == 0 and '%.0f' or '%.0f:%d', mark, i) end
+  s.limit = limit
+  if mark <= now - s.length then return end
+  local score = text(mark)
+  local twins = mark > s.newest and 0 or call('ZCOUNT', s.key, score, score)
   n = max(min(n, limit), -twins)
-  for i = twins, twins + n - 1 do call('ZADD', s.key, mark, member(i)) end
-  for i = twins + n, twins - 1 do call('ZREM', s.key, member(i)) end
-  s.twins[mark], s.newest, s.limit = twins + n, max(s.newest, mark), limit
-  if mark > now - s.length then s.used = s.used + n end
+  for i = twins, twins + n - 1 do call('ZADD', s.key, score, i == 0 and score or score .. ':' .. i) end
+  for i = twins + n, twins - 1 do call('ZREM', s.key, i == 0 and score or score .. ':' .. i) end
+  s.used, s.oldest, s.newest = s.used + n, s.oldest or mark, max(s.newest, mark)
 end
 
 function log.save(s)
-  if s.stored > 0 then call('ZREMRANGEBYSCORE', s.key, 0, now - s.length) end
   if s.used > s.limit then call('ZREMRANGEBYRANK', s.key, 0, -s.limit - 1) end
   return s.newest + s.length
 end
 
 function log.dump(s, since)
-  local found = call('ZRANGE', s.key, max(since, now - s.length + 1), '+inf', 'BYSCORE', 'WITHSCORES')
-  for i = 2, #found, 2 do emit(tonumber(found[i]), 1) end
+  for _, member in ipairs(call('ZRANGE', s.key, since, '+inf', 'BYSCORE')) do emit(timeOf(member), 1) end
 end
 
 -- A token bucket is a MessagePack array: a time in ticks, and the debt then as

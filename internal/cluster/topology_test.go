@@ -32,9 +32,9 @@ func TestTLSAndCredentials(t *testing.T) {
 		s.url = url
 		n := loadNode(t, s).join().await(false)
 		n.passes(bob, 20, 10)
-		output := fmt.Sprint(n.health(), n.logs.All())
-		if !strings.Contains(output, cause) || strings.Contains(output, "hunter2") || strings.Contains(output, "127.0.0.1") {
-			t.Errorf("want %q and nothing of the URL in %s", cause, output)
+		testbed.Eventually(t, cause, func() bool { return strings.Contains(n.health().Error, cause) })
+		if output := fmt.Sprint(n.health(), n.logs.All()); strings.Contains(output, "hunter2") || strings.Contains(output, "127.0.0.1") {
+			t.Errorf("the URL shows in %s", output)
 		}
 	}
 }
