@@ -82,11 +82,24 @@ func TestCheckWarns(t *testing.T) {
 		"rule r { sliding_log 5/s; action challenge; ban 1m }":                                 "never bans",
 		"rule r { sliding_log 5/s; when under_attack }":                                        "only `attack on`",
 		"rule r { match { path /a, /b }; sliding_log 5/s }":                                    "part of the path",
+		"rule r { match { not path /a,/b }; sliding_log 5/s }":                                 "is one path",
+		"skip { path /index.php?action=login }":                                                "has no query",
+		"rule r { key client_ip path; distinct 5/s path }":                                     "never refuses",
+		"rule r { distinct 5/s path }":                                                         "",
 		"challenge { difficulty 9 }":                                                           "has no effect",
 	} {
 		_, got, _, err := runCheck(t, "policy p { "+lines+" }")
 		if err != nil || !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, %v; want %q", lines, got, err, want)
+		}
+	}
+}
+
+func TestCheckWarnsOfTrustingEveryone(t *testing.T) {
+	for network, want := range map[string]bool{"0.0.0.0/0": true, "::/0": true, "private_ranges": false} {
+		_, got, _, err := runCheck(t, "trusted_proxies "+network+"; policy p { shadow }")
+		if err != nil || strings.Contains(got, "name its own address") != want {
+			t.Errorf("%s: got %q, %v", network, got, err)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,6 +13,9 @@ import (
 // configWarnings lists what is valid but is unlikely to do what its author meant.
 func configWarnings(c *config.Config) []string {
 	var warnings []string
+	if i := slices.IndexFunc(c.TrustedProxies, func(network netip.Prefix) bool { return network.Bits() == 0 }); i >= 0 {
+		warnings = append(warnings, fmt.Sprintf("trusted_proxies has %v, so any client can name its own address; list only your proxies", c.TrustedProxies[i]))
+	}
 	for _, p := range c.Policies {
 		warn := func(pos config.Pos, format string, args ...any) {
 			warnings = append(warnings, (&config.Error{Pos: pos, Problem: "policy " + p.Name + ": " + fmt.Sprintf(format, args...)}).Error())
@@ -19,12 +23,18 @@ func configWarnings(c *config.Config) []string {
 		if p.Challenge != nil && !slices.ContainsFunc(p.Rules, challenges) {
 			warn(p.Pos, "its `challenge` block has no effect; give a rule `action challenge`")
 		}
+		if mistake := pathMistake(p.Skip); mistake != "" {
+			warn(p.Pos, "%s", mistake)
+		}
 		for _, r := range p.Rules {
 			if part := chosenPart(r); part != "" && !limitsAddresses(c, p, r) {
 				warn(r.Pos, "rule %s: the client chooses %s, and gets a new quota with each new value; add a rule on client_ip for the same requests", r.Name, part)
 			}
-			if path := punctuatedPath(r.Match); path != "" {
-				warn(r.Pos, "rule %s: the last character of %q is part of the path; only spaces separate values, and nothing ends a line", r.Name, path)
+			if mistake := pathMistake(r.Match); mistake != "" {
+				warn(r.Pos, "rule %s: %s", r.Name, mistake)
+			}
+			if r.Algorithm == config.Distinct && r.Part != "client_ip" && slices.Contains(r.Key, r.Part) {
+				warn(r.Pos, "rule %s: each key has only one %s, so it never refuses; take that part out of the key", r.Name, r.Part)
 			}
 			if r.Ban != nil && challenges(r) {
 				warn(r.Pos, "rule %s: challenges earn no strikes, so it never bans; put `ban` on a rule that rejects", r.Name)
@@ -37,13 +47,23 @@ func configWarnings(c *config.Config) []string {
 	return warnings
 }
 
-// punctuatedPath returns a path pattern that ends like a line of nginx's or an item of a list.
-func punctuatedPath(blocks []config.Match) string {
+// pathMistake explains the first path pattern that is written like a line of
+// nginx's, a list with commas or a whole URL.
+func pathMistake(blocks []config.Match) string {
 	for _, m := range blocks {
 		for _, path := range m.Path {
-			if strings.TrimRight(path, ",;") != path {
-				return path
+			_, query, _ := strings.Cut(path, "?")
+			switch {
+			case strings.TrimRight(path, ",;") != path:
+				return fmt.Sprintf("the last character of %q is part of the path; only spaces separate values, and nothing ends a line", path)
+			case strings.Contains(path, ",/"):
+				return fmt.Sprintf("%q is one path; only spaces separate values", path)
+			case strings.Contains(query, "="):
+				return fmt.Sprintf("%q is compared with the path alone, which has no query; add a line `query <name>=<value>` instead", path)
 			}
+		}
+		if mistake := pathMistake(m.Not); mistake != "" {
+			return mistake
 		}
 	}
 	return ""
