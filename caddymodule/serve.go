@@ -58,7 +58,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return err
 	}
 	if len(d.Quotas) > 0 {
-		s.reply.Build(h.engine, h.policy, &s.request, d)
+		h.build(w, s)
 		setHeaders(w, s.reply.Header)
 	}
 	if d.Verdict == engine.Delay {
@@ -122,7 +122,7 @@ var errRefused = errors.New("refused by ccguard")
 // returned error makes Caddy encode the whole request for its log.
 func (h *handler) refuse(w http.ResponseWriter, s *scratch) error {
 	reply := &s.reply
-	reply.Build(h.engine, h.policy, &s.request, &s.decision)
+	h.build(w, s)
 	// An error page in place of the challenge would leave no way to pass.
 	if h.ErrorRoutes && !slices.ContainsFunc(reply.Header, isChallengePolicy) {
 		setHeaders(w, slices.DeleteFunc(reply.Header, func(f respond.Field) bool { return f.Name.Canonical == "Content-Type" }))
@@ -132,6 +132,14 @@ func (h *handler) refuse(w http.ResponseWriter, s *scratch) error {
 	w.WriteHeader(reply.Status)
 	_, _ = w.Write(reply.Body) // a client that has gone is no error of the site's
 	return nil
+}
+
+// build makes the reply to a decision, keeping the quotas that earlier handlers announced.
+func (h *handler) build(w http.ResponseWriter, s *scratch) {
+	s.reply.Build(h.engine, h.policy, &s.request, &s.decision)
+	if len(s.decision.Quotas) > 0 {
+		s.reply.MergeQuotas(w.Header())
+	}
 }
 
 func isChallengePolicy(f respond.Field) bool { return f.Value == challenge.ContentSecurityPolicy }

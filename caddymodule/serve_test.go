@@ -14,9 +14,12 @@ import (
 )
 
 // handlerFor returns a handler with one rule, on an engine of its own.
-func handlerFor(rule string) *handler {
+func handlerFor(rule string) *handler { return handlerWith("rule r {\n" + rule + "\n}") }
+
+// handlerWith is handlerFor with policy lines.
+func handlerWith(lines string) *handler {
 	e := engine.New(engine.Options{})
-	g := must(e.Stage(must(rulefile.Parse("rules", []byte("policy p {\nrule r {\n"+rule+"\n}\n}")))))
+	g := must(e.Stage(must(rulefile.Parse("rules", []byte("policy p {\n"+lines+"\n}")))))
 	g.Commit()
 	return &handler{engine: e, policy: g.Default(), decidedVar: "decided"}
 }
@@ -66,6 +69,28 @@ func TestUnverifiedAddressesAreLimitedButNotBanned(t *testing.T) {
 		v.serve(h)
 		if status, got := v.serve(h), reported(v.vars); status != http.StatusTooManyRequests || got != want {
 			t.Errorf("handshake complete %v: %d, %v; want %v", verified, status, got, want)
+		}
+	}
+}
+
+func TestQuotaHeadersCoverEveryDirective(t *testing.T) {
+	for _, c := range []struct{ style, first, second, header, want string }{
+		{"draft10", "2", "9", "RateLimit-Policy", `"r2";q=2;w=60, "r9";q=9;w=60`},
+		{"draft10", "2", "9", "RateLimit", `"r2";r=1;t=60, "r9";r=8;t=60`},
+		{"legacy", "2", "9", "X-RateLimit-Limit", "2"},
+		{"legacy", "9", "2", "X-RateLimit-Limit", "2"},
+		{"legacy", "2", "9", "X-RateLimit-Remaining", "1"},
+	} {
+		v := newVisit()
+		for _, limit := range []string{c.first, c.second} {
+			h := handlerWith("quota_headers " + c.style + "\nrule r" + limit + " {\nsliding_log " + limit + "/1m\n}")
+			h.decidedVar = limit
+			if err := h.ServeHTTP(v, v.r, origin); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := v.header.Get(c.header); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

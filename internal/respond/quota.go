@@ -2,6 +2,7 @@ package respond
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -61,6 +62,31 @@ func (y *Reply) addLegacy(quotas []engine.Quota) {
 	y.add(legacyLimit, decimal(q.Limit))
 	y.add(legacyRemaining, decimal(q.Remaining))
 	y.add(legacyReset, decimal(wholeSeconds(q.Reset)))
+}
+
+// MergeQuotas adjusts the reply to replace the headers that another policy gave
+// the same request: the lists grow, and the legacy rule with less left stays.
+func (y *Reply) MergeQuotas(earlier http.Header) {
+	tighter := false
+	for i, f := range y.Header {
+		before := earlier[f.Name.Canonical]
+		if len(before) == 0 {
+			continue
+		}
+		switch f.Name {
+		case rateLimitPolicy, rateLimit:
+			y.Header[i].Value = before[0] + separator + f.Value
+		case legacyRemaining:
+			theirs, err := strconv.Atoi(before[0])
+			ours, _ := strconv.Atoi(f.Value) // addLegacy wrote it
+			tighter = err == nil && theirs < ours
+		}
+	}
+	if tighter {
+		y.Header = slices.DeleteFunc(y.Header, func(f Field) bool {
+			return f.Name == legacyLimit || f.Name == legacyRemaining || f.Name == legacyReset
+		})
+	}
 }
 
 // wholeSeconds rounds up, so that a client that believes it stays in the limit.
