@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
+	_ "github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 
 	"github.com/ccguard/ccguard/internal/config"
 )
@@ -82,6 +83,22 @@ func TestCommandsSeeInlinePoliciesBehindTheirMatchers(t *testing.T) {
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestCommandsLeaveOutMatchersThatOnlyCaddyCanJudge(t *testing.T) {
+	under := func(path string) []config.Match { return []config.Match{{Not: []config.Match{{Path: []string{path}}}}} }
+	for site, want := range map[string][]config.Match{
+		"@who header X-Who {env.WHO}\nccguard @who 5/s":               nil,
+		"handle_path /api/* {\nccguard /login 5/s\n}":                 under("/api/*"),
+		"rewrite /old /new\nhandle /new {\nccguard 5/s\n}":            nil,
+		"rewrite /old /new\nccguard /old 5/s":                         under("/old"),
+		"handle_path /a/b/* {\nabort\n}\nhandle /c {\nccguard 5/s\n}": under("/c"),
+	} {
+		p := must(extract(must(adapt("Caddyfile", "example.com {\n"+site+"\n}")))).Policies[0]
+		if err := p.Validate(); err != nil || !reflect.DeepEqual(p.Skip, want) {
+			t.Errorf("%s: got %+v, %v; want %+v", site, p.Skip, err, want)
+		}
 	}
 }
 

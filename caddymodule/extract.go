@@ -60,8 +60,11 @@ type extractor struct {
 // walk visits routes. Of those at the top of a server, the terminal ones are site blocks.
 func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at place, top bool) {
 	for _, route := range routes {
+		s := step{Matchers: route.MatcherSetsRaw, siteBlock: top && route.Terminal, rewritten: at.rewritten}
 		for _, raw := range route.HandlersRaw {
-			x.visit(raw, at.through(step{Matchers: route.MatcherSetsRaw, siteBlock: top && route.Terminal}))
+			if x.visit(raw, at.through(s)) == "rewrite" {
+				at.rewritten = true
+			}
 		}
 	}
 	if onError != nil {
@@ -69,7 +72,8 @@ func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErro
 	}
 }
 
-func (x *extractor) visit(raw json.RawMessage, at place) {
+// visit returns the name of the handler.
+func (x *extractor) visit(raw json.RawMessage, at place) string {
 	var module struct{ Handler string }
 	x.err = cmp.Or(x.err, json.Unmarshal(raw, &module))
 	switch module.Handler {
@@ -87,6 +91,7 @@ func (x *extractor) visit(raw json.RawMessage, at place) {
 			x.add(*h.Inline, at.inSite(h.Site))
 		}
 	}
+	return module.Handler
 }
 
 // add keeps an inline policy, made to pass over what its directive's matchers
@@ -96,14 +101,35 @@ func (x *extractor) add(p config.Policy, at place) {
 		return
 	}
 	x.seen[p.ID] = true
+	if at.rewritten {
+		caddy.Log().Warn("this directive follows a rewrite, but here its rules see each path as it was logged", zap.String("policy", p.Name))
+	}
 	for _, s := range at.steps {
-		var matchers []config.Match
-		text, _ := json.Marshal(s.Matchers) // it came from JSON
-		if caddy.StrictUnmarshalJSON(text, &matchers) != nil || s.Turn != "" {
-			caddy.Log().Warn("only Caddy can tell which requests reach this directive, so here all do", zap.String("policy", p.Name))
-		} else if !s.siteBlock { // a site's log holds its requests, and often lacks the host
+		switch matchers, ok := s.conditions(); {
+		case s.siteBlock: // a site's log holds its requests, and often lacks the host
+		case ok:
 			p.Skip = append(slices.Clip(p.Skip), config.Match{Not: matchers})
+		default:
+			caddy.Log().Warn("only Caddy can tell which requests reach this directive, so here all do", zap.String("policy", p.Name))
 		}
 	}
 	x.config.Policies = append(x.config.Policies, p)
+}
+
+// conditions returns a step's matchers as a rule would have them, if they mean
+// the same there and can be judged on a request as it arrived.
+func (s step) conditions() ([]config.Match, bool) {
+	var matchers []config.Match
+	text, _ := json.Marshal(s.Matchers) // it came from JSON
+	if s.Turn != "" || caddy.StrictUnmarshalJSON(text, &matchers) != nil {
+		return nil, false
+	}
+	return matchers, !slices.ContainsFunc(matchers, func(m config.Match) bool {
+		return m.Validate() != nil || s.rewritten && readsTarget(m)
+	})
+}
+
+// readsTarget reports whether m looks at what a rewrite can change.
+func readsTarget(m config.Match) bool {
+	return m.Path != nil || m.Query != nil || m.Method != nil || slices.ContainsFunc(m.Not, readsTarget)
 }

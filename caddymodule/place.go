@@ -16,6 +16,8 @@ type place struct {
 	server string
 	site   string
 	steps  []step
+	// rewritten means that an earlier handler may have changed the request. Only extract knows it.
+	rewritten bool
 }
 
 // step is a route's matchers, any set of which lets a request through, or else a word for some other turn.
@@ -24,6 +26,8 @@ type step struct {
 	Turn     string            `json:",omitempty"`
 	// siteBlock marks a server's terminal route, which is what a site block becomes.
 	siteBlock bool
+	// rewritten is that of the place in which the matchers are judged.
+	rewritten bool
 }
 
 // errorsTurn marks the way into error routes.
