@@ -22,7 +22,14 @@ func (c *Config) Validate() error {
 	if strings.EqualFold(c.ClientIPHeader, "Forwarded") {
 		return fault("client_ip_header", "the syntax of Forwarded is not read; name a header of plain addresses, such as X-Forwarded-For")
 	}
+	if c.ClientIPHeader != "" && len(c.TrustedProxies)+len(c.TrustedProxiesFiles) == 0 {
+		return fault("client_ip_header", "client_ip_header is read only from trusted proxies, and there are none; add `trusted_proxies <cidr>…` beside it, or remove it")
+	}
+	if found := envReference.FindString(c.StateDir); found != "" {
+		return fault("state_dir", "state_dir does not expand %.60s; write the path out, or use {$NAME} for an environment variable", found)
+	}
 	return cmp.Or(
+		c.Secret.validate("secret"),
 		optional("memory", c.Memory, minMemory, maxMemory),
 		c.TrustedProxies.validate("trusted_proxies"),
 		c.validatePolicies(),
@@ -97,7 +104,7 @@ func (a *Admin) validate() error {
 	if err == nil && !local && a.Token == "" {
 		err = fault("", "other machines can reach %.100q; add a block with `token {env.NAME}`, or listen on 127.0.0.1", a.Listen)
 	}
-	return inside(a.Pos, "admin", err)
+	return inside(a.Pos, "admin", cmp.Or(err, a.Token.validate("token")))
 }
 
 // listensLocally checks a listener's address, and reports whether only this machine can reach it.
@@ -128,6 +135,7 @@ func (r *Redis) validate() error {
 		err = fault("prefix", "prefix must be up to %d printable characters, without the braces that pick a Cluster slot", maxName)
 	}
 	return inside(r.Pos, "redis", cmp.Or(err,
+		r.URL.validate("the URL"),
 		choice("sync", r.Sync, SyncAsync, SyncStrict),
 		choice("on_error", r.OnError, OnErrorLocal, OnErrorReject),
 		optional("timeout", r.Timeout, minTimeout, maxTimeout),

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"maps"
+	"net"
 	"reflect"
 	"regexp"
 	"slices"
@@ -65,6 +66,9 @@ func (m *Match) validateTarget() error {
 	for _, host := range m.Host {
 		if host == "" || strings.ContainsAny(host, "/,") {
 			return fault("host", "%.60q is not a host; write ones such as example.com *.example.com, with spaces between them", host)
+		}
+		if _, _, err := net.SplitHostPort(host); err == nil {
+			return fault("host", "the host %.60q would never match, since hosts are compared without their port; remove the port", host)
 		}
 	}
 	err := cmp.Or(literal("path", m.Path), literal("host", m.Host), compiles("path_regexp", m.PathRegexp))

@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/config"
@@ -26,6 +27,9 @@ func parseConfig(lines []line) (*config.Config, error) {
 			c.Redis, err = p.enter(l).redis(l)
 		case "state_dir":
 			c.StateDir = l.path(0)
+			if strings.HasPrefix(l.args[0], "~") { // other paths must exist, but this one would be made
+				err = errors.New("state_dir does not expand ~; write the path out, or use {$HOME}")
+			}
 		case "secret":
 			c.Secret = config.Secret(l.args[0])
 		case "policy":
