@@ -19,6 +19,8 @@ const (
 	shardCount = 64
 	// candidates is how many records are compared to find one to evict.
 	candidates = 16
+	// Shadow bans stop once one part in shadowShare of the list is in use, and so displace no real ones.
+	shadowShare = 4
 )
 
 // List is safe for concurrent use. Times are Unix nanoseconds.
@@ -26,6 +28,7 @@ type List struct {
 	seed      key.Seed
 	capacity  atomic.Int64
 	count     atomic.Int64
+	evicted   atomic.Uint64
 	nextSweep atomic.Uint32
 	shards    [shardCount]shard
 }
@@ -60,6 +63,9 @@ func (l *List) SetCeiling(bytes int64) {
 
 // Bytes returns the memory that the records take.
 func (l *List) Bytes() int64 { return l.count.Load() * RecordBytes }
+
+// Evicted counts the bans in force that were given up for room.
+func (l *List) Evicted() uint64 { return l.evicted.Load() }
 
 func (l *List) shard(k key.Key) *shard { return &l.shards[l.seed.Hash(k)%shardCount] }
 
@@ -128,7 +134,7 @@ func (l *List) update(of subject, now int64, change func(old record) (record, bo
 	defer sh.mu.Unlock()
 	old, known := sh.records[of]
 	r, ok := change(old)
-	if !ok {
+	if !ok || !known && of.scope.shadow && l.count.Load() >= l.capacity.Load()/shadowShare {
 		return Ban{}, false
 	}
 	if !known && l.count.Add(1) > l.capacity.Load() {
@@ -161,6 +167,9 @@ func (l *List) evict(sh *shard, now int64) {
 		}
 	}
 	if seen > 0 {
+		if sh.records[victim].until > now && !victim.scope.shadow {
+			l.evicted.Add(1)
+		}
 		delete(sh.records, victim)
 		l.count.Add(-1)
 	}

@@ -126,7 +126,7 @@ type Challenge struct {
 
 // UnderAttack holds the signals that start the attack state. A zero one is unused.
 type UnderAttack struct {
-	// Requests that the policy sees.
+	// Requests, other than denied and banned ones.
 	Requests Rate `json:"requests,omitzero"`
 	// Distinct client addresses.
 	Clients Rate `json:"clients,omitzero"`

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -51,21 +52,27 @@ func (e *Engine) SetAttack(policy string, m Mode, remote bool) error {
 // attachMonitor gives a policy the monitor that it had before a reload or, if
 // its settings changed, a new one in the same state. The engine's lock is held.
 func (g *Generation) attachMonitor(p *Policy, policyID string) {
-	e, signals, floor := g.engine, p.config.AttackSettings(), 100
-	for _, r := range p.rules {
-		if r.config.Adaptive > 0 {
-			floor = min(floor, r.config.Adaptive)
-		}
-	}
+	// A shadow's floor must not slow the recovery of a real limit.
+	e, signals, floor := g.engine, p.config.AttackSettings(), cmp.Or(p.lowestFloor(false), p.lowestFloor(true), 100)
 	p.monitor, _ = share(g, &e.monitors, fmt.Sprintf("%q %v %d", policyID, signals, floor), func() (*attack.Monitor, error) {
 		m := attack.New(signals, floor, e.options.CPU, e.now())
-		if current := e.Current(); current != nil {
-			if i := slices.IndexFunc(current.policies, func(old *Policy) bool { return old.Name() == p.Name() && old.monitor != nil }); i >= 0 {
-				m.Inherit(current.policies[i].monitor)
+		for _, old := range e.predecessors(p) {
+			if old.monitor != nil {
+				m.Inherit(old.monitor)
 			}
 		}
 		return m, nil
 	}, nil)
+}
+
+// lowestFloor returns the least `adaptive` of the shadow rules or of the others, or 0.
+func (p *Policy) lowestFloor(shadow bool) (floor int) {
+	for _, r := range p.rules {
+		if percent := r.config.Adaptive; percent > 0 && r.config.Shadow == shadow {
+			floor = min(cmp.Or(floor, percent), percent)
+		}
+	}
+	return floor
 }
 
 func (p *Policy) mode() Mode { return Mode(p.ledger.mode.Load()) }

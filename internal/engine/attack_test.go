@@ -146,3 +146,28 @@ func TestTopFindsHeavyClientsAmongAFlood(t *testing.T) {
 		t.Errorf("after the flood the top is %+v, of %d clients", byRequests, r.p.Stats().Clients)
 	}
 }
+
+func TestDeniedAndBannedClientsCannotStartTheState(t *testing.T) {
+	r := newRig(t, "deny 10.0.0.1; under_attack { requests 100/s } rule r { sliding_log 1/s; ban 1h { after 1 } }")
+	r.admits(from(1), 200, 0)
+	r.admits(from(2), 200, 1)
+	r.changes(0)
+}
+
+func TestAnAdaptiveQueueStillRefusesAtItsFloor(t *testing.T) {
+	r := newRig(t, "rule r { leaky_bucket 5/s { queue 5s }; adaptive 10% }")
+	if err := r.SetAttack("", engine.On, false); err != nil {
+		t.Fatal(err)
+	}
+	r.admits(from(1), 100, 6)
+}
+
+func TestAShadowsFloorDoesNotSlowARealLimitsRecovery(t *testing.T) {
+	r := newRig(t, "under_attack { cpu 50% } rule real { sliding_window 100/s; adaptive 80% } rule trial { shadow; sliding_window 100/s; adaptive 1% }")
+	r.cpu = 90
+	r.traffic(30, 10, healthy)
+	r.cpu = 0
+	if r.traffic(6, 10, healthy); r.p.Stats().Rules[1].Limit != 100 {
+		t.Errorf("the limit is %d", r.p.Stats().Rules[1].Limit)
+	}
+}

@@ -92,7 +92,7 @@ func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
 		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
 	})
 	for c, k := range e.Unbanned(policy, k, lifted) {
-		c.forget(e.seed.Hash(k))
+		c.Forget(k)
 	}
 	e.emit(Event{Kind: EventUnbanned, Policy: policy, Key: k, Lifted: lifted, Remote: remote})
 	return lifted

@@ -23,10 +23,10 @@ func peer(s string) request.Request { return request.Request{Peer: netip.MustPar
 
 func TestBansDoubleUpToMaxAndACleanMaxResetsThat(t *testing.T) {
 	r := newRig(t, "rule r { sliding_log 1/s; ban 20s { after 1; max 1m } }")
-	for _, step := range []struct{ clean, term time.Duration }{{0, 20}, {0, 40}, {59, 60}, {0, 60}, {60, 20}} {
-		r.pass(step.clean * time.Second)
+	for _, step := range []struct{ clean, term int }{{0, 20}, {0, 40}, {59, 60}, {0, 60}, {60, 20}} {
+		r.pass(time.Duration(step.clean) * time.Second)
 		r.answers(from(1), engine.Allow, 0)
-		for left := step.term * time.Second; left > 0; left -= time.Second {
+		for left := time.Duration(step.term) * time.Second; left > 0; left -= time.Second {
 			r.answers(from(1), engine.Banned, left)
 			r.pass(time.Second)
 		}
@@ -152,6 +152,18 @@ func TestAReceiptCountsOnAnotherNode(t *testing.T) {
 	for _, text := range []string{"", "2", "1;", "1;a,b,c", "1;a,192.0.2.1,fffffffff"} {
 		if receipt.Parse(text) == nil {
 			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+func TestABanOutlastsAReloadThatChangesItsKey(t *testing.T) {
+	r := newRig(t, "rule r { key header:K; sliding_log 1/s; ban 1h { after 1 } }")
+	r.admits(get(1, "K", "a"), 2, 1)
+	for range 2 {
+		r.load("quota_headers draft10; rule r { key header:K host; sliding_log 1/s }")
+		d := r.answers(get(2, "K", "a"), engine.Banned, time.Hour)
+		if len(d.Quotas) != 1 || d.Quotas[0].Remaining != 0 || d.Quotas[0].Reset != time.Hour {
+			t.Errorf("a banned client's quotas are %+v", d.Quotas)
 		}
 	}
 }

@@ -27,7 +27,7 @@ const (
 // A check is one rule applied to one request.
 type check struct {
 	// rule is the one that is named and acts. meter is the one that counts: the
-	// same, or the policy's perPass.
+	// same, or its perPass.
 	rule, meter *rule
 	role        Role
 	limit       limit

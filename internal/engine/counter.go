@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 	"github.com/ccguard/ccguard/internal/algo"
 	"github.com/ccguard/ccguard/internal/ban"
 	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/key"
 	"github.com/ccguard/ccguard/internal/sketch"
 	"github.com/ccguard/ccguard/internal/table"
 )
@@ -60,9 +60,8 @@ func counterID(policyID string, r *rule) string {
 }
 
 func (e *Engine) newCounter(id string, r *rule) (c *Counter, err error) {
-	c = &Counter{engine: e, id: id, shadowBans: ban.NewScope(r.policy.Name(), true)}
+	c = &Counter{engine: e, id: id, salt: key.NewSeed()[0], shadowBans: ban.NewScope(r.policy.Name(), true)}
 	c.owner.Store(r)
-	c.salt = binary.BigEndian.Uint64([]byte(id))*0x9e3779b97f4a7c15 ^ binary.BigEndian.Uint64([]byte(id[8:]))*0xc2b2ae3d27d4eb4f
 	switch window := r.config.Rate.Window; r.config.Algorithm {
 	case config.SlidingWindow:
 		c.method, c.window = byWindow, algo.NewWindow(window, r.config.Buckets)
@@ -79,6 +78,15 @@ func (e *Engine) newCounter(id string, r *rule) (c *Counter, err error) {
 	}
 	c.space, err = e.table.Register(c)
 	return c, err
+}
+
+// hash returns where a key's state is. The one key of each global rule has a
+// place of its own, so that such rules share neither a lock nor a segment.
+func (c *Counter) hash(k key.Key) uint64 {
+	if k == (key.Key{}) {
+		return c.salt
+	}
+	return c.engine.seed.Hash(k)
 }
 
 func (c *Counter) retire() { c.engine.table.Retire(c.space) }
@@ -186,8 +194,9 @@ func (c *Counter) setNote(s *table.Shard, t topic, hash uint64, n int, until int
 	algo.Note{}.Set(&cell, n, until)
 }
 
-// forget drops a key's count and notes.
-func (c *Counter) forget(hash uint64) {
+// Forget drops a key's count and notes.
+func (c *Counter) Forget(k key.Key) {
+	hash := c.hash(k)
 	s := c.engine.table.Shard(hash)
 	s.Lock(0)
 	defer s.Unlock()

@@ -18,6 +18,8 @@ type query struct {
 	// key and hash are of the client's network at the default lengths.
 	key  key.Key
 	hash uint64
+	// signalled means that the attack signals have counted the request.
+	signalled bool
 }
 
 // Client returns the address that the policy takes for the request's client.
@@ -42,15 +44,11 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	q := query{request: r, client: &d.Client}
 	p.identify(&q)
 	q.now = p.engine.now()
-
-	if p.monitor != nil && p.monitor.Request(q.now, q.hash) {
-		p.announceAttack()
-	}
 	blamed := p.judge(&q, d)
 	if p.config.Shadow && d.Verdict != Allow {
 		d.Verdict, d.Shadow, d.Wait = Allow, d.Verdict, 0
 	}
-	if p.monitor != nil {
+	if q.signalled {
 		p.monitor.Decided(d.refusedWhenAttacked)
 		d.Receipt.watched = !d.Verdict.Refuses() && p.monitor.WantsResponses()
 	}
@@ -59,22 +57,23 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 
 // judge decides as if the policy were not a shadow, and returns the account of the rule that it names, or nil.
 func (p *Policy) judge(q *query, d *Decision) *account {
+	listing := lists.Unlisted
 	if p.access != nil {
-		switch p.access.Lookup(*q.client) {
-		case lists.Allowed:
-			return nil
-		case lists.Denied:
+		if listing = p.access.Lookup(*q.client); listing == lists.Denied {
 			d.Verdict = Denied
 			return nil
-		case lists.Unlisted:
 		}
 	}
-	if p.mayBeBanned(q.now) {
+	if listing != lists.Allowed && p.mayBeBanned(q.now) {
 		if hit := p.findBan(q); hit.Until != 0 {
 			return p.refuseBanned(q, d, hit)
 		}
 	}
-	if p.skip != nil && p.skip.Matches(q.request, *q.client) {
+	// Whoever is shut out already cannot start the attack state for the others.
+	if q.signalled = p.monitor != nil; q.signalled && p.monitor.Request(q.now, q.hash) {
+		p.announceAttack()
+	}
+	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.client) {
 		return nil
 	}
 	if p.sole != nil {
@@ -89,9 +88,9 @@ func (p *Policy) judge(q *query, d *Decision) *account {
 
 // locate returns the rule's key for a request, and its hash.
 func (r *rule) locate(q *query) (key.Key, uint64) {
-	if r.keyer.form == byClient {
+	if r.keyer.form == byClient || r.counter == nil {
 		return q.key, q.hash
 	}
 	k := r.keyer.key(q.request, *q.client)
-	return k, r.policy.engine.seed.Hash(k)
+	return k, r.counter.hash(k)
 }

@@ -57,6 +57,13 @@ func (d *Decision) reset(client netip.Addr) {
 	d.hold, d.refusedWhenAttacked = nil, false
 }
 
+// exhaustQuotas makes the quotas say what a ban means: nothing is left until it ends.
+func (d *Decision) exhaustQuotas() {
+	for i := range d.Quotas {
+		d.Quotas[i].Remaining, d.Quotas[i].Reset = 0, d.Wait
+	}
+}
+
 // RetryAfter returns the whole seconds, rounded up, after which a refused
 // client passes. It is 0 for any other verdict and for Denied.
 func (d *Decision) RetryAfter() int {

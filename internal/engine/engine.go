@@ -18,9 +18,6 @@ import (
 	"github.com/ccguard/ccguard/internal/table"
 )
 
-// Bans may take one part in banShare of the memory ceiling.
-const banShare = 4
-
 // Options connect an engine to the world. Each may be nil.
 type Options struct {
 	// Now replaces the monotonic clock. Its times must be after 1970.
@@ -59,10 +56,10 @@ type Engine struct {
 
 // New returns an engine with no policies.
 func New(options Options) *Engine {
-	ceiling := new(config.Config).Ceiling()
+	initial := budget{ceiling: new(config.Config).Ceiling()}
 	e := &Engine{
 		options: options, seed: key.NewSeed(),
-		table: table.New(ceiling), bans: ban.NewList(ceiling / banShare), everywhere: ban.NewScope("", false),
+		table: table.New(initial.ceiling), bans: ban.NewList(initial.bans()), everywhere: ban.NewScope("", false),
 	}
 	e.scopes = map[string]*ban.Scope{"": e.everywhere}
 	e.notes, _ = e.table.Register(algo.Note{}) // an empty table has room
@@ -145,7 +142,7 @@ type Usage struct {
 	Bytes, Ceiling int64
 	// Keys counts a client once for each rule that remembers it.
 	Keys int
-	// Evictions counts unexpired keys that were given up for room.
+	// Evictions counts unexpired keys and bans that were given up for room.
 	Evictions uint64
 	// Bans are those in force, and Held the requests that wait in queues.
 	Bans, Held int
@@ -154,7 +151,7 @@ type Usage struct {
 // Usage walks over the bans and the table's shards.
 func (e *Engine) Usage() Usage {
 	now, t := e.now(), e.table.Usage()
-	u := Usage{Bytes: t.Bytes + e.sketches.Load() + e.bans.Bytes(), Keys: t.Keys, Evictions: t.Evicted, Held: e.queue.len(now)}
+	u := Usage{Bytes: t.Bytes + e.sketches.Load() + e.bans.Bytes(), Keys: t.Keys, Evictions: t.Evicted + e.bans.Evicted(), Held: e.queue.len(now)}
 	if g := e.Current(); g != nil {
 		u.Ceiling = g.config.Ceiling()
 	}

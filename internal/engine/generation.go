@@ -146,11 +146,11 @@ func (e *Engine) apply() {
 	e.current.Store(g)
 	e.sketches.Store(g.budget.sketches)
 	// A lower ceiling waits until the reload can no longer fail, since evictions cannot be undone.
-	var ceiling int64
+	var ceiling, bans int64
 	for _, live := range e.committed {
-		ceiling = max(ceiling, live.budget.ceiling)
+		ceiling, bans = max(ceiling, live.budget.ceiling), max(bans, live.budget.bans())
 	}
-	e.bans.SetCeiling(ceiling / banShare)
+	e.bans.SetCeiling(bans)
 	e.reserve()
 	e.table.SetCeiling(ceiling)
 }

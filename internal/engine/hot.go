@@ -26,10 +26,9 @@ func (p *Policy) findShortWays() {
 	if len(p.rules) == 1 && p.rules[0].plain() {
 		p.sole = p.rules[0]
 	}
-	// All global keys share a shard, so a second one would keep closing the gate.
-	global := slices.DeleteFunc(slices.Clone(p.rules), func(r *rule) bool { return r.keyer.form != byNothing })
-	if len(global) == 1 && global[0].plain() {
-		p.siteWide = global[0]
+	// Only one can be the last thing that a trial takes.
+	if i := slices.IndexFunc(p.rules, func(r *rule) bool { return r.keyer.form == byNothing && r.plain() }); i >= 0 {
+		p.siteWide = p.rules[i]
 	}
 }
 

@@ -57,7 +57,7 @@ func newKeyer(words []string, bits config.PrefixBits) (keyer, error) {
 	return k, nil
 }
 
-func (k *keyer) equal(other *keyer) bool { return k.spelling == other.spelling && k.bits == other.bits }
+func (k *keyer) equal(other keyer) bool { return k.spelling == other.spelling && k.bits == other.bits }
 
 // bannable reports whether the keys are digests that can stand for one client.
 func (k *keyer) bannable() bool {

@@ -24,10 +24,15 @@ func capacity(r *config.Rule) int {
 	case config.TokenBucket:
 		return r.Burst
 	case config.LeakyBucket:
-		return int(float64(r.Queue)/float64(r.Rate.Window)*float64(r.Rate.Count)) + 1
+		return queueLength(r, r.Rate.Count)
 	default:
 		return r.Rate.Count
 	}
+}
+
+// queueLength returns the requests that a leaky bucket lets through or holds at once, at the given count.
+func queueLength(r *config.Rule, count int) int {
+	return int(float64(r.Queue)/float64(r.Rate.Window)*float64(count)) + 1
 }
 
 // blockBytes returns what a key that has used the given count needs beside its slot.
@@ -53,11 +58,16 @@ type budget struct {
 	rules             int
 }
 
+// bans returns the bytes that bans may take from the table: all but what it needs to go on limiting.
+func (b *budget) bans() int64 {
+	return b.ceiling - b.sketches - max(b.ceiling/4, table.CeilingFor(b.block))
+}
+
 func (b *budget) add(r *config.Rule) error {
 	b.sketches += int64(r.Size)
 	b.block = max(b.block, blockBytes(r, capacity(r)))
-	// Sketches leave at least a quarter to the table, as bans take theirs.
-	needed := max(2*b.sketches, (table.CeilingFor(b.block)+b.sketches)*banShare/(banShare-1))
+	// Bans and the table can each count on a quarter.
+	needed := max(2*b.sketches, (table.CeilingFor(b.block)+b.sketches)*4/3)
 	if needed <= b.ceiling {
 		return nil
 	}

@@ -92,3 +92,46 @@ func TestADecisionOnAKnownKeyAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeLogsDoNotEvictEachOtherWhileMemoryIsFree(t *testing.T) {
+	r := newRig(t, "rule r { sliding_log 1000/1h }", "memory 4MiB")
+	for _, want := range []int{1000, 0} {
+		for i := range 100 {
+			r.admits(from(i), 1001, want)
+		}
+	}
+	for i := range 500_000 {
+		if r.send(from(100 + i)); i%5000 == 0 {
+			if r.Maintain(); r.Usage().Bytes > 4<<20 {
+				t.Fatalf("the state has %d bytes", r.Usage().Bytes)
+			}
+		}
+	}
+	for i := range 100 {
+		r.admits(from(i), 1, 0)
+	}
+
+	var policy string
+	for i := range 8 {
+		policy += fmt.Sprintf("rule r%d { match { header N %[1]d }; key global; sliding_log 10000/1h }", i)
+	}
+	r.load(policy)
+	for _, want := range []int{10_000, 0} {
+		for i := range 8 {
+			r.admits(get(1, "N", fmt.Sprint(i)), 10_001, want)
+		}
+	}
+}
+
+func TestBansOutliveLightKeysAndShadowBans(t *testing.T) {
+	r := newRig(t, "rule real { match { header X 1 }; sliding_window 1/1h; ban 1h { after 1 } } rule trial { shadow; sliding_window 1/1h; ban 1h { after 1 } }", "memory 1MiB")
+	for i := range 3000 {
+		r.admits(get(i, "X", "1"), 2, 1)
+	}
+	for i := range 20_000 {
+		r.admits(from(3000+i), 2, 2)
+	}
+	if n := r.Usage().Bans; n != 3000 {
+		t.Errorf("%d of 3000 bans are left", n)
+	}
+}

@@ -36,11 +36,10 @@ type Policy struct {
 	siteWide *rule
 	// refusesLate means that a full queue or a sketch may refuse what a look admitted.
 	refusesLate bool
-	// perPass limits each pass. It is nil without challenge rules.
-	perPass    *rule
-	difficulty int
-	// bannable holds the rules with distinct keys, other than addresses, that may be banned.
-	bannable    []*rule
+	passMeters  []*rule
+	difficulty  int
+	// bannable makes the keys, other than addresses, that may be banned.
+	bannable    []keyer
 	files       []refresher
 	refusalPage []byte
 }
@@ -56,14 +55,14 @@ func (p *Policy) RefusalPage() []byte { return p.refusalPage }
 
 // counted returns the rules that have a counter.
 func (p *Policy) counted() []*rule {
-	return slices.DeleteFunc(append(slices.Clone(p.rules), p.perPass), func(r *rule) bool {
-		return r == nil || r.config.Algorithm == ""
+	return slices.DeleteFunc(slices.Concat(p.rules, p.passMeters), func(r *rule) bool {
+		return r.config.Algorithm == ""
 	})
 }
 
 // compile reads a policy's files and builds all of it that belongs to g alone.
 func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
-	p := &Policy{engine: g.engine, generation: g, config: cfg}
+	p := &Policy{engine: g.engine, generation: g, config: cfg, difficulty: cfg.ChallengeSettings().Difficulty}
 	if err := p.readFiles(); err != nil {
 		return nil, located(cfg, nil, err)
 	}
@@ -73,18 +72,28 @@ func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
 			return nil, located(cfg, &cfg.Rules[i], err)
 		}
 		p.rules = append(p.rules, r)
-		if r.keyer.bannable() && !slices.ContainsFunc(p.bannable, func(other *rule) bool { return other.keyer.equal(&r.keyer) }) {
-			p.bannable = append(p.bannable, r)
+		p.lookForBansOn(r.keyer)
+		if r.challenges {
+			r.perPass = p.passMeter(r)
 		}
-	}
-	if slices.ContainsFunc(p.rules, func(r *rule) bool { return r.challenges }) {
-		settings := cfg.ChallengeSettings()
-		p.difficulty = settings.Difficulty
-		// No rule can have this name.
-		p.perPass, _ = p.compileRule(config.Rule{Name: "(per_pass)", Algorithm: config.SlidingWindow, Rate: settings.PerPass})
 	}
 	p.findShortWays()
 	return p, nil
+}
+
+func (p *Policy) lookForBansOn(k keyer) {
+	if k.bannable() && !slices.ContainsFunc(p.bannable, k.equal) {
+		p.bannable = append(p.bannable, k)
+	}
+}
+
+// predecessors returns the policies in force that have p's name. The engine's lock is held.
+func (e *Engine) predecessors(p *Policy) []*Policy {
+	g := e.Current()
+	if g == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(g.policies), func(old *Policy) bool { return old.Name() != p.Name() })
 }
 
 func (p *Policy) readFiles() (err error) {
@@ -135,6 +144,14 @@ func (g *Generation) attach(p *Policy) error {
 	}
 	g.budget.rules += len(p.rules)
 	p.bans = e.scope(p.Name())
+	// A ban stays in force after a reload changes the key that it was earned under.
+	if !p.bans.Quiet(e.now()) {
+		for _, old := range e.predecessors(p) {
+			for _, k := range old.bannable {
+				p.lookForBansOn(k)
+			}
+		}
+	}
 	p.ledger, _ = share(g, &e.ledgers, p.Name(), func() (*ledger, error) { return newLedger(e.mode, e.now()), nil }, nil)
 	for _, r := range p.rules {
 		r.account = p.ledger.account(r.config.Name)

@@ -103,7 +103,7 @@ func (p *Policy) Observe(rc *Receipt, status int, latency time.Duration) {
 
 func (r *rule) debit(d *debit, now int64) {
 	e := r.policy.engine
-	c := check{rule: r, meter: r, limit: r.limitNow(), hash: e.seed.Hash(d.key), value: d.value}
+	c := check{rule: r, meter: r, limit: r.limitNow(), hash: r.counter.hash(d.key), value: d.value}
 	c.shard = e.table.Shard(c.hash)
 	c.shard.Lock(now)
 	c.count(now)

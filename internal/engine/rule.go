@@ -13,6 +13,7 @@ type rule struct {
 	match   *match.Set // nil matches all
 	keyer   keyer
 	counter *Counter // nil for a challenge rule without an algorithm
+	perPass *rule    // counts in place of a challenge rule, for the bearer of a pass
 	account *account
 	limit   limit
 	salt    uint64
@@ -70,7 +71,11 @@ func (r *rule) limitNow() limit {
 	}
 	percent := int64(max(r.policy.adaptivePercent(), r.config.Adaptive))
 	scale := func(n int) int { return int(max(int64(n)*percent/100, 1)) }
-	return limit{scale(r.limit.count), scale(r.limit.capacity)}
+	count := scale(r.limit.count)
+	if r.config.Algorithm == config.LeakyBucket {
+		return limit{count, queueLength(&r.config, count)}
+	}
+	return limit{count, scale(r.limit.capacity)}
 }
 
 func (r *rule) counts(status int) bool {

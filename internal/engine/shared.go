@@ -109,7 +109,7 @@ const mostTokens = 3e9
 // has lost its counts takes none from a node. It returns what the key has used
 // and the time until it may pass, and spoils v.Marks.
 func (c *Counter) Merge(k key.Key, v View, offset time.Duration) (used int, wait time.Duration) {
-	hash, l := c.engine.seed.Hash(k), c.owner.Load().limitNow()
+	hash, l := c.hash(k), c.owner.Load().limitNow()
 	slices.SortFunc(v.Marks, func(a, b Mark) int { return cmp.Compare(a.At, b.At) })
 	s := c.engine.table.Shard(hash)
 	now := s.Lock(c.engine.now())
@@ -165,12 +165,9 @@ func (c *Counter) mergeLog(cell *table.Cell, now int64, v View, offset int64) {
 	}
 }
 
-// Forget drops a key's count, strikes and remembered refusals.
-func (c *Counter) Forget(k key.Key) { c.forget(c.engine.seed.Hash(k)) }
-
 // Reprieve drops the remembered refusal of a key, so that the fleet is asked again.
 func (c *Counter) Reprieve(k key.Key) {
-	hash := c.engine.seed.Hash(k)
+	hash := c.hash(k)
 	s := c.engine.table.Shard(hash)
 	s.Lock(c.engine.now())
 	defer s.Unlock()

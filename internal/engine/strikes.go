@@ -54,6 +54,7 @@ func (t *trial) ban(q *query, c *check, d *Decision) *account {
 	switch {
 	case c.role == Enforce:
 		d.Verdict, d.Wait = Banned, max(d.Wait, time.Duration(b.Until.UnixNano()-t.now))
+		d.exhaustQuotas()
 	case d.Verdict == Allow:
 		d.Shadow = Banned
 	default:
@@ -72,8 +73,8 @@ func (p *Policy) findBan(q *query) ban.Hit {
 	bans, address := p.engine.bans, addressKey(*q.client)
 	hit := bans.FindAddress(p.bans, address, q.now).Or(bans.FindAddress(p.engine.everywhere, address, q.now))
 	if !p.bans.Quiet(q.now) {
-		for _, r := range p.bannable {
-			hit = hit.Or(bans.Find(p.bans, r.keyer.key(q.request, *q.client), q.now))
+		for i := range p.bannable {
+			hit = hit.Or(bans.Find(p.bans, p.bannable[i].key(q.request, *q.client), q.now))
 		}
 	}
 	if p.config.Shadow {
@@ -100,8 +101,12 @@ func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) *account {
 			if c.role == Enforce {
 				d.Wait = max(d.Wait, c.wait)
 			}
+			if t.shows(c) {
+				d.Quotas = append(d.Quotas, c.quota(q.now))
+			}
 		})
 		t.end()
+		d.exhaustQuotas()
 	}
 	for _, r := range p.rules {
 		if r.config.Name == hit.Rule {

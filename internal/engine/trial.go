@@ -39,7 +39,7 @@ func (p *Policy) begin(q *query) *trial {
 	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
 	t.fleet, t.strict, t.alone, t.gated = nil, false, true, nil
 
-	var pass passCheck
+	var pass pass
 	for _, r := range p.rules {
 		if r.match != nil && !r.match.Matches(q.request, *q.client) {
 			continue
@@ -96,34 +96,6 @@ func (t *trial) need(c *check) {
 	} else if t.shards[at] != shard {
 		t.shards = slices.Insert(t.shards, at, shard)
 	}
-}
-
-// passCheck verifies a request's pass once, when the first challenge rule matches.
-type passCheck struct {
-	looked bool
-	index  int // of the pass's check, or -1
-}
-
-// exempts reports whether a pass stands in for the rule. The pass's own limit
-// then acts in the name of the rule that has the most say.
-func (pc *passCheck) exempts(t *trial, q *query, r *rule, role Role) bool {
-	p := t.policy
-	if !pc.looked {
-		pc.looked, pc.index = true, -1
-		t.navigation = q.request.Navigation()
-		if id, ok := p.engine.Signer().Pass(q.request, time.Unix(0, q.now), p.difficulty); ok {
-			k := key.FromDigest(id)
-			pc.index = len(t.checks)
-			t.add(r, p.perPass, role, k, p.engine.seed.Hash(k))
-		}
-	}
-	if pc.index < 0 {
-		return false
-	}
-	if c := &t.checks[pc.index]; role > c.role {
-		c.rule, c.role = r, role
-	}
-	return true
 }
 
 func (t *trial) lock() {
@@ -187,7 +159,6 @@ func (t *trial) decide(q *query, d *Decision) *account {
 
 // commit counts an admitted request, and notes refusals. The shards are locked.
 func (t *trial) commit(q *query, d *Decision, admit bool) {
-	quotas := t.policy.config.QuotaHeaders != "" && !t.policy.config.Shadow
 	for i := range t.checks {
 		c := &t.checks[i]
 		switch {
@@ -200,10 +171,15 @@ func (t *trial) commit(q *query, d *Decision, admit bool) {
 		default:
 			c.count(t.now)
 		}
-		if quotas && c.role == Enforce && c.meter.counter != nil {
+		if t.shows(c) {
 			d.Quotas = append(d.Quotas, c.quota(t.now))
 		}
 	}
+}
+
+// shows reports whether the check's quota goes into the response.
+func (t *trial) shows(c *check) bool {
+	return t.policy.config.QuotaHeaders != "" && !t.policy.config.Shadow && c.role == Enforce && c.meter.counter != nil
 }
 
 // takeFromSketches counts the request in enforcing sketches. Having no lock,

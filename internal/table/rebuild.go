@@ -75,7 +75,7 @@ func (p *pile) gather(s *Shard, g *segment) {
 // settle replaces the contents of g with the pile.
 func (s *Shard) settle(g *segment, p *pile, d demand) {
 	before, unexpired := g.bytes(), len(p.entries)
-	slots, arena := p.fit(s.share(), d)
+	slots, arena := p.fit(s.allowance(g, p, d), d)
 	s.table.evicted.Add(uint64(unexpired - len(p.entries)))
 
 	switch {

@@ -13,6 +13,7 @@ type segment struct {
 	due   int64  // when it must be rebuilt; 0 before its first use
 	count int
 	room  int    // the count at which it is full
+	loan  int    // bytes that it may own beyond its share
 	arena []byte // only appended to; a rebuild leaves dead blocks behind
 }
 

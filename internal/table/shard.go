@@ -55,12 +55,6 @@ func (s *Shard) Find(c *Cell, sp Space, hash uint64) {
 
 func (s *Shard) segmentOf(id uint64) *segment { return &s.segments[^id>>1>>(63-s.depth&63)] }
 
-// share returns the bytes that each of the shard's segments may own.
-func (s *Shard) share() int {
-	free := max(s.table.ceiling.Load()-s.table.reserved.Load(), 0)
-	return int(min(free/Shards>>s.depth, maxSegment))
-}
-
 // tidy rebuilds the segments that want it, letting requests in between them.
 func (s *Shard) tidy(now int64, wants func(*segment) bool) {
 	for i, more := 0, true; more; i++ {
@@ -83,6 +77,7 @@ func (s *Shard) reshape(depth uint) {
 	for i := range s.segments {
 		all.gather(s, &s.segments[i])
 		s.table.bytes.Add(-int64(s.segments[i].bytes()))
+		s.table.lent.Add(-int64(s.segments[i].loan))
 	}
 	s.segments, s.depth = make([]segment, 1<<depth), depth
 	for rest := all.entries; len(rest) > 0; {

@@ -30,8 +30,8 @@ const (
 	// Shards is the number of locks. It leaves them uncontended on any machine
 	// of today, and costs 32 KiB.
 	Shards = 256
-	// maxSegment is the most memory that one segment may own, and so the most
-	// that one request may have to rebuild.
+	// maxSegment is the largest share of memory that one segment may have, and
+	// so bounds what one request may have to rebuild.
 	maxSegment = 384 << 10
 	maxKinds   = 1 << kindBits
 	// KeyBytes is the most that a key without a block takes, empty slots included.
@@ -45,6 +45,7 @@ type Table struct {
 	kinds    atomic.Pointer[[]Kind] // by number; nil where retired
 	ceiling  atomic.Int64
 	reserved atomic.Int64
+	lent     atomic.Int64 // to segments, beyond their shares
 	bytes    atomic.Int64
 	evicted  atomic.Uint64
 
@@ -103,7 +104,7 @@ func (t *Table) trim() {
 	}
 	for i := range t.shards {
 		s := &t.shards[i]
-		s.tidy(0, func(g *segment) bool { return g.bytes() > s.share() })
+		s.tidy(0, func(g *segment) bool { return g.bytes() > s.share()+g.loan })
 	}
 }
 

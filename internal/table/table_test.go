@@ -143,7 +143,7 @@ func TestEvictionGoesExpiredLightHeavyLimited(t *testing.T) {
 func TestSlotsAndBlocksTakeMemoryFromEachOtherWithinTheCeiling(t *testing.T) {
 	const ceiling = 8 << 20
 	f := newFixture(ceiling)
-	for round, block := range []int{0, 62, 0, 5000, 12, 0} {
+	for round, block := range []int{0, 62, 0, largeBlock - 1, 12, 0} {
 		f.now += 60 * second
 		for key := round * 10_000; key < round*10_000+3000; key++ {
 			if f.put(key, key+1, 1, block); f.bytes.Load() > ceiling/Shards {
