@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +11,8 @@ import (
 )
 
 const (
-	// maxInFlight bounds an attack's connections. It is well above what the origin queues.
-	maxInFlight = 2000
+	// maxConnections bounds an attack's connections. It is well above what the origin queues.
+	maxConnections = 2000
 	// attackTick is how often an attack sends the requests that have fallen due.
 	attackTick = 5 * time.Millisecond
 )
@@ -38,41 +37,51 @@ func (a attack) due(d time.Duration) int {
 
 // run attacks for the given time, and returns how many requests were answered.
 func (a attack) run(addr string, start time.Time, length time.Duration) int {
-	client := testbed.NewClient()
-	defer client.Close()
-	ctx, cancel := context.WithDeadline(context.Background(), start.Add(length+pageTimeout))
+	deadline := start.Add(length + pageTimeout)
+	ctx, cancel := context.WithDeadline(context.Background(), start.Add(length))
 	defer cancel()
 	var (
 		answered atomic.Int64
-		requests sync.WaitGroup
-		inFlight = make(chan struct{}, maxInFlight)
+		senders  sync.WaitGroup
+		open     = make(chan struct{}, maxConnections)
+		idle     = make(chan int) // hands a request's number to a connection that is free
 		bots     = solvingBots{passes: map[string]string{}, solving: map[string]bool{}}
 	)
-	for n := 0; time.Since(start) < length; time.Sleep(attackTick) {
-		for due := a.due(min(time.Since(start), length)); n < due; n++ {
-			select {
-			case inFlight <- struct{}{}:
-			default:
-				continue
-			}
+	send := func(n int) {
+		defer func() { <-open }()
+		w, err := dial(addr, deadline)
+		if err != nil {
+			return
+		}
+		defer w.conn.Close()
+		for more := true; more; n, more = <-idle {
 			r := a.request(n)
-			requests.Go(func() {
-				defer func() { <-inFlight }()
-				if a.solves {
-					bots.present(r)
-				}
-				response, err := client.DoContext(ctx, addr, r)
-				if err != nil {
-					return
-				}
-				answered.Add(1)
-				if a.solves && response.Status == http.StatusTooManyRequests {
-					bots.solve(ctx, r.Client, response.Body)
-				}
-			})
+			bots.present(r)
+			refusal, err := w.exchange(r, a.solves)
+			if err != nil {
+				return
+			}
+			answered.Add(1)
+			if refusal != "" {
+				bots.solve(ctx, r.Client, refusal)
+			}
 		}
 	}
-	requests.Wait()
+	for next := 0; ctx.Err() == nil; time.Sleep(attackTick) {
+		for due := a.due(min(time.Since(start), length)); next < due; next++ {
+			n := next
+			select {
+			case idle <- n:
+			default:
+				if len(open) < maxConnections {
+					open <- struct{}{}
+					senders.Go(func() { send(n) })
+				}
+			}
+		}
+	}
+	close(idle)
+	senders.Wait()
 	return int(answered.Load())
 }
 

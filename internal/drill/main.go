@@ -18,8 +18,8 @@ import (
 
 const (
 	// Attacks last this long. One that meets no defence shows its effect sooner.
-	guardedLength     = 45 * time.Second
-	unprotectedLength = 12 * time.Second
+	guardedLength     = 30 * time.Second
+	unprotectedLength = 6 * time.Second
 	// gcPercent spends memory to leave the proxies more of the machine.
 	gcPercent = 400
 )
@@ -54,15 +54,10 @@ func drill(only string, seed uint64) error {
 		return fmt.Errorf("no scenario matches %q", only)
 	}
 
-	// Two cores have room for one heavy and one light trial at each door.
-	type lane struct {
-		door  testbed.Kind
-		heavy bool
-	}
-	lanes := map[lane][]int{}
+	// Two cores have room to spare for one heavy trial beside one light one.
+	lanes := map[bool][]int{}
 	for i, r := range rows {
-		l := lane{r.door, r.scenario.heavy}
-		lanes[l] = append(lanes[l], i)
+		lanes[r.scenario.heavy] = append(lanes[r.scenario.heavy], i)
 	}
 	var running sync.WaitGroup
 	errs := make([]error, len(rows))
