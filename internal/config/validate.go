@@ -112,6 +112,9 @@ func listensLocally(address string) (bool, error) {
 	if path, ok := strings.CutPrefix(address, "unix/"); ok && path != "" {
 		return true, nil
 	}
+	if strings.Contains(address, "@") { // not repeated, as it may hold a password
+		return false, fault("", "an address to listen on has no user or password; write <host>:<port>, and protect admin with `token`")
+	}
 	host, port, err := net.SplitHostPort(address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)

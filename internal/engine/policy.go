@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -124,16 +123,10 @@ func (p *Policy) compileMatch(anyOf []config.Match) (*match.Set, error) {
 }
 
 func readPage(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxRefusalPage) {
+		return nil, fmt.Errorf("%s must be a regular file of at most %s; a flood gets this page too", path, config.Size(maxRefusalPage))
 	}
-	defer func() { _ = f.Close() }()
-	page, err := io.ReadAll(io.LimitReader(f, maxRefusalPage+1))
-	if len(page) > maxRefusalPage {
-		return nil, fmt.Errorf("%s is over %s; a flood gets this page too, so keep it small", path, config.Size(maxRefusalPage))
-	}
-	return page, err
+	return os.ReadFile(path)
 }
 
 // attach connects a policy to the state that outlives generations. The engine's lock is held.

@@ -3,6 +3,8 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -142,5 +144,18 @@ func TestARuleThatCannotFitInMemoryIsRefusedWithARemedyThatWorks(t *testing.T) {
 			t.Fatalf("%s: got %v", rule, err)
 		}
 		r.load("rule big { "+rule+" }", strings.Split(err.Error(), "`")[1])
+	}
+}
+
+func TestARefusalPageMustBeASmallRegularFile(t *testing.T) {
+	r, dir := newRig(t, "rule r { sliding_window 1/s }"), t.TempDir()
+	large := filepath.Join(dir, "large.html")
+	if err := os.WriteFile(large, make([]byte, 256<<10+1), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{large, os.DevNull} {
+		if _, err := r.stage("refusal_page " + path + "; rule r { sliding_window 1/s }"); err == nil || !strings.Contains(err.Error(), "regular file of at most 256KiB") {
+			t.Errorf("%s: got %v", path, err)
+		}
 	}
 }
