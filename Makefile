@@ -60,7 +60,7 @@ test-programs:
 	.ci/install envoy redis-server chromium promtool
 
 test: test-programs bin/test/ccguard bin/test/caddy
-	CGO_ENABLED=1 $(STRICT) -race ./...
+	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...
 	$(if $(UNRACED),$(STRICT) $(UNRACED))
 
 lint: $(LINT)
