@@ -163,7 +163,8 @@ func measureSoakLevel(t *testing.T, d *testbed.Door) soakLevel {
 	return soakLevel{goroutines, usage.Descriptors, usage.Resident >> 20}
 }
 
-// wantSoakLevel allows for the garbage between two collections.
+// wantSoakLevel allows for freed memory that Go has not returned yet:
+// 10 to 15 MiB in a Caddy that has been reloaded, with or without our handler.
 func wantSoakLevel(t *testing.T, d *testbed.Door, before soakLevel) {
 	t.Helper()
 	// Caddy would keep those of its earlier configs for minutes.
@@ -174,7 +175,7 @@ func wantSoakLevel(t *testing.T, d *testbed.Door, before soakLevel) {
 		after = measureSoakLevel(t, d)
 		return after.goroutines <= before.goroutines+4 &&
 			after.descriptors <= before.descriptors+2 &&
-			after.residentMiB <= before.residentMiB+16
+			after.residentMiB <= before.residentMiB+24
 	})
 }
 
