@@ -30,15 +30,16 @@ type limiter struct {
 
 var ours = []limiter{
 	{"sliding_window", func(limit int) (func(*client) bool, func()) {
-		return guarded(core.Rule{Name: "r", Limit: core.SlidingWindow(limit, time.Minute)}), func() {}
+		return guarded(0, core.Rule{Name: "r", Limit: core.SlidingWindow(limit, time.Minute)}), func() {}
 	}},
 	{"token_bucket", func(limit int) (func(*client) bool, func()) {
-		return guarded(core.Rule{Name: "r", Limit: core.TokenBucket(limit, time.Minute, limit)}), func() {}
+		return guarded(0, core.Rule{Name: "r", Limit: core.TokenBucket(limit, time.Minute, limit)}), func() {}
 	}},
 }
 
-func guarded(rules ...core.Rule) func(*client) bool {
-	g := must(core.New(core.Policy{Rules: rules, Memory: 1 << 30}))
+// guarded takes a memory ceiling, or 0 for the default.
+func guarded(memory int64, rules ...core.Rule) func(*client) bool {
+	g := must(core.New(core.Policy{Rules: rules, Memory: memory}))
 	return func(c *client) bool { return g.DecideAddr(c.addr).Allowed() }
 }
 

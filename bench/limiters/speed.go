@@ -73,7 +73,7 @@ func windows(n int, key string) limiter {
 		for i := range rules {
 			rules[i] = core.Rule{Name: fmt.Sprint("r", i), Key: []string{key}, Limit: core.SlidingWindow(limit, time.Duration(i+1)*time.Minute)}
 		}
-		return guarded(rules...), func() {}
+		return guarded(1<<30, rules...), func() {}
 	}}
 }
 
@@ -94,7 +94,7 @@ func keyScaling() {
 	fmt.Println("| Keys | ns per decision | Bytes per key |\n|---|---|---|")
 	for _, keys := range []int{million, 3 * million, 10 * million} {
 		order, before := make([]client, million), heap()
-		allow := guarded(core.Rule{Name: "r", Limit: core.SlidingWindow(100, time.Hour)})
+		allow := guarded(1<<30, core.Rule{Name: "r", Limit: core.SlidingWindow(100, time.Hour)})
 		for i := range keys {
 			allow(&client{addr: address(i)})
 		}

@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 type subject struct {
 	wait     func(s table.State, now int64) time.Duration
 	add      func(c *table.Cell, now int64)
+	take     func(c *table.Cell, now int64) time.Duration // optional
 	standing func(s table.State, at int64) table.Standing
 }
 
@@ -50,7 +51,10 @@ func compare(t *rapid.T, window time.Duration, limit int, s subject, m model, be
 		rapid.SampledFrom([]int64{int64(window), int64(window) - 1, 1 << 32 * 1e4, 1 << 32 * 1e6}),
 	)
 	bursts := rapid.OneOf(rapid.IntRange(1, 3), rapid.IntRange(1, limit+1))
-	for range 40 {
+	if rapid.Bool().Draw(t, "trickle") { // a request or two in most sub-windows
+		pauses, bursts = rapid.Int64Range(int64(window)/25, int64(window)/4), rapid.IntRange(1, 3)
+	}
+	for range 60 {
 		now += pauses.Draw(t, "pause")
 		if rapid.IntRange(0, 5).Draw(t, "tidy") == 0 {
 			for range table.Shards {
@@ -63,7 +67,9 @@ func compare(t *rapid.T, window time.Duration, limit int, s subject, m model, be
 			shard.Lock(now)
 			shard.Find(&cell, space, 7)
 			wait := int64(s.wait(cell.State, now))
-			if wait == 0 {
+			if s.take != nil && rapid.Bool().Draw(t, "take") {
+				wait = int64(s.take(&cell, now))
+			} else if wait == 0 {
 				s.add(&cell, now)
 			}
 			shard.Unlock()
@@ -102,13 +108,14 @@ func lastN(limit int, counts func(then, now int64) bool) model {
 
 func TestWindowCountsWholeSubWindowsAndIsNeverOver(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		window, buckets := windows.Draw(t, "window"), rapid.IntRange(2, 120).Draw(t, "buckets")
-		limit := rapid.OneOf(rapid.IntRange(1, 8), rapid.IntRange(1, 600)).Draw(t, "limit")
+		window, buckets := windows.Draw(t, "window"), rapid.OneOf(rapid.IntRange(6, 20), rapid.IntRange(2, 120)).Draw(t, "buckets")
+		limit := rapid.OneOf(rapid.IntRange(5, 20), rapid.IntRange(1, 600)).Draw(t, "limit")
 		w := algo.NewWindow(window, buckets)
 		epoch := func(at int64) int64 { return at / 1e6 * int64(buckets) / window.Milliseconds() }
 		neverOver(t, compare(t, window, limit, subject{
 			wait:     func(s table.State, now int64) time.Duration { return w.Wait(s, now, limit) },
 			add:      func(c *table.Cell, now int64) { w.Add(c, now, 1) },
+			take:     func(c *table.Cell, now int64) time.Duration { return w.Take(c, now, limit) },
 			standing: w.Standing,
 		}, lastN(limit, func(then, now int64) bool { return epoch(now)-epoch(then) <= int64(buckets) }), func() {}), window, limit)
 	})
@@ -120,7 +127,7 @@ func TestWindowWidensItsCountersAsTheyFill(t *testing.T) {
 	space, _ := tb.Register(subject{standing: w.Standing})
 	var cell table.Cell
 	now, total := int64(1e18), 0
-	for _, step := range []struct{ n, bytes int }{{1, 0}, {1, 0}, {1, 0}, {97, 62}, {155, 62}, {1, 124}, {65279, 124}, {1, 248}, {1e9, 248}} {
+	for _, step := range []struct{ n, bytes int }{{1, 0}, {1, 0}, {1, 0}, {1, 0}, {96, 62}, {155, 62}, {1, 124}, {65279, 124}, {1, 248}, {1e9, 248}} {
 		now, total = now+int64(time.Second), total+step.n
 		tb.Shard(0).Lock(now)
 		tb.Shard(0).Find(&cell, space, 0)
@@ -162,6 +169,7 @@ func TestBucketFollowsExactFractionsOfTokens(t *testing.T) {
 		compare(t, window, burst, subject{
 			wait:     func(s table.State, now int64) time.Duration { return b.Wait(s, now, count, burst) },
 			add:      func(c *table.Cell, now int64) { b.Add(c, now, 1, count, burst) },
+			take:     func(c *table.Cell, now int64) time.Duration { return b.Take(c, now, count, burst) },
 			standing: func(s table.State, at int64) table.Standing { return b.Standing(s, at, count) },
 		}, model{
 			admits: func(now int64) bool { return at(now).Cmp(one) >= 0 },
@@ -198,4 +206,27 @@ func TestDistinctCountsEachValueOnce(t *testing.T) {
 			add: func(now int64) { lastUse[value] = now },
 		}, func() { value = rapid.Uint32Range(0, uint32(2*limit)).Draw(t, "value") })
 	})
+}
+
+func TestWindowWaitsForSeveralCountsWhenItsLimitFalls(t *testing.T) {
+	w := algo.NewWindow(10*time.Second, 10)
+	for _, counts := range [][]int{{2, 0, 3, 1}, {2, 1, 0, 3, 1, 1, 2}, {40, 1, 0, 30, 1, 1, 2}} { // one for each form
+		tb := table.New(1 << 20)
+		space, _ := tb.Register(subject{standing: w.Standing})
+		var cell table.Cell
+		var seconds []int // of each request
+		for second, n := range counts {
+			if tb.Shard(0).Lock(int64(second) * 1e9); n > 0 {
+				tb.Shard(0).Find(&cell, space, 0)
+				w.Add(&cell, int64(second)*1e9, n)
+			}
+			tb.Shard(0).Unlock()
+			seconds = append(seconds, slices.Repeat([]int{second}, n)...)
+		}
+		for limit := 1; limit <= len(seconds); limit++ {
+			if got, want := w.Wait(cell.State, 8e9, limit), time.Duration(seconds[len(seconds)-limit]+11-8)*time.Second; got != want {
+				t.Errorf("%v at limit %d: waits %v, want %v", counts, limit, got, want)
+			}
+		}
+	}
 }

@@ -45,6 +45,9 @@ func (b Bucket) Tick() int64 {
 	return fineTick
 }
 
+// TickEnd returns when the tick that holds now ends.
+func (b Bucket) TickEnd(now int64) int64 { return (b.ticks(now) + 1) * b.Tick() }
+
 // Cost returns the debt that one request adds.
 func (b Bucket) Cost() int64 { return b.cost }
 

@@ -1,8 +1,11 @@
 package algo
 
-import "math"
+import (
+	"math"
+	"math/bits"
+)
 
-// The two forms in which a Window keeps its counts. In both, age 0 is the
+// The three forms in which a Window keeps its counts. In each, age 0 is the
 // newest sub-window that was used, and only ages up to `oldest` still count.
 
 // few is up to three counts in one word, newest first. Window draws the layout.
@@ -10,7 +13,7 @@ type few uint32
 
 const (
 	fewCounts = 3
-	maxNewest = 1<<8 - 1
+	maxNewest = 1<<7 - 1
 	maxOlder  = 1<<5 - 1
 )
 
@@ -18,7 +21,7 @@ func (f few) at(i int) (age, count int) {
 	if i == 0 {
 		return 0, int(f & maxNewest)
 	}
-	f >>= 8 + 12*(i-1)
+	f >>= 7 + 12*(i-1)
 	return int(f & 127), int(f >> 7 & maxOlder)
 }
 
@@ -27,7 +30,7 @@ func (f few) sum(oldest int) int {
 		return 0
 	}
 	sum := int(f & maxNewest)
-	for f >>= 8; f != 0 && int(f&127) <= oldest; f >>= 12 {
+	for f >>= 7; f != 0 && int(f&127) <= oldest; f >>= 12 {
 		sum += int(f >> 7 & maxOlder)
 	}
 	return sum
@@ -59,9 +62,66 @@ func (f few) add(shift, oldest, n int) (few, bool) {
 		if i == fewCounts-1 || count > maxOlder {
 			return 0, false
 		}
-		next |= few(count<<7|(age+shift)) << (8 + 12*i)
+		next |= few(count<<7|(age+shift)) << (7 + 12*i)
 	}
 	return next, n <= maxNewest
+}
+
+// scattered is small counts in unary. From the lowest bit up, each sub-window is
+// a 1 for every request and then a 0. Ten buckets leave room for 21 requests.
+type scattered uint32
+
+const (
+	scatteredFlag = 1 << scatteredBits
+	scatteredBits = 31
+)
+
+// live cuts the ages after oldest off.
+func (s scattered) live(oldest int) scattered {
+	s &^= scatteredFlag
+	if bits.Len32(uint32(s))-s.sum() <= oldest {
+		return s
+	}
+	if oldest < 0 {
+		return 0
+	}
+	ends := ^s
+	for range oldest {
+		ends &= ends - 1
+	}
+	return s & (ends&-ends - 1)
+}
+
+// The methods below take what live returned.
+
+func (s scattered) sum() int { return bits.OnesCount32(uint32(s)) }
+
+func (s scattered) frees(excess int) int {
+	for range excess {
+		s &^= 1 << (bits.Len32(uint32(s)) - 1)
+	}
+	return bits.Len32(uint32(s)) - s.sum()
+}
+
+func (s scattered) add(shift, n int) (scattered, bool) {
+	if bits.Len32(uint32(s))+shift+n > scatteredBits {
+		return 0, false
+	}
+	return s<<(shift+n) | (1<<n - 1), true
+}
+
+// scatter returns the counts up to oldest in unary, if they fit.
+func (f few) scatter(oldest int) (s scattered, ok bool) {
+	older := 0
+	for i := fewCounts - 1; i >= 0; i-- {
+		if age, n := f.at(i); n > 0 && age <= oldest {
+			if s, ok = s.add(max(older-age, 0), n); !ok {
+				return 0, false
+			}
+			older = age
+		}
+	}
+	return s, true
 }
 
 // A ring has a counter for every age, after one for their total. Counters take

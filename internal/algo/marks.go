@@ -16,20 +16,12 @@ type Mark struct {
 // Marks returns the sub-windows that count, each at its start.
 func (w Window) Marks(s table.State, now int64) (marks []Mark) {
 	newest, oldest := w.locate(s, now)
-	note := func(age, n int) {
-		if n > 0 && age <= oldest {
+	w.eachCount(s, func(age, n int) {
+		if age <= oldest {
 			marks = append(marks, Mark{w.Start(newest - int64(age)), n})
 		}
-	}
-	if s.Block == nil {
-		for i := fewCounts - 1; i >= 0; i-- {
-			note(few(s.Data).at(i))
-		}
-		return marks
-	}
-	for r, age := w.ring(s.Block), oldest; age >= 0; age-- {
-		note(age, r.get(age))
-	}
+	})
+	slices.Reverse(marks)
 	return marks
 }
 

@@ -2,6 +2,7 @@ package algo
 
 import (
 	"math"
+	"math/bits"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/table"
@@ -14,8 +15,9 @@ import (
 // Time is the number of the newest sub-window that was used. A light key keeps
 // up to three counts in Data, each older one with its age in sub-windows:
 //
-//	| count 5 | age 7 | count 5 | age 7 | newest count 8 |
+//	| 0 | count 5 | age 7 | count 5 | age 7 | newest count 7 |
 //
+// or, if its requests are scattered over more sub-windows, | 1 | unary counts 31 |.
 // Any other has a ring.
 type Window struct {
 	ms, buckets int64
@@ -36,7 +38,7 @@ func (w Window) Start(epoch int64) int64 { return ceilDiv(epoch*w.ms, w.buckets)
 
 // BlockBytes returns the largest block of a key that has used the given count.
 func (w Window) BlockBytes(count int) int {
-	if count <= fewCounts {
+	if count <= max(fewCounts, scatteredBits-int(w.buckets)) {
 		return 0
 	}
 	return w.ringBytes(count)
@@ -58,8 +60,11 @@ func (w Window) Used(s table.State, now int64) int {
 }
 
 func (w Window) used(s table.State, oldest int) int {
-	if s.Block != nil {
+	switch {
+	case s.Block != nil:
 		return w.ring(s.Block).sum(oldest, int(w.buckets))
+	case s.Data >= scatteredFlag:
+		return scattered(s.Data).live(oldest).sum()
 	}
 	return few(s.Data).sum(oldest)
 }
@@ -71,9 +76,12 @@ func (w Window) Wait(s table.State, now int64, limit int) time.Duration {
 	if excess < 0 {
 		return 0
 	}
-	if s.Block != nil {
+	switch {
+	case s.Block != nil:
 		age = w.ring(s.Block).frees(age, excess)
-	} else {
+	case s.Data >= scatteredFlag:
+		age = scattered(s.Data).live(age).frees(excess)
+	default:
 		age = few(s.Data).frees(age, excess)
 	}
 	return time.Duration(w.Start(newest-int64(age)+w.buckets+1) - now)
@@ -104,8 +112,8 @@ func (w Window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
 	}
 	epoch := uint32(newest + int64(shift))
 	if c.Block == nil {
-		if f, ok := few(c.Data).add(shift, oldest, n); ok {
-			c.Set(epoch, uint32(f))
+		if data, ok := addInline(c.Data, shift, oldest, n); ok {
+			c.Set(epoch, data)
 			return
 		}
 	}
@@ -116,22 +124,51 @@ func (w Window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
 	c.SetTime(epoch)
 }
 
+// addInline adds to the counts in Data, if either form can hold the result.
+func addInline(data uint32, shift, oldest, n int) (uint32, bool) {
+	var s scattered
+	fits := true
+	if data >= scatteredFlag {
+		s = scattered(data).live(oldest)
+	} else if f, ok := few(data).add(shift, oldest, n); ok {
+		return uint32(f), true
+	} else {
+		s, fits = few(data).scatter(oldest)
+	}
+	s, ok := s.add(shift, n)
+	return uint32(s | scatteredFlag), fits && ok
+}
+
+// eachCount visits the sub-windows that have a count, newest first.
+func (w Window) eachCount(s table.State, visit func(age, n int)) {
+	switch {
+	case s.Block != nil:
+		for age := range int(w.buckets) + 1 {
+			if n := w.ring(s.Block).get(age); n > 0 {
+				visit(age, n)
+			}
+		}
+	case s.Data >= scatteredFlag:
+		for age, rest := 0, s.Data&^scatteredFlag; rest != 0; age++ {
+			n := bits.TrailingZeros32(^rest)
+			if rest >>= n + 1; n > 0 {
+				visit(age, n)
+			}
+		}
+	default:
+		for i := range fewCounts {
+			if age, n := few(s.Data).at(i); n > 0 {
+				visit(age, n)
+			}
+		}
+	}
+}
+
 // widen moves the counts to a ring whose counters can hold count.
 func (w Window) widen(c *table.Cell, count int) {
 	old := c.State
 	c.Spill(old.Time, w.ringBytes(count))
-	to := w.ring(c.Block)
-	if old.Block == nil {
-		for i := range fewCounts {
-			if age, n := few(old.Data).at(i); n > 0 {
-				to.set(age, n)
-			}
-		}
-		return
-	}
-	for age := range int(w.buckets) + 1 {
-		to.set(age, w.ring(old.Block).get(age))
-	}
+	w.eachCount(old, w.ring(c.Block).set)
 }
 
 // Standing returns all but the Limit of a key's standing.

@@ -159,7 +159,9 @@ func (c *Counter) usage(cell *table.Cell, now int64, l limit) (used int, reset t
 func (c *Counter) Assess(s table.State, at int64) table.Standing {
 	r := c.owner.Load()
 	standing := c.standing(s, at, r.limitNow())
-	standing.Pinned = r.keyer.form == byNothing
+	if r.keyer.form == byNothing {
+		standing.Limit = table.Pinned
+	}
 	return standing
 }
 

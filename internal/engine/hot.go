@@ -73,7 +73,7 @@ func (r *rule) takeLocked(s *table.Shard, k *key.Key, hash uint64, now int64) (w
 			c.add(&cell, now, r.limit, r.limit, 0)
 		}
 	}
-	if s.Repeats(r.tag(hash)) && (wait > 0 || c.method == byWindow) {
+	if r.isHot(s, hash, wait) {
 		r.openGate(s, cell.State, *k, hash, wait)
 	}
 	s.Unlock()
@@ -83,17 +83,32 @@ func (r *rule) takeLocked(s *table.Shard, k *key.Key, hash uint64, now int64) (w
 // tag names a key under this rule, and so under this limit, at a gate.
 func (r *rule) tag(hash uint64) uint64 { return hash ^ r.salt }
 
+// isHot reports whether the key has come twice in a row and, where a gate would
+// last only a tick, within one.
+func (r *rule) isHot(s *table.Shard, hash uint64, wait time.Duration) bool {
+	if c := r.counter; wait == 0 && c.method == byTokens {
+		return s.Repeats(r.tag(hash) + uint64(c.bucket.TickEnd(s.Now())))
+	}
+	return s.Repeats(r.tag(hash))
+}
+
 // openGate lets the key's next requests skip the lock. A refusal holds until
-// its wait ends. A window's free quota holds until the sub-window does, since
-// all requests within that count alike.
+// its wait ends. Free quota holds until a window's sub-window or a bucket's tick
+// does, since all requests within that count alike.
 func (r *rule) openGate(s *table.Shard, state table.State, k key.Key, hash uint64, wait time.Duration) {
 	c, now := r.counter, s.Now()
-	if wait > 0 {
+	var free int
+	var until int64
+	switch shift := c.shift.Load(); {
+	case wait > 0:
 		s.OpenToRefuse(r.tag(hash), now+int64(wait))
-	} else if shift := c.shift.Load(); c.method == byWindow {
-		if free := r.limit.count - c.window.Used(state, now+shift); free >= minGrant {
-			s.OpenToAdmit(r.tag(hash), c.window.Start(c.window.Epoch(now+shift)+1)-shift, free, hash, c.tab(k))
-		}
+	case c.method == byWindow:
+		free, until = r.limit.count-c.window.Used(state, now+shift), c.MarkEnd(now)
+	case c.method == byTokens:
+		free, until = r.limit.capacity-c.bucket.Used(state, now, r.limit.count), c.bucket.TickEnd(now)
+	}
+	if free >= minGrant {
+		s.OpenToAdmit(r.tag(hash), until, free, hash, c.tab(k))
 	}
 }
 
@@ -101,7 +116,11 @@ func (r *rule) openGate(s *table.Shard, state table.State, k key.Key, hash uint6
 func (c *Counter) Settle(s *table.Shard, hash uint64, n int) {
 	var cell table.Cell
 	s.Find(&cell, c.space, hash)
-	c.window.Add(&cell, s.Now()+c.shift.Load(), n)
+	if c.method == byWindow {
+		c.window.Add(&cell, s.Now()+c.shift.Load(), n)
+	} else {
+		c.bucket.Add(&cell, s.Now(), n, c.owner.Load().limit.count, config.MaxCount)
+	}
 }
 
 // A trial passes its policy's site-wide rule through a gate, so that requests
@@ -130,7 +149,7 @@ func (t *trial) passGate() (admit bool) {
 
 // reopenGate follows a trial that took the site-wide rule's lock, which it still holds.
 func (c *check) reopenGate() {
-	if c.shard.Repeats(c.rule.tag(c.hash)) {
+	if c.rule.isHot(c.shard, c.hash, c.wait) {
 		c.shard.Find(&c.cell, c.rule.counter.space, c.hash)
 		c.rule.openGate(c.shard, c.cell.State, c.key, c.hash, c.wait)
 	}

@@ -24,7 +24,7 @@ const (
 
 func (s Standing) rank(now int64) rank {
 	switch {
-	case s.Pinned:
+	case s.Limit == Pinned:
 		return pinned
 	case s.Used >= s.Limit:
 		return limited + span(s.Expires-now)

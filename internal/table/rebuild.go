@@ -74,7 +74,7 @@ func (p *pile) gather(s *Shard, g *segment) {
 
 // settle replaces the contents of g with the pile.
 func (s *Shard) settle(g *segment, p *pile, d demand) {
-	before, unexpired := g.bytes(), len(p.entries)
+	had, unexpired := g.bytes(), len(p.entries)
 	slots, arena := p.fit(s.allowance(g, p, d), d)
 	s.table.evicted.Add(uint64(unexpired - len(p.entries)))
 
@@ -97,7 +97,7 @@ func (s *Shard) settle(g *segment, p *pile, d demand) {
 	for slots > 0 && !g.place(p.entries, s.depth) {
 		g.homes -= min(g.homes, max(overflowSlots, g.homes/128))
 	}
-	s.table.bytes.Add(int64(g.bytes() - before))
+	s.table.bytes.Add(int64(g.bytes() - had))
 }
 
 // place lays entries out, and reports whether they left the last two slots

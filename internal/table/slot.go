@@ -93,6 +93,8 @@ type Standing struct {
 	Seen int64
 	// Used is how much of Limit the key has taken.
 	Used, Limit int
-	// Pinned marks state that stands for all clients together. It goes last.
-	Pinned bool
 }
+
+// Pinned is the Limit of state that stands for all clients together, and so goes
+// last. A fifth field would keep a Standing out of registers, at twice the cost of a rebuild.
+const Pinned = -1
