@@ -43,6 +43,9 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	d.reset(p.Client(r))
 	q := query{request: r, client: &d.Client}
 	p.identify(&q)
+	if p.perClient != nil {
+		p.engine.table.Prefetch(p.perClient.counter.space, q.hash)
+	}
 	q.now = p.engine.now()
 	blamed := p.judge(&q, d)
 	if p.config.Shadow && d.Verdict != Allow {

@@ -16,6 +16,11 @@ import (
 const minGrant = 8
 
 func (p *Policy) findShortWays() {
+	if i := slices.IndexFunc(p.rules, func(r *rule) bool {
+		return r.keyer.form == byClient && r.match == nil && shareable(r.config.Algorithm)
+	}); i >= 0 {
+		p.perClient = p.rules[i]
+	}
 	p.refusesLate = slices.ContainsFunc(p.rules, func(r *rule) bool {
 		return r.config.Algorithm == config.Sketch || r.config.Algorithm == config.LeakyBucket
 	})
@@ -45,9 +50,9 @@ func (r *rule) decideAlone(q *query, d *Decision, fleet *Fleet) *account {
 		k = &own
 	}
 	s := r.policy.engine.table.Shard(hash)
-	wait, known := s.Ask(r.tag(hash), q.now, true)
+	wait, known := s.AskOrLock(r.tag(hash), q.now)
 	if !known {
-		if wait = int64(r.takeLocked(s, k, hash, q.now)); wait == 0 && fleet != nil {
+		if wait = int64(r.takeAndUnlock(s, k, hash)); wait == 0 && fleet != nil {
 			r.counter.report(*fleet, *k, hash, q.now, 1)
 		}
 	}
@@ -58,10 +63,10 @@ func (r *rule) decideAlone(q *query, d *Decision, fleet *Fleet) *account {
 	return r.account
 }
 
-func (r *rule) takeLocked(s *table.Shard, k *key.Key, hash uint64, now int64) (wait time.Duration) {
+func (r *rule) takeAndUnlock(s *table.Shard, k *key.Key, hash uint64) (wait time.Duration) {
 	c := r.counter
 	var cell table.Cell
-	now = s.Lock(now)
+	now := s.Now()
 	s.Find(&cell, c.space, hash)
 	switch c.method {
 	case byWindow:

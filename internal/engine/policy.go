@@ -33,6 +33,8 @@ type Policy struct {
 	sole *rule
 	// siteWide is the plain `key global` rule that trials pass through a gate, if any.
 	siteWide *rule
+	// perClient is a rule for which every request will look up its client's count, if any is.
+	perClient *rule
 	// refusesLate means that a full queue or a sketch may refuse what a look admitted.
 	refusesLate bool
 	passMeters  []*rule

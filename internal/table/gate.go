@@ -95,3 +95,21 @@ func (s *Shard) Ask(tag uint64, now int64, take bool) (wait int64, known bool) {
 		}
 	}
 }
+
+// AskOrLock takes the gate's answer or, if it has none, locks the shard.
+func (s *Shard) AskOrLock(tag uint64, now int64) (wait int64, known bool) {
+	if wait, known = s.Ask(tag, now, true); known {
+		return wait, true
+	}
+	if !s.mu.TryLock() {
+		// The holder may be opening the gate. If all who waited closed it in
+		// turn, each would send the others back to the lock.
+		s.mu.Lock()
+		if wait, known = s.Ask(tag, now, true); known {
+			s.mu.Unlock()
+			return wait, true
+		}
+	}
+	s.enter(now)
+	return 0, false
+}

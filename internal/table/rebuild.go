@@ -97,6 +97,7 @@ func (s *Shard) settle(g *segment, p *pile, d demand) {
 	for slots > 0 && !g.place(p.entries, s.depth) {
 		g.homes -= min(g.homes, max(overflowSlots, g.homes/128))
 	}
+	g.publish()
 	s.table.bytes.Add(int64(g.bytes() - had))
 }
 

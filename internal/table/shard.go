@@ -2,6 +2,7 @@ package table
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,9 +25,13 @@ type Shard struct {
 // one. State therefore never meets a clock that runs backwards.
 func (s *Shard) Lock(now int64) int64 {
 	s.mu.Lock()
+	s.enter(now)
+	return s.now
+}
+
+func (s *Shard) enter(now int64) {
 	s.settleGate()
 	s.now = max(s.now, now)
-	return s.now
 }
 
 // Unlock ends the use of every Cell found since Lock.
@@ -67,12 +72,9 @@ func (s *Shard) tidy(now int64, wants func(*segment) bool) {
 }
 
 // reshape deals the shard's slots out to 1<<depth segments.
-func (s *Shard) reshape(depth uint) {
+func (s *Shard) reshape(depth uint, hints []atomic.Uint64) {
 	s.Lock(0)
 	defer s.Unlock()
-	if depth == s.depth {
-		return
-	}
 	var all pile
 	for i := range s.segments {
 		all.gather(s, &s.segments[i])
@@ -80,6 +82,9 @@ func (s *Shard) reshape(depth uint) {
 		s.table.lent.Add(-int64(s.segments[i].loan))
 	}
 	s.segments, s.depth = make([]segment, 1<<depth), depth
+	for i := range s.segments {
+		s.segments[i].hint = &hints[i]
+	}
 	for rest := all.entries; len(rest) > 0; {
 		g, part, n := s.segmentOf(rest[0].id), pile{arenas: all.arenas}, 0
 		for ; n < len(rest) && s.segmentOf(rest[n].id) == g; n++ {

@@ -43,6 +43,7 @@ type Table struct {
 	shards [Shards]Shard
 
 	kinds    atomic.Pointer[[]Kind] // by number; nil where retired
+	hints    atomic.Pointer[hints]
 	ceiling  atomic.Int64
 	reserved atomic.Int64
 	lent     atomic.Int64 // to segments, beyond their shares
@@ -60,7 +61,6 @@ func New(ceiling int64) *Table {
 	t.kinds.Store(&[]Kind{nil})
 	for i := range t.shards {
 		t.shards[i].table = t
-		t.shards[i].segments = make([]segment, 1)
 	}
 	t.SetCeiling(ceiling)
 	return t
@@ -73,12 +73,16 @@ func (t *Table) Shard(hash uint64) *Shard { return &t.shards[hash%Shards] }
 // of the given size, and other keys beside it. A block may have up to 120,000 bytes.
 func CeilingFor(block int) int64 { return int64(block) * 3 / 2 * Shards }
 
-// SetCeiling changes the ceiling, and evicts at once if it is exceeded.
+// SetCeiling changes the ceiling, and evicts at once if it is exceeded. Calls must not overlap.
 func (t *Table) SetCeiling(ceiling int64) {
 	t.ceiling.Store(ceiling)
 	depth := uint(bits.Len64(uint64(max(ceiling/Shards-1, 0) / maxSegment)))
-	for i := range t.shards {
-		t.shards[i].reshape(depth)
+	if old := t.hints.Load(); old == nil || old.depth != depth {
+		h := &hints{depth, make([]atomic.Uint64, Shards<<depth)}
+		t.hints.Store(h)
+		for i := range t.shards {
+			t.shards[i].reshape(depth, h.words[i<<depth:])
+		}
 	}
 	t.trim()
 }
