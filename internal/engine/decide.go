@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/bits"
 	"net/netip"
 
 	"github.com/ccguard/ccguard/internal/key"
@@ -79,14 +80,40 @@ func (p *Policy) judge(q *query, d *Decision) *account {
 	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.client) {
 		return nil
 	}
-	if p.sole != nil {
+	matched := p.matching(q)
+	if matched == 0 {
+		return nil
+	}
+	if matched&(matched-1) == 0 && matched&p.alone != 0 {
 		if fleet := p.engine.fleet.Load(); fleet == nil || !(*fleet).Strict() && (*fleet).Up() {
-			return p.sole.decideAlone(q, d, fleet)
+			return p.rules[matched.first()].decideAlone(q, d, fleet)
 		}
 	}
-	t := p.begin(q)
+	t := p.begin(q, matched)
 	defer t.end()
 	return t.decide(q, d)
+}
+
+// A ruleSet has a bit for each of a policy's rules.
+type ruleSet uint64
+
+func (s ruleSet) first() int { return bits.TrailingZeros64(uint64(s)) }
+
+// matching returns the rules that apply to a request.
+func (p *Policy) matching(q *query) ruleSet {
+	if p.conditional == 0 {
+		return 1<<uint(len(p.rules)) - 1
+	}
+	return p.tryConditions(q)
+}
+
+func (p *Policy) tryConditions(q *query) (matched ruleSet) {
+	for i, r := range p.rules {
+		if p.conditional>>i&1 == 0 || r.match.Matches(q.request, *q.client) {
+			matched |= 1 << i
+		}
+	}
+	return matched
 }
 
 // locate returns the rule's key for a request, and its hash.

@@ -24,25 +24,23 @@ func (p *Policy) findShortWays() {
 	p.refusesLate = slices.ContainsFunc(p.rules, func(r *rule) bool {
 		return r.config.Algorithm == config.Sketch || r.config.Algorithm == config.LeakyBucket
 	})
-	// A gate knows no quota, and cannot take an admission back.
-	if p.config.QuotaHeaders != "" || p.refusesLate {
+	if p.config.QuotaHeaders != "" { // a gate knows no quota
 		return
 	}
-	if len(p.rules) == 1 && p.rules[0].plain() {
-		p.sole = p.rules[0]
+	for i, r := range p.rules {
+		if r.plain() {
+			p.alone |= 1 << i
+		}
 	}
-	// Only one can be the last thing that a trial takes.
-	if i := slices.IndexFunc(p.rules, func(r *rule) bool { return r.keyer.form == byNothing && r.plain() }); i >= 0 {
+	// A gate cannot take an admission back, so it must be the last thing that a trial takes.
+	if i := slices.IndexFunc(p.rules, func(r *rule) bool { return r.keyer.form == byNothing && r.plain() }); i >= 0 && !p.refusesLate {
 		p.siteWide = p.rules[i]
 	}
 }
 
-// decideAlone is what a trial comes to for a policy of one plain rule. fleet is
+// decideAlone is what a trial comes to when one plain rule applies. fleet is
 // nil, or needs only to hear of admissions.
 func (r *rule) decideAlone(q *query, d *Decision, fleet *Fleet) *account {
-	if r.match != nil && !r.match.Matches(q.request, *q.client) {
-		return nil
-	}
 	k, hash := &q.key, q.hash
 	if r.keyer.form != byClient {
 		var own key.Key

@@ -29,8 +29,8 @@ type Policy struct {
 	rules   []*rule
 	monitor *attack.Monitor // nil without under_attack
 
-	// sole is the only rule, if it needs nothing but its own counter.
-	sole *rule
+	// conditional is the rules that have a match. alone is those that need no trial when no other rule applies.
+	conditional, alone ruleSet
 	// siteWide is the plain `key global` rule that trials pass through a gate, if any.
 	siteWide *rule
 	// perClient is a rule for which every request will look up its client's count, if any is.
@@ -74,6 +74,9 @@ func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
 		}
 		p.rules = append(p.rules, r)
 		p.lookForBansOn(r.keyer)
+		if r.match != nil {
+			p.conditional |= 1 << i
+		}
 		if r.challenges {
 			r.perPass = p.passMeter(r)
 		}

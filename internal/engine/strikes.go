@@ -96,7 +96,7 @@ func (r *rule) findShadowBan(q *query) ban.Hit {
 func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) *account {
 	d.Verdict, d.Rule, d.Wait = Banned, hit.Rule, time.Duration(hit.Until-q.now)
 	if p.skip == nil || !p.skip.Matches(q.request, *q.client) {
-		t := p.begin(q)
+		t := p.begin(q, p.matching(q))
 		t.peek(func(c *check) {
 			if c.role == Enforce {
 				d.Wait = max(d.Wait, c.wait)

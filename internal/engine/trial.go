@@ -33,17 +33,15 @@ type trial struct {
 var trials = sync.Pool{New: func() any { return new(trial) }}
 
 // begin gathers the checks that apply to a request.
-func (p *Policy) begin(q *query) *trial {
+func (p *Policy) begin(q *query, matched ruleSet) *trial {
 	t, _ := trials.Get().(*trial)
 	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxHold, false
 	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
 	t.fleet, t.strict, t.alone, t.gated = nil, false, true, nil
 
 	var pass pass
-	for _, r := range p.rules {
-		if r.match != nil && !r.match.Matches(q.request, *q.client) {
-			continue
-		}
+	for ; matched != 0; matched &= matched - 1 {
+		r := p.rules[matched.first()]
 		role := r.role()
 		if r.challenges && pass.exempts(t, q, r, role) {
 			continue
