@@ -17,16 +17,19 @@ func site(addr, directive string) string {
 
 // benchCaddy compares sites of one Caddy process with and without the directive.
 func benchCaddy(t testbed.T, e effort) {
-	addrs := []string{testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)}
+	addrs := []string{testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)}
 	caddy := testbed.StartCaddy(t, testbed.CaddyOptions{
 		Global: "ccguard {\ntrusted_proxies 127.0.0.1\n" + rules + "}",
-		Sites:  site(addrs[0], "") + site(addrs[1], "ccguard default") + site(addrs[2], "ccguard default"),
-		Env:    oneCore,
+		Sites: site(addrs[0], "") + site(addrs[1], "ccguard default") + site(addrs[2], "ccguard default") +
+			site(addrs[3], "vars checked yes") + site(addrs[4], "ccguard 1000000000/1m"),
+		Env: oneCore,
 	})
 	subjects := []*subject{
 		{name: "Bare `respond`", server: caddy.Process, run: wrk(t, addrs[0], manyClients)},
-		{name: "Admitted", server: caddy.Process, run: wrk(t, addrs[1], manyClients)},
-		{name: "Refused", server: caddy.Process, run: wrk(t, addrs[2], oneClient), refuses: true},
+		{name: "Caddy's own `vars` before it", server: caddy.Process, run: wrk(t, addrs[3], manyClients)},
+		{name: "`ccguard <rate>`, one client admitted", server: caddy.Process, run: wrk(t, addrs[4], oneClient)},
+		{name: "Two rules, all admitted", server: caddy.Process, run: wrk(t, addrs[1], manyClients)},
+		{name: "Two rules, one client refused", server: caddy.Process, run: wrk(t, addrs[2], oneClient), refuses: true},
 	}
 	interleave(t, e, subjects)
 	caddy.Kill()

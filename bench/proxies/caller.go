@@ -63,7 +63,9 @@ func calls(t testbed.T, addr string, clients crowd) func(time.Duration) sample {
 		c := newCaller(t, conn)
 		for more := true; more || c.ended < c.sent; more = time.Since(start) < d {
 			for more && c.sent-c.ended < inFlight && c.window >= len(message.bytes) {
-				next = (next + 1) % int(clients)
+				if clients != oneClient { // who is in no other crowd
+					next = next%int(clients) + 1
+				}
 				message.setClient(next)
 				c.send(message.bytes)
 			}

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -23,6 +24,8 @@ import (
 // difference of a few hundred nanoseconds.
 func benchHandler(t testbed.T, e effort, bareMicros float64) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	// A collection would land on whichever subject's turn it happened to be.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	addrs := []string{testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)}
 	app := loadCaddy(t, site(addrs[0], "")+site(addrs[1], "ccguard 1000000000/1m")+site(addrs[2], "ccguard 100/1m"))
 	subjects := []*subject{
@@ -31,11 +34,11 @@ func benchHandler(t testbed.T, e effort, bareMicros float64) {
 		{name: "Refused", run: callServer(t, app, addrs[2]), refuses: true},
 	}
 	// Many short rounds keep the subjects close in time.
-	e.rounds, e.each = 5*e.rounds, e.each/40
+	e.rounds, e.each = 15*e.rounds, e.each/200
 	interleave(t, e, subjects)
 
 	printHead("Caddy, time in the handler",
-		fmt.Sprintf("`ccguard <rate>` and one client, on one core with no network, garbage collection included. Medians of %d interleaved rounds of %v.", e.rounds, e.each),
+		fmt.Sprintf("`ccguard <rate>` and one client, on one core with no network, garbage collection left out. Medians of %d interleaved rounds of %v.", e.rounds, e.each),
 		"Site", "CPU ns a request", "ns beyond `respond`", "Share of bare Caddy's CPU a request")
 	for _, s := range subjects {
 		beyond := s.overRounds(func(round int) float64 { return s.samples[round].nanos() - subjects[0].samples[round].nanos() })[e.rounds/2]
@@ -81,6 +84,7 @@ func callServer(t testbed.T, app *caddyhttp.App, addr string) func(time.Duration
 	}
 	w := &discard{header: http.Header{}}
 	return func(d time.Duration) (s sample) {
+		runtime.GC()
 		// By CPU time, like the figure that this is a share of.
 		for start := cpuTime(t); s.elapsed < d; s.elapsed = cpuTime(t) - start {
 			for range 200 {

@@ -49,7 +49,7 @@ type crowd int
 const (
 	oneClient   crowd = 1
 	manyClients crowd = 100_000
-	newClients  crowd = 1 << 24
+	newClients  crowd = 1<<24 - 1
 )
 
 //go:embed traffic.lua

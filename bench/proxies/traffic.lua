@@ -8,7 +8,8 @@ function init(args)
 end
 
 function request()
-  client = (client + 1) % size
+  -- A crowd of one is client 0, who is in no other crowd.
+  client = size == 1 and 0 or client % size + 1
   return string.format("%s10.%d.%d.%d%s", before, math.floor(client / 65536), math.floor(client / 256) % 256, client % 256, after)
 end
 
