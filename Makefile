@@ -1,6 +1,6 @@
 CADDY_VERSION  := v2.11.9
 XCADDY_VERSION := v0.4.5
-LINT_VERSION   := v2.15.0
+LINT_VERSION   := 2.12.2
 MODULE         := github.com/ccguard/ccguard
 
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -40,9 +40,15 @@ $(XCADDY):
 	GOOS= GOARCH= GOBIN=$(CURDIR)/$(@D) go install github.com/caddyserver/xcaddy/cmd/xcaddy@$(XCADDY_VERSION)
 	mv $(@D)/xcaddy $@
 
+# Compiling the linter takes three minutes on two cores; conda-forge has it built.
 $(LINT):
-	GOBIN=$(CURDIR)/$(@D) go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@.env --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION)
+	ln -sf $(@F).env/bin/golangci-lint $@
+else
+	GOBIN=$(CURDIR)/$(@D) go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 	mv $(@D)/golangci-lint $@
+endif
 
 run: bin/caddy
 	@printf '\n%s\n\n    %s\n\n' \
