@@ -102,6 +102,7 @@ dist: build
 	rm -rf dist/$(RELEASE)
 	mkdir -p dist/$(RELEASE)
 	cp -R bin/ccguard bin/caddy README.md xcaddy.md docs testdata/examples dist/$(RELEASE)/
+	perl -pi -e 's{testdata/examples}{examples}g' dist/$(RELEASE)/*.md dist/$(RELEASE)/docs/*.md
 	mv dist/$(RELEASE)/examples/ccguard.service dist/$(RELEASE)/
 	tar -C dist --owner=0 --group=0 --numeric-owner -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -rf dist/$(RELEASE)

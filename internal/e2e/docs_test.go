@@ -25,20 +25,30 @@ var (
 	docsVariable   = regexp.MustCompile(`\{(?:env\.|\$)(\w+)\}`)
 )
 
-func TestEveryConfigInTheManualLoads(t *testing.T) {
-	t.Parallel()
+func docsPages(t *testing.T) []string {
 	root := testbed.Root(t)
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	return append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "xcaddy.md"))
+}
+
+func docsRead(t *testing.T, page string) string {
+	t.Helper()
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestEveryConfigInTheManualLoads(t *testing.T) {
+	t.Parallel()
 	blocks := 0
-	for _, page := range append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "xcaddy.md")) {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Error(err)
-		}
-		for _, at := range docsBlock.FindAllSubmatchIndex(text, -1) {
+	for _, page := range docsPages(t) {
+		text := docsRead(t, page)
+		for _, at := range docsBlock.FindAllStringSubmatchIndex(text, -1) {
 			blocks++
-			line := 1 + strings.Count(string(text[:at[0]]), "\n")
-			t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), line), func(t *testing.T) { docsLoad(t, string(docsBlock.Expand(nil, []byte("$1$2"), text, at))) })
+			line := 1 + strings.Count(text[:at[0]], "\n")
+			t.Run(fmt.Sprintf("%s:%d", filepath.Base(page), line), func(t *testing.T) { docsLoad(t, string(docsBlock.ExpandString(nil, "$1$2", text, at))) })
 		}
 	}
 	if blocks == 0 {
