@@ -11,6 +11,10 @@ func TestTheShortWaysGiveTheAnswersOfATrial(t *testing.T) {
 		"rule r { sliding_window 300/10s }",
 		"rule r { token_bucket 300/10s }",
 		"rule r { sliding_log 300/10s }",
+		// These have quota enough to be dealt out to lanes.
+		"rule r { sliding_window 2003/1m }",
+		"rule r { token_bucket 2003/1m }",
+		"rule site { key global; sliding_window 5003/1m } rule r { sliding_window 2003/1m }",
 		"rule site { key global; sliding_window 400/10s } rule r { sliding_window 300/20s; ban 5s }",
 		"rule r { sliding_window 300/10s } rule one { match { client_ip 10.0.0.1 }; sliding_window 100/5s }",
 		"rule r { token_bucket 300/20s } rule site { key global; token_bucket 400/10s }",

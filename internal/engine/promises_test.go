@@ -30,8 +30,10 @@ func (r *rig) together(clients, each int) []atomic.Int64 {
 func TestConcurrentRequestsGetExactlyTheLimit(t *testing.T) {
 	for _, algorithm := range algorithms {
 		for _, key := range []string{"client_ip", "global"} {
-			if n := newRig(t, fmt.Sprintf("rule r { key %s; %s 500/1m }", key, algorithm)).together(1, 4000)[0].Load(); n != 500 {
-				t.Errorf("%s by %s admitted %d of 500", algorithm, key, n)
+			for _, limit := range []int{500, 3001} {
+				if n := newRig(t, fmt.Sprintf("rule r { key %s; %s %d/1m }", key, algorithm, limit)).together(1, 8000)[0].Load(); n != int64(limit) {
+					t.Errorf("%s by %s admitted %d of %d", algorithm, key, n, limit)
+				}
 			}
 		}
 	}

@@ -15,14 +15,20 @@ type gate struct {
 	since, until atomic.Int64
 
 	hash    uint64
-	granted int
 	tab     Tab
+	granted int32
+	// busy means that the last opening admitted many.
+	busy bool
+	// number is the shard's, and so its place in each lane.
+	number uint8
 }
 
 const (
 	gateVersion = 1 << 32
 	// refusing stands in for the admissions left at a gate that refuses.
 	refusing = gateVersion - 1
+	// inLanes stands in for those at a gate that has dealt them out to the lanes.
+	inLanes = refusing - 1
 )
 
 // Tab counts the admissions that a gate gave.
@@ -39,11 +45,18 @@ func (s *Shard) Repeats(tag uint64) bool {
 	return last == tag
 }
 
-// OpenToAdmit lets n requests with the tag pass before until. The shard is locked.
+// OpenToAdmit lets up to n requests with the tag pass before until. The shard is locked.
 func (s *Shard) OpenToAdmit(tag uint64, until int64, n int, hash uint64, c Tab) {
 	s.settleGate()
-	s.gate.hash, s.gate.granted, s.gate.tab = hash, n, c
-	s.openGate(tag, until, uint64(n))
+	g := &s.gate
+	g.hash, g.tab = hash, c
+	if g.busy && g.tag.Load() == tag && n >= busyGrant {
+		g.granted = s.fillLanes(g.word.Load()+gateVersion, n)
+		s.openGate(tag, until, inLanes)
+		return
+	}
+	g.granted = int32(min(n, busyGrant))
+	s.openGate(tag, until, uint64(g.granted))
 }
 
 // OpenToRefuse refuses requests with the tag before until. The shard is locked.
@@ -69,10 +82,17 @@ func (s *Shard) settleGate() {
 func (s *Shard) closeGate() {
 	g := &s.gate
 	left := g.word.Swap(g.word.Load()&^refusing+gateVersion) & refusing
-	if taken := g.granted - int(left); left != refusing && taken > 0 {
+	switch left {
+	case refusing:
+		return
+	case inLanes:
+		left = s.emptyLanes()
+	}
+	taken := int(g.granted) - int(left)
+	if taken > 0 {
 		g.tab.Settle(s, g.hash, taken)
 	}
-	g.tab = nil
+	g.tab, g.busy = nil, taken >= busyGrant/laneCount
 }
 
 // Ask needs no lock. If the gate knows the answer, it returns true and the
@@ -90,6 +110,8 @@ func (s *Shard) Ask(tag uint64, now int64, take bool) (wait int64, known bool) {
 			return 0, false
 		case left == refusing:
 			return wait, g.word.Load() == word
+		case left == inLanes:
+			return 0, s.askLane(word&^refusing, take)
 		case !take || g.word.CompareAndSwap(word, word-1):
 			return 0, true
 		}

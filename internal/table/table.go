@@ -28,7 +28,7 @@ import (
 
 const (
 	// Shards is the number of locks. It leaves them uncontended on any machine
-	// of today, and costs 32 KiB.
+	// of today, and costs 48 KiB.
 	Shards = 256
 	// maxSegment is the largest share of memory that one segment may have, and
 	// so bounds what one request may have to rebuild.
@@ -41,6 +41,7 @@ const (
 // Table is safe for concurrent use through the locks of its shards.
 type Table struct {
 	shards [Shards]Shard
+	lanes  [laneCount]lane
 
 	kinds    atomic.Pointer[[]Kind] // by number; nil where retired
 	hints    atomic.Pointer[hints]
@@ -60,7 +61,7 @@ func New(ceiling int64) *Table {
 	t := new(Table)
 	t.kinds.Store(&[]Kind{nil})
 	for i := range t.shards {
-		t.shards[i].table = t
+		t.shards[i].table, t.shards[i].gate.number = t, uint8(i)
 	}
 	t.SetCeiling(ceiling)
 	return t

@@ -9,22 +9,29 @@ import (
 
 const (
 	// Kinds is how many counters a Tally has: two cache lines' worth.
-	Kinds      = 16
+	Kinds = 16
+	// Stripes is how many copies of them it keeps.
+	Stripes    = 1 << stripeBits
 	stripeBits = 4
 )
 
 // Tally is a set of counters. The zero value is ready.
 type Tally struct {
-	stripes [1 << stripeBits][Kinds]atomic.Uint64
+	stripes [Stripes][Kinds]atomic.Uint64
 }
 
 // Add counts one event, and returns a number that goes up by one with each of
 // the calling goroutine's events of that kind.
 func (t *Tally) Add(kind int) uint64 {
+	return t.stripes[Stripe()][kind].Add(1)
+}
+
+// Stripe returns a number under Stripes that seldom changes for one goroutine, and mostly differs between two.
+func Stripe() uint64 {
 	// Go names no goroutine or core, but each goroutine has its own stack.
 	var local byte
 	stack := uint64(uintptr(unsafe.Pointer(&local))) >> 11 //nolint:gosec // Only the address's value is used.
-	return t.stripes[stack*0x9e3779b97f4a7c15>>(64-stripeBits)][kind].Add(1)
+	return stack * 0x9e3779b97f4a7c15 >> (64 - stripeBits)
 }
 
 // Sum returns the count of a kind.
