@@ -296,7 +296,10 @@ func TestClientReadsEveryFormOfAddress(t *testing.T) {
 
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()
-	for address, want := range map[string]string{other.URL: "answered 404", testbed.FreeAddr(t): "is ccguard running", "a b": "not an address"} {
+	for address, want := range map[string]string{
+		other.URL: "answered 404", testbed.FreeAddr(t): "is ccguard running", "a b": "not an address",
+		"http://me:hunter2@" + testbed.FreeAddr(t): "takes no user or password",
+	} {
 		if err := (Client{Address: address}).Get(t.Context(), "status", nil, new(Status)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", address, err, want)
 		}

@@ -48,6 +48,9 @@ func (c Client) Post(ctx context.Context, route string, order Order, reply any) 
 func (c Client) call(ctx context.Context, method, route string, body []byte, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
+	if strings.Contains(c.Address, "@") && !strings.HasPrefix(c.Address, "unix/") { // other errors repeat the address
+		return errors.New("the admin address takes no user or password; leave out all up to its @")
+	}
 	base, transport := c.locate()
 	req, err := http.NewRequestWithContext(ctx, method, base+prefix+route, bytes.NewReader(body))
 	if err != nil {

@@ -29,7 +29,7 @@ func runCheck(t *testing.T, rules string) (stdout, stderr, dir string, err error
 }
 
 func TestCheckExplainsRulesWithoutSecretsOrSideEffects(t *testing.T) {
-	out, warnings, dir, err := runCheck(t, `state_dir state; secret hunter2; redis redis://:hunter2@127.0.0.1:1; admin :1 { token hunter2 }
+	out, warnings, dir, err := runCheck(t, `state_dir state; secret hunter2hunter2hunter2; redis redis://:hunter2@127.0.0.1:1; admin :1 { token hunter2 }
 policy default { deny 192.0.2.0/24
 rule login { match { method POST; not path /a /b }; token_bucket 5/1m { burst 2 }; ban 10m }
 rule wide { prefix 24 48; sketch 100/1m } }`)
@@ -58,7 +58,7 @@ func TestCheckRefusesWhatServeWould(t *testing.T) {
 	for rules, want := range map[string]string{
 		"policy p { deny_file bad.txt }":                     "bad.txt:2",
 		"policy p { deny_file missing.txt }":                 "missing.txt",
-		"secret {env.CCGUARD_UNSET}; policy p { shadow }":    "CCGUARD_UNSET",
+		"secret {env.CCGUARD_UNSET}; policy p { shadow }":    `rules.conf:1: secret: the environment variable "CCGUARD_UNSET"`,
 		"redis http://:hunter2@db; policy p { shadow }":      "rules.conf:1",
 		"policy a { shadow }; policy b { shadow }":           "name one `default`",
 		"memory 1MiB; policy p { rule r { sketch 100/1m } }": "rules.conf:3",
@@ -91,6 +91,17 @@ func TestCheckWarns(t *testing.T) {
 		_, got, _, err := runCheck(t, "policy p { "+lines+" }")
 		if err != nil || !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, %v; want %q", lines, got, err, want)
+		}
+	}
+}
+
+func TestCheckWarnsOfAShortSecretWithoutShowingIt(t *testing.T) {
+	t.Setenv("CCGUARD_SHORT", "hunter2")
+	t.Setenv("CCGUARD_LONG", "hunter2hunter2hu")
+	for secret, want := range map[string]bool{"hunter2": true, "{env.CCGUARD_SHORT}": true, "{env.CCGUARD_LONG}": false} {
+		_, got, _, err := runCheck(t, "secret "+secret+"; policy p { shadow }")
+		if err != nil || strings.Contains(got, "rules.conf:1: secret is under 16") != want || strings.Contains(got, "hunter2") {
+			t.Errorf("%s: got %q, %v", secret, got, err)
 		}
 	}
 }

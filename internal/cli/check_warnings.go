@@ -10,11 +10,18 @@ import (
 	"github.com/ccguard/ccguard/internal/config"
 )
 
+// shortSecret is the length under which a secret is worth guessing: any pass lets its holder test guesses offline.
+const shortSecret = 16
+
 // configWarnings lists what is valid but is unlikely to do what its author meant.
 func configWarnings(c *config.Config) []string {
 	var warnings []string
 	if i := slices.IndexFunc(c.TrustedProxies, func(network netip.Prefix) bool { return network.Bits() == 0 }); i >= 0 {
 		warnings = append(warnings, fmt.Sprintf("trusted_proxies has %v, so any client can name its own address; list only your proxies", c.TrustedProxies[i]))
+	}
+	if secret, _ := c.Secret.Reveal(); secret != "" && len(secret) < shortSecret { // an unset variable is an error elsewhere
+		problem := fmt.Sprintf("secret is under %d characters, and whoever guesses it can forge passes; take one from `openssl rand -hex 16`", shortSecret)
+		warnings = append(warnings, (&config.Error{Pos: c.SecretPos, Problem: problem}).Error())
 	}
 	for _, p := range c.Policies {
 		warn := func(pos config.Pos, format string, args ...any) {

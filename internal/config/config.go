@@ -28,7 +28,8 @@ type Config struct {
 	// Folder for bans and the generated secret.
 	StateDir string `json:"state_dir,omitempty"`
 	// Signs challenge passes. Default: generated once.
-	Secret Secret `json:"secret,omitempty"`
+	Secret    Secret `json:"secret,omitempty"`
+	SecretPos Pos    `json:"-"`
 	// The named policies.
 	Policies []Policy `json:"policies,omitempty"`
 }

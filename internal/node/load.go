@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
@@ -57,7 +56,7 @@ func (n *Node) Stage(cfg *config.Config) (*Load, error) {
 
 func (l *Load) resolve(cfg *config.Config) (err error) {
 	if l.secret, err = cfg.Secret.Reveal(); err != nil {
-		return fmt.Errorf("secret: %w", err)
+		return at(cfg.SecretPos, "secret", err)
 	}
 	if x := cfg.ExtAuthz; x != nil {
 		l.places = append(l.places, place{extAuthzRole, x.Listen})

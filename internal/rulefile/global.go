@@ -31,7 +31,7 @@ func parseConfig(lines []line) (*config.Config, error) {
 				err = errors.New("state_dir does not expand ~; write the path out, or use {$HOME}")
 			}
 		case "secret":
-			c.Secret = config.Secret(l.args[0])
+			c.Secret, c.SecretPos = config.Secret(l.args[0]), l.pos
 		case "policy":
 			policy := config.Policy{Name: l.args[0], Pos: l.pos}
 			err = p.enter(l).policy(&policy, l.block)
