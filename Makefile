@@ -6,7 +6,7 @@ MODULE         := github.com/ccguard/ccguard
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 1m
 SOAKTIME ?= 10m
-BENCH    ?= $(patsubst bench/%/main.go,%,$(wildcard bench/*/main.go))
+BENCH    ?= $(patsubst internal/bench/%/main.go,%,$(wildcard internal/bench/*/main.go))
 
 # Compiling Caddy takes minutes for each set of flags, so everything here uses
 # the set that xcaddy does. Only the race detector needs another.
@@ -72,15 +72,15 @@ test: test-programs bin/test/ccguard bin/test/caddy
 lint: $(LINT)
 	go vet ./...
 	go vet -tags $(TAGS),testclock ./internal/clock
-	go -C bench vet ./...
+	go -C internal/bench vet ./...
 	$(LINT) run --build-tags $(TAGS) ./...
-	cd bench && ../$(LINT) run --build-tags $(TAGS) ./...
+	cd internal/bench && ../../$(LINT) run --build-tags $(TAGS) ./...
 
 bench drill soak: export CCGUARD_BIN := $(CURDIR)/bin
 
 bench: build
 	.ci/install envoy redis-server goaccess wrk
-	@set -e; for name in $(BENCH); do echo "== bench/$$name"; go -C bench run ./$$name; done
+	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/bench run ./$$name; done
 
 drill: build
 	.ci/install envoy

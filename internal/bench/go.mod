@@ -1,5 +1,5 @@
 // The benchmarks are a module of their own so that ccguard does not depend on its peers.
-module github.com/ccguard/ccguard/bench
+module github.com/ccguard/ccguard/internal/bench
 
 go 1.26.0
 
@@ -170,4 +170,4 @@ require (
 	howett.net/plist v1.0.1 // indirect
 )
 
-replace github.com/ccguard/ccguard => ../
+replace github.com/ccguard/ccguard => ../..
