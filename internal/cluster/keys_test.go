@@ -61,10 +61,15 @@ func TestFloodOfAddressesCreatesBoundedKeys(t *testing.T) {
 		flood(n, bound+500)
 		testbed.Eventually(t, "the bound", func() bool { return n.health().Unshared > 500 })
 		// Calls that run side by side reserve more than they use, so the last places may fill later.
-		for i := 1 << 20; n.health().Keys < bound; i++ {
-			n.passes(address(i), 1, 1)
+		next := 1 << 20
+		testbed.Eventually(t, "the last places to fill", func() bool {
+			for range bound - n.health().Keys {
+				n.passes(address(next), 1, 1)
+				next++
+			}
 			n.flush(other)
-		}
+			return n.health().Keys >= bound
+		})
 		if h := n.health(); h.Keys != bound || h.MaxKeys != bound || len(counterKeys(r)) != bound {
 			t.Fatalf("Redis has %d keys, and health is %+v", len(counterKeys(r)), h)
 		}
