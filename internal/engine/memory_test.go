@@ -126,6 +126,10 @@ func TestLargeLogsDoNotEvictEachOtherWhileMemoryIsFree(t *testing.T) {
 func TestBansOutliveLightKeysAndShadowBans(t *testing.T) {
 	r := newRig(t, "rule real { match { header X 1 }; sliding_window 1/1h; ban 1h { after 1 } } rule trial { shadow; sliding_window 1/1h; ban 1h { after 1 } }", "memory 1MiB")
 	for i := range 3000 {
+		// The table fills with keys at their limit. If all expired together, the newest could go as well as any.
+		if i%750 == 0 {
+			r.pass(12 * time.Minute)
+		}
 		r.admits(get(i, "X", "1"), 2, 1)
 	}
 	for i := range 20_000 {
