@@ -6,7 +6,7 @@ MODULE         := github.com/ccguard/ccguard
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 1m
 SOAKTIME ?= 10m
-BENCH    ?= $(patsubst internal/bench/%/main.go,%,$(wildcard internal/bench/*/main.go))
+BENCH    ?= $(patsubst internal/tests/bench/%/main.go,%,$(wildcard internal/tests/bench/*/main.go))
 
 # Compiling Caddy takes minutes for each set of flags, so everything here uses
 # the set that xcaddy does. Only the race detector needs another.
@@ -15,7 +15,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=$(TAGS)
 export PATH := $(PATH):$(CURDIR)/bin
 
-LDFLAGS := -s -w -X $(MODULE)/internal/cli.version=$(VERSION)
+LDFLAGS := -s -w -X $(MODULE)/internal/tools/cli.version=$(VERSION)
 XCADDY  := bin/tools/xcaddy-$(XCADDY_VERSION)
 LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
 RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
@@ -60,7 +60,7 @@ run: bin/caddy
 # Tests that count allocations or bytes cannot run under the race detector, so
 # their packages run once more without it.
 UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=bench '^//go:build.*!race' .)))
-STRICT  = go run ./internal/testbed/strict
+STRICT  = go run ./internal/tests/testbed/strict
 
 test-programs:
 	.ci/install envoy redis-server chromium promtool
@@ -71,24 +71,24 @@ test: test-programs bin/test/ccguard bin/test/caddy
 
 lint: $(LINT)
 	go vet ./...
-	go vet -tags $(TAGS),testclock ./internal/clock
-	go -C internal/bench vet ./...
+	go vet -tags $(TAGS),testclock ./internal/node/clock
+	go -C internal/tests/bench vet ./...
 	$(LINT) run --build-tags $(TAGS) ./...
-	cd internal/bench && ../../$(LINT) run --build-tags $(TAGS) ./...
+	cd internal/tests/bench && ../../../$(LINT) run --build-tags $(TAGS) ./...
 
 bench drill soak: export CCGUARD_BIN := $(CURDIR)/bin
 
 bench: build
 	.ci/install envoy redis-server goaccess wrk
-	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/bench run ./$$name; done
+	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name; done
 
 drill: build
 	.ci/install envoy
-	go run ./internal/drill
+	go run ./internal/tests/drill
 
 soak: build
 	.ci/install envoy
-	go test -count=1 -v -timeout 0 -run '^TestSoak' ./internal/e2e -soak $(SOAKTIME)
+	go test -count=1 -v -timeout 0 -run '^TestSoak' ./internal/tests/e2e -soak $(SOAKTIME)
 
 fuzz:
 	@set -e; for file in $$(grep -rl --include='*_test.go' --exclude-dir=bench '^func Fuzz' .); do \

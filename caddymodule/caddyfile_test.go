@@ -13,7 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	_ "github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 
-	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

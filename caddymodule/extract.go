@@ -11,7 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 // extract returns the ccguard app of a Caddy config, with the inline policies of

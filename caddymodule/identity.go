@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 // nameLength is where a name is cut, in characters, to stay a usable metric label.

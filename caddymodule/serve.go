@@ -11,10 +11,10 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/ccguard/ccguard/internal/challenge"
+	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/respond"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // statusClientGone is what Caddy logs for a client that left before its answer.

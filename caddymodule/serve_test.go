@@ -10,7 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/rulefile"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
 )
 
 // handlerFor returns a handler with one rule, on an engine of its own.

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // Guard decides requests by a policy. It is safe for concurrent use.

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 // Policy says whom a Guard admits.

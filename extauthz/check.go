@@ -15,8 +15,8 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/envoywire"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/respond"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // Envoy takes a gRPC error for an outage and, failing open, admits the request.

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/rulefile"
-	"github.com/ccguard/ccguard/internal/testbed"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }

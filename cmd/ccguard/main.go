@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ccguard/ccguard/internal/cli"
-	"github.com/ccguard/ccguard/internal/rulefile"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/tools/cli"
 )
 
 func main() {

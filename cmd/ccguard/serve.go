@@ -15,9 +15,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
-	"github.com/ccguard/ccguard/internal/cli"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/node"
-	"github.com/ccguard/ccguard/internal/rulefile"
+	"github.com/ccguard/ccguard/internal/tools/cli"
 )
 
 // drainLimit is how long calls in progress get after SIGTERM. It is within the

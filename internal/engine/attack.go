@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ccguard/ccguard/internal/attack"
+	"github.com/ccguard/ccguard/internal/defences/attack"
 )
 
 // Mode is the operator's word on the attack state.

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/ban"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // Ban is one record of the ban list.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 func (r *rig) key(s string) key.Key {

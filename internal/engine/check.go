@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // recentRefusal is how long a challenge rule that refused a key goes on

@@ -4,9 +4,9 @@ import (
 	"math/bits"
 	"net/netip"
 
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/lists"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // A query is a request with what every step needs to know about it.

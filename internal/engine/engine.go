@@ -8,14 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/algo"
-	"github.com/ccguard/ccguard/internal/attack"
-	"github.com/ccguard/ccguard/internal/ban"
-	"github.com/ccguard/ccguard/internal/challenge"
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/mono"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/defences/attack"
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/engine/mono"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // Options connect an engine to the world. Each may be nil.

@@ -3,7 +3,7 @@ package engine
 import (
 	"net/netip"
 
-	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // EventKind says what happened, and so which fields of an Event are set.

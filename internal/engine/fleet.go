@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // Fleet is the other nodes that share an engine's limits. Take and Refund are

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/lists"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // Generation is one loaded configuration. Its policies work from the start, and

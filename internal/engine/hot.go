@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // The short ways through a decision, for rules that are plain. Each gives the

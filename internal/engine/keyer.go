@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // A keyer turns a request into a rule's key.

@@ -4,10 +4,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/hll"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/tally"
-	"github.com/ccguard/ccguard/internal/top"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/hll"
+	"github.com/ccguard/ccguard/internal/stats/tally"
+	"github.com/ccguard/ccguard/internal/stats/top"
 )
 
 const (

@@ -3,9 +3,9 @@ package engine
 import (
 	"fmt"
 
-	"github.com/ccguard/ccguard/internal/algo"
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
 // Footprint returns the bytes that a rule takes for a client that made one

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // passMeter returns the rule that holds passes to per_pass in r's place. Shadow

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/challenge"
+	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
 )
 

@@ -6,11 +6,11 @@ import (
 	"os"
 	"slices"
 
-	"github.com/ccguard/ccguard/internal/attack"
-	"github.com/ccguard/ccguard/internal/ban"
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/lists"
-	"github.com/ccguard/ccguard/internal/match"
+	"github.com/ccguard/ccguard/internal/defences/attack"
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/match"
 )
 
 // maxRefusalPage bounds what is sent to every refused browser.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
 // maxHeld is half of Envoy's default circuit breaker, past which Envoy would

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // Receipt says what to count once an admitted request's response is known. It may be copied.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/rulefile"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // A rig is an engine with one policy, on a clock that the test moves.

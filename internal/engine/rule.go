@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/match"
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/match"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // A rule is one generation's settings over a Counter, which may be older.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/algo"
-	"github.com/ccguard/ccguard/internal/config"
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // This is what a Fleet may do with a Counter. A fleet has a clock of its own,

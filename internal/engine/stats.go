@@ -4,10 +4,10 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/lists"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/top"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/top"
 )
 
 // Verdicts is a count for each Verdict.

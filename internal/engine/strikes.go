@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/ccguard/ccguard/internal/ban"
-	"github.com/ccguard/ccguard/internal/lists"
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/key"
-	"github.com/ccguard/ccguard/internal/table"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // A trial applies all of a policy's matching rules to one request. It holds the

@@ -1,7 +1,7 @@
 package envoywire
 
 import (
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // The tags of envoy.service.auth.v3.CheckRequest and the messages within it.

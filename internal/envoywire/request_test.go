@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/ccguard/ccguard/internal/request"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 func marshal(t testing.TB, m proto.Message) []byte {

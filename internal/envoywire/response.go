@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/ccguard/ccguard/internal/respond"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // The tags of envoy.service.auth.v3.CheckResponse and the messages within it.

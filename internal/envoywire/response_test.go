@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/respond"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 func TestResponsesAreWhatTheGeneratedCodeReads(t *testing.T) {

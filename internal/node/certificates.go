@@ -7,7 +7,7 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/ccguard/ccguard/internal/config"
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 // certificates is the TLS of an ext_authz listener, following its files.

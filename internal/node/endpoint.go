@@ -18,7 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ccguard/ccguard/extauthz"
-	"github.com/ccguard/ccguard/internal/admin"
+	"github.com/ccguard/ccguard/internal/node/admin"
 )
 
 const (

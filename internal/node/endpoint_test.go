@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
 // identity is a self-signed certificate for 127.0.0.1, and so its own authority.

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/key"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 func banOf(i int) engine.Event {

@@ -7,10 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ccguard/ccguard/internal/cluster"
-	"github.com/ccguard/ccguard/internal/config"
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/statefile"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/node/cluster"
+	"github.com/ccguard/ccguard/internal/node/statefile"
 )
 
 // Load is one config's passage through a node: staged, perhaps started, released.

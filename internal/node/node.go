@@ -16,13 +16,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/ccguard/ccguard/internal/admin"
-	"github.com/ccguard/ccguard/internal/clock"
-	"github.com/ccguard/ccguard/internal/cluster"
-	"github.com/ccguard/ccguard/internal/cpu"
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/metrics"
-	"github.com/ccguard/ccguard/internal/statefile"
+	"github.com/ccguard/ccguard/internal/node/admin"
+	"github.com/ccguard/ccguard/internal/node/clock"
+	"github.com/ccguard/ccguard/internal/node/cluster"
+	"github.com/ccguard/ccguard/internal/node/cpu"
+	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/node/statefile"
 )
 
 // Options is what differs between the programs that host a Node.

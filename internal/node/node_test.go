@@ -21,11 +21,11 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/ccguard/ccguard/internal/challenge"
+	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/request"
-	"github.com/ccguard/ccguard/internal/rulefile"
-	"github.com/ccguard/ccguard/internal/testbed"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

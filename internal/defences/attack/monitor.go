@@ -1,0 +1,207 @@
+// Package attack decides from a policy's signals whether it is under attack,
+// and how far adaptive limits fall. Times are Unix nanoseconds.
+package attack
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/stats/hll"
+)
+
+const (
+	// Tick is how often the signals are read. The requests signal does not wait for it.
+	Tick = 250 * time.Millisecond
+	// requestSteps makes the requests signal cover the last 95 to 100% of its window.
+	requestSteps = 20
+	// minResponses keeps a few slow or failed responses from starting the state.
+	minResponses = 20
+	// slowPercent is the share of responses beyond their 90th percentile.
+	slowPercent = 10
+	// busyPercent of requests refused by `when under_attack` rules keeps the state on.
+	busyPercent = 5
+	// Each second, adaptive limits fall by a quarter or climb by five points:
+	// quickly enough to save an origin, slowly enough not to knock it over again.
+	fallFactor, climbPoints = 0.75, 5
+)
+
+// Monitor is safe for concurrent use.
+type Monitor struct {
+	signals config.UnderAttack
+	floor   float64
+	cpu     func() float64
+
+	on        atomic.Bool
+	percent   atomic.Int32
+	due       atomic.Int64
+	allowance atomic.Int64 // requests that the current step may have
+
+	requests     series
+	clients      *hll.Window
+	slow, failed ratio
+	refused      ratio
+
+	mu      sync.Mutex // guards what follows
+	signal  string
+	unquiet int64 // when the state last had a reason to be on
+	share   float64
+	adapted int64
+}
+
+// New returns a monitor whose Percent falls no lower than floor. cpu may be nil.
+func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *Monitor {
+	m := &Monitor{signals: signals, floor: float64(floor), cpu: cpu, share: 100, adapted: now}
+	m.percent.Store(100)
+	m.allowance.Store(math.MaxInt64)
+	if signals.Requests.Count > 0 {
+		m.requests.start(int64(signals.Requests.Window)/requestSteps, requestSteps)
+	}
+	if signals.Clients.Count > 0 {
+		m.clients = hll.New(signals.Clients.Window, now)
+	}
+	m.slow.start()
+	m.failed.start()
+	m.refused.start()
+	return m
+}
+
+// Inherit starts m in the state of the monitor that it replaces.
+func (m *Monitor) Inherit(old *Monitor) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	m.signal, m.unquiet, m.share = old.signal, old.unquiet, max(old.share, m.floor)
+	m.on.Store(old.On())
+	m.percent.Store(int32(m.share))
+}
+
+// On reports whether the signals say that an attack is on.
+func (m *Monitor) On() bool { return m.on.Load() }
+
+// Percent returns how much of an adaptive limit is in force.
+func (m *Monitor) Percent() int { return int(m.percent.Load()) }
+
+// Signal names the signal that was last over, while the state is on.
+func (m *Monitor) Signal() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.signal
+}
+
+// WantsResponses reports whether Response has any use.
+func (m *Monitor) WantsResponses() bool { return m.signals.Latency > 0 || m.signals.Errors > 0 }
+
+// Request counts a request from the client with the given hash, and reports
+// whether that turned the state on or off.
+func (m *Monitor) Request(now int64, client uint64) (changed bool) {
+	changed = m.Advance(now)
+	if m.clients != nil {
+		m.clients.Add(client)
+	}
+	if m.requests.step > 0 && m.requests.current.Add(1) > m.allowance.Load() && !m.On() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.alarm(now, "requests") != changed
+	}
+	return changed
+}
+
+// Decided notes whether a `when under_attack` rule refused a request.
+func (m *Monitor) Decided(refused bool) {
+	if m.On() {
+		m.refused.add(refused)
+	}
+}
+
+// Response counts an answer from the origin. A negative latency is unknown.
+func (m *Monitor) Response(status int, latency time.Duration) {
+	if latency >= 0 {
+		m.slow.add(latency > time.Duration(m.signals.Latency))
+	}
+	if status > 0 {
+		m.failed.add(status >= 500)
+	}
+}
+
+// Advance reads the signals if that is due, and reports whether the state turned on or off.
+func (m *Monitor) Advance(now int64) (changed bool) {
+	if now < m.due.Load() {
+		return false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if now < m.due.Load() {
+		return false
+	}
+	m.roll(now)
+	signal := m.over()
+	switch {
+	case signal != "":
+		changed = m.alarm(now, signal)
+	case !m.On():
+	case m.refused.percent(minResponses) >= busyPercent:
+		m.unquiet = now
+	case now-m.unquiet >= int64(m.signals.Calm):
+		m.on.Store(false)
+		m.signal, changed = "", true
+	}
+	m.adapt(now, signal != "")
+	return changed
+}
+
+func (m *Monitor) roll(now int64) {
+	due := now - now%int64(Tick) + int64(Tick)
+	if step := m.requests.step; step > 0 {
+		m.requests.advance(now)
+		m.allowance.Store(int64(m.signals.Requests.Count) - m.requests.before(requestSteps))
+		due = min(due, now-now%step+step)
+	}
+	if m.clients != nil {
+		m.clients.Advance(now)
+	}
+	m.slow.advance(now)
+	m.failed.advance(now)
+	m.refused.advance(now)
+	m.due.Store(due)
+}
+
+// over names a signal that is over its value, if any is.
+func (m *Monitor) over() string {
+	s := &m.signals
+	switch {
+	case m.requests.current.Load() > m.allowance.Load():
+		return "requests"
+	case m.clients != nil && m.clients.Estimate() > s.Clients.Count:
+		return "clients"
+	case s.Latency > 0 && m.slow.percent(minResponses) > slowPercent:
+		return "latency"
+	case s.Errors > 0 && m.failed.percent(minResponses) > s.Errors:
+		return "errors"
+	case s.CPU > 0 && m.cpu != nil && m.cpu() > s.CPU:
+		return "cpu"
+	}
+	return ""
+}
+
+func (m *Monitor) alarm(now int64, signal string) (changed bool) {
+	m.signal, m.unquiet = signal, now
+	return !m.on.Swap(true)
+}
+
+// adapt takes a step for each second that has passed, but only one downward:
+// nothing is known of the seconds in between.
+func (m *Monitor) adapt(now int64, over bool) {
+	seconds := (now - m.adapted) / int64(time.Second)
+	if seconds < 1 {
+		return
+	}
+	m.adapted += seconds * int64(time.Second)
+	if over {
+		m.share = max(m.share*fallFactor, m.floor)
+	} else {
+		m.share = min(m.share+float64(seconds)*climbPoints, 100)
+	}
+	m.percent.Store(int32(m.share))
+}

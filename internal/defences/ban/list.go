@@ -1,0 +1,222 @@
+package ban
+
+import (
+	"maps"
+	"math"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+const (
+	// RecordBytes is what a record costs in a map that has just doubled.
+	RecordBytes = 208
+	// shardCount keeps a walk over one shard short enough to hold its lock.
+	shardCount = 64
+	// candidates is how many records are compared to find one to evict.
+	candidates = 16
+	// Shadow bans stop once one part in shadowShare of the list is in use, and so displace no real ones.
+	shadowShare = 4
+)
+
+// List is safe for concurrent use. Times are Unix nanoseconds.
+type List struct {
+	seed      key.Seed
+	capacity  atomic.Int64
+	count     atomic.Int64
+	evicted   atomic.Uint64
+	nextSweep atomic.Uint32
+	shards    [shardCount]shard
+}
+
+type shard struct {
+	mu      sync.RWMutex
+	records map[subject]record
+	peak    int
+	_       [88]byte // keeps neighbouring locks out of each other's cache lines
+}
+
+// NewList returns an empty list that keeps its records within the given bytes.
+func NewList(bytes int64) *List {
+	l := &List{seed: key.NewSeed()}
+	for i := range l.shards {
+		l.shards[i].records = map[subject]record{}
+	}
+	l.SetCeiling(bytes)
+	return l
+}
+
+// SetCeiling changes the bytes that the list may take, and evicts down to them.
+func (l *List) SetCeiling(bytes int64) {
+	l.capacity.Store(bytes / RecordBytes)
+	for i := 0; l.count.Load() > l.capacity.Load(); i++ {
+		sh := &l.shards[i%shardCount]
+		sh.mu.Lock()
+		l.evict(sh, 0)
+		sh.mu.Unlock()
+	}
+}
+
+// Bytes returns the memory that the records take.
+func (l *List) Bytes() int64 { return l.count.Load() * RecordBytes }
+
+// Evicted counts the bans in force that were given up for room.
+func (l *List) Evicted() uint64 { return l.evicted.Load() }
+
+func (l *List) shard(k key.Key) *shard { return &l.shards[l.seed.Hash(k)%shardCount] }
+
+// Find returns the ban of exactly that key.
+func (l *List) Find(s *Scope, k key.Key, now int64) Hit {
+	sh := l.shard(k)
+	sh.mu.RLock()
+	r := sh.records[subject{s, k}]
+	sh.mu.RUnlock()
+	if r.until <= now {
+		return Hit{}
+	}
+	return Hit{r.until, r.rule.Value()}
+}
+
+// Sentence describes an automatic ban.
+type Sentence struct {
+	Rule       string
+	Client     netip.Addr
+	First, Max time.Duration
+}
+
+// Escalate bans a key for twice as long as the last time, if that is still
+// remembered. It does nothing to a key that is banned already.
+func (l *List) Escalate(s *Scope, k key.Key, now int64, sentence Sentence) (Ban, bool) {
+	return l.update(subject{s, k}, now, func(old record) (record, bool) {
+		r := record{client: sentence.Client, rule: unique.Make(sentence.Rule)}
+		if old.forget > now {
+			r.level = old.level + 1
+		}
+		term := int64(min(math.Ldexp(float64(sentence.First), r.level), float64(sentence.Max)))
+		r.until, r.forget = now+term, now+term+int64(sentence.Max)
+		return r, old.until <= now
+	})
+}
+
+// Put stores a ban in place of any other of its key.
+func (l *List) Put(s *Scope, b Ban, now int64) {
+	l.update(subject{s, b.Key}, now, func(record) (record, bool) { return recordOf(b), true })
+}
+
+// Merge stores a ban that was made elsewhere, and reports whether it was news:
+// a manual ban with another end, or an automatic one with a later end.
+func (l *List) Merge(s *Scope, b Ban, now int64) bool {
+	// The same ban arrives with ends that differ by the clocks that it passed through.
+	const jitter = int64(time.Second / 2)
+	_, news := l.update(subject{s, b.Key}, now, func(old record) (record, bool) {
+		r := recordOf(b)
+		return r, r.forget > now && (r.until > old.until+jitter || r.manual() && r.until < old.until-jitter)
+	})
+	return news
+}
+
+func recordOf(b Ban) record {
+	r := record{until: b.Until.UnixNano(), client: b.Client, rule: unique.Make(b.Rule), level: b.Level}
+	r.forget = r.until
+	if b.Forget.After(b.Until) {
+		r.forget = b.Forget.UnixNano()
+	}
+	return r
+}
+
+func (l *List) update(of subject, now int64, change func(old record) (record, bool)) (Ban, bool) {
+	sh := l.shard(of.key)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	old, known := sh.records[of]
+	r, ok := change(old)
+	if !ok || !known && of.scope.shadow && l.count.Load() >= l.capacity.Load()/shadowShare {
+		return Ban{}, false
+	}
+	if !known && l.count.Add(1) > l.capacity.Load() {
+		l.evict(sh, now)
+	}
+	sh.records[of] = r
+	sh.peak = max(sh.peak, len(sh.records))
+	of.scope.note(of.key, r.until)
+	return r.export(of), true
+}
+
+// evict drops the least valuable of a few records: a shadow one, else the
+// automatic one that ends or ended first, else a manual one.
+func (l *List) evict(sh *shard, now int64) {
+	var victim subject
+	least, seen := int64(math.MaxInt64), 0
+	for of, r := range sh.records {
+		worth := r.until
+		switch {
+		case of.scope.shadow:
+			worth -= math.MaxInt64
+		case r.manual() && r.until > now:
+			worth = math.MaxInt64 - 1
+		}
+		if worth < least {
+			victim, least = of, worth
+		}
+		if seen++; seen == candidates {
+			break
+		}
+	}
+	if seen > 0 {
+		if sh.records[victim].until > now && !victim.scope.shadow {
+			l.evicted.Add(1)
+		}
+		delete(sh.records, victim)
+		l.count.Add(-1)
+	}
+}
+
+// Sweep drops the forgotten records of the next shard.
+func (l *List) Sweep(now int64) {
+	l.drop(&l.shards[l.nextSweep.Add(1)%shardCount], func(_ subject, r record) bool { return r.forget <= now })
+}
+
+// Remove drops the records that pick chooses, and returns the real ones among them.
+func (l *List) Remove(pick func(Ban) bool) (removed []Ban) {
+	for i := range l.shards {
+		l.drop(&l.shards[i], func(of subject, r record) bool {
+			b := r.export(of)
+			picked := pick(b)
+			if picked && !of.scope.shadow {
+				removed = append(removed, b)
+			}
+			return picked
+		})
+	}
+	return removed
+}
+
+func (l *List) drop(sh *shard, pick func(subject, record) bool) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	before := len(sh.records)
+	maps.DeleteFunc(sh.records, pick)
+	l.count.Add(int64(len(sh.records) - before))
+	// A map never gives memory back.
+	if len(sh.records) < sh.peak/2 {
+		sh.records, sh.peak = maps.Collect(maps.All(sh.records)), len(sh.records)
+	}
+}
+
+// Each calls visit, with a lock held, for every real record that is not yet forgotten.
+func (l *List) Each(now int64, visit func(Ban)) {
+	for i := range l.shards {
+		sh := &l.shards[i]
+		sh.mu.RLock()
+		for of, r := range sh.records {
+			if r.forget > now && !of.scope.shadow {
+				visit(r.export(of))
+			}
+		}
+		sh.mu.RUnlock()
+	}
+}

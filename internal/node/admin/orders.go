@@ -1,0 +1,116 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+// The usual and the greatest length of a list of bans.
+const (
+	usualBans = 100
+	maxBans   = 100_000
+)
+
+func (b Backend) bans(query url.Values) (Bans, error) {
+	policy := query.Get("policy")
+	_, noPolicy := b.policies(policy)
+	n, badLimit := limit(query, usualBans, maxBans)
+	if err := cmp.Or(noPolicy, badLimit); err != nil {
+		return Bans{}, err
+	}
+	bans := b.inForce(policy)
+	return Bans{Total: len(bans), Bans: b.listed(bans, n)}, nil
+}
+
+// inForce returns the bans that apply in a policy, or in any for "".
+func (b Backend) inForce(policy string) []engine.Ban {
+	return slices.DeleteFunc(b.Engine.Bans(), func(ban engine.Ban) bool {
+		return policy != "" && ban.Policy != "" && ban.Policy != policy
+	})
+}
+
+// listed returns the first n: manual bans, which a flood must not bury, and then those that end last.
+func (b Backend) listed(bans []engine.Ban, n int) []Ban {
+	slices.SortFunc(bans, func(x, y engine.Ban) int {
+		if order := cmp.Or(min(len(x.Rule), 1)-min(len(y.Rule), 1), y.Until.Compare(x.Until)); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(x.Key.String(), y.Key.String()), strings.Compare(x.Policy, y.Policy))
+	})
+	now, list := b.Engine.Now(), make([]Ban, min(len(bans), n))
+	for i := range list {
+		list[i] = banAt(now, bans[i])
+	}
+	return list
+}
+
+func banAt(now time.Time, b engine.Ban) Ban {
+	return Ban{
+		Key: b.Key, Policy: b.Policy, Rule: b.Rule, Client: b.Client, Repeat: b.Level,
+		Until: b.Until.UTC().Truncate(time.Second), SecondsLeft: seconds(b.Until.Sub(now)),
+	}
+}
+
+// seconds rounds up, as Retry-After does.
+func seconds(d time.Duration) int { return int((max(d, 0) + time.Second - 1) / time.Second) }
+
+func (b Backend) ban(o Order) (Ban, error) {
+	network, badKey := key.Parse(strings.TrimSpace(o.Key))
+	d, badDuration := config.ParseDuration(strings.TrimSpace(o.Duration))
+	if err := cmp.Or(badKey, badDuration); err != nil {
+		return Ban{}, err
+	}
+	ban, err := b.Engine.Ban(o.Policy, network, time.Duration(d))
+	if err != nil {
+		return Ban{}, err
+	}
+	reply := banAt(b.Engine.Now(), ban)
+	return reply, b.save("the ban of", network)
+}
+
+func (b Backend) unban(o Order) (Unbanned, error) {
+	k, err := key.Parse(strings.TrimSpace(o.Key))
+	if err != nil {
+		return Unbanned{}, err
+	}
+	now, reply := b.Engine.Now(), Unbanned{Key: k}
+	records := b.Engine.Unban(o.Policy, k)
+	for _, r := range records {
+		if r.Until.After(now) {
+			reply.Lifted++
+		}
+	}
+	covering := slices.DeleteFunc(b.inForce(o.Policy), func(ban engine.Ban) bool { return !ban.Key.Contains(k) })
+	reply.Remaining = b.listed(covering, usualBans)
+	if len(records) == 0 {
+		return reply, nil
+	}
+	return reply, b.save("the unban of", k)
+}
+
+func (b Backend) save(order string, k key.Key) error {
+	if err := b.Save(); err != nil {
+		return fmt.Errorf("%s %v %w: %w", order, k, errUnsaved, err)
+	}
+	return nil
+}
+
+// attack answers with the status that results.
+func (b Backend) attack(o Order) (Status, error) {
+	mode, err := engine.ParseMode(o.Mode)
+	if err == nil {
+		err = b.Engine.SetAttack(o.Policy, mode, false)
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	return b.status(url.Values{"policy": {o.Policy}})
+}

@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+// batchKeys keeps one script from holding up Redis for more than a few milliseconds.
+const batchKeys = 256
+
+// The kinds of counter, as counters.lua numbers them.
+const (
+	windowKind = iota + 1
+	logKind
+	bucketKind
+)
+
+// A subject is one key of one counter, and so one key in Redis.
+type subject struct {
+	counter *engine.Counter
+	key     key.Key
+}
+
+// name puts all of a client's counters in one Cluster slot. A key's text is an
+// address or a digest, so it holds no braces and nothing that a client wrote.
+func (c *Cluster) name(of subject) string {
+	text := append(append(make([]byte, 0, 96), c.prefix...), '{')
+	return string(append(append(of.key.Append(text), "}:"...), of.counter.ID()...))
+}
+
+// pack appends numbers as the scripts read them.
+func pack(row []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		row = binary.LittleEndian.AppendUint64(row, math.Float64bits(float64(n)))
+	}
+	return row
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// packShape appends what counters.lua must know to load a subject.
+func packShape(row []byte, of subject) []byte {
+	rule, vital := of.counter.Rule(), bit(of.key == key.Key{})
+	switch window := rule.Rate.Window; rule.Algorithm {
+	case config.SlidingWindow:
+		return pack(row, windowKind, (window + time.Millisecond - 1).Milliseconds(), int64(rule.Buckets), vital)
+	case config.SlidingLog:
+		return pack(row, logKind, (window + time.Microsecond - 1).Microseconds(), 0, vital)
+	default:
+		bucket := algo.NewBucket(window)
+		return pack(row, bucketKind, bucket.Cost(), time.Duration(bucket.Tick()).Microseconds(), vital)
+	}
+}
+
+// A batch is one run of take.lua or merge.lua. Its items are whatever the caller
+// needs to make sense of the reply.
+type batch[Item any] struct {
+	subjects []subject
+	items    []Item
+	row      []byte
+	room     int
+	// reply is the script's own part of it, or nil if the call failed.
+	reply []int64
+}
+
+// A plan sorts work into batches: one for each client on a Cluster, and
+// otherwise one for all.
+type plan[Item any] struct {
+	*session
+	batches []*batch[Item]
+	bySlot  map[key.Key]*batch[Item]
+	indexes map[subject]int64
+}
+
+func newPlan[Item any](s *session) *plan[Item] {
+	return &plan[Item]{session: s, bySlot: map[key.Key]*batch[Item]{}, indexes: map[subject]int64{}}
+}
+
+// place returns a subject's batch, and its index among the keys there.
+func (p *plan[Item]) place(of subject) (*batch[Item], int64) {
+	var slot key.Key
+	if p.clustered {
+		slot = of.key
+	}
+	b := p.bySlot[slot]
+	if b == nil {
+		b = new(batch[Item])
+		p.bySlot[slot], p.batches = b, append(p.batches, b)
+	}
+	index := p.indexes[of]
+	if index == 0 {
+		b.subjects = append(b.subjects, of)
+		index = int64(len(b.subjects))
+		p.indexes[of] = index
+	}
+	return b, index
+}
+
+// split starts new batches if the present ones are large. It must not come
+// between the charges of one request.
+func (p *plan[Item]) split() {
+	if len(p.indexes) >= batchKeys {
+		clear(p.bySlot)
+		clear(p.indexes)
+	}
+}
+
+var errReply = errors.New("a script's reply has the wrong form")
+
+// execute runs the batches side by side. Any failure ends the session.
+func (p *plan[Item]) execute(lua script) {
+	invocations, deadline := make([]invocation, len(p.batches)), p.deadline()
+	for i, b := range p.batches {
+		b.room = p.budget.reserve(len(b.subjects))
+		keys, head := make([]string, len(b.subjects)), pack(make([]byte, 0, 16+32*len(b.subjects)), deadline, int64(b.room))
+		for j, of := range b.subjects {
+			keys[j], head = p.name(of), packShape(head, of)
+		}
+		invocations[i] = invocation{keys, []string{rueidis.BinaryString(head), rueidis.BinaryString(b.row)}}
+	}
+	var suspects []string
+	for i, result := range p.run(lua, invocations...) {
+		b := p.batches[i]
+		reply, err := result.AsIntSlice()
+		expiries := len(reply) - 2*len(b.subjects)
+		if err == nil && expiries < 1 {
+			err = errReply
+		}
+		if err != nil {
+			p.budget.settle(b.room, 0, nil, nil)
+			suspects = append(suspects, invocations[i].keys[0])
+			p.fail(err)
+			continue
+		}
+		b.reply = reply[1:expiries]
+		p.unshared.Add(p.budget.settle(b.room, reply[0], b.subjects, reply[expiries:]))
+	}
+	if suspects != nil {
+		p.suspect.Store(new(suspects))
+	}
+}
+
+// deadline returns the time after which Redis must ignore a call, lest a server
+// that was frozen count it when it thaws.
+func (s *session) deadline() int64 { return s.now() + (s.timeout + patience).Microseconds() }
+
+// probe makes an empty call to the slot of each key. Under `sync strict` the
+// answers must come as fast as a request needs them.
+func (s *session) probe(keys []string) error {
+	invocations := make([]invocation, len(keys))
+	for i, name := range keys {
+		head := pack(nil, s.deadline(), 0, windowKind, 1, 1, 0)
+		invocations[i] = invocation{[]string{name + ":probe"}, []string{string(head), ""}}
+	}
+	var took time.Duration
+	// The first round may have to connect and to load the script.
+	for range 2 {
+		began := time.Now()
+		for _, result := range s.run(s.scripts.take, invocations...) {
+			if err := result.Error(); err != nil {
+				return err
+			}
+		}
+		took = time.Since(began)
+	}
+	if s.strict && took > s.timeout {
+		return context.DeadlineExceeded
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+// Package cluster makes the engines of many nodes act as one, through Redis. It
+// shares counts, either by deciding in Redis (strict.go) or by reconciling with
+// it in the background (async.go), and it passes on bans (ledger.go). A request
+// never calls the Redis client itself, so nothing there can hold it past the timeout.
+package cluster
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+const (
+	// format is part of every key's name. Nodes of different formats share nothing.
+	format = "1"
+	// patience is how long a call that no request waits for may take.
+	patience = time.Second
+	// farewell is how long Close tries to send what is still unsent.
+	farewell = 250 * time.Millisecond
+)
+
+// Options say how the nodes come to sign passes alike. Both are nil if a secret is configured.
+type Options struct {
+	// Secret is this node's generated one. The first that reaches Redis is the fleet's.
+	Secret []byte
+	// OnSecret receives the fleet's, whenever that is news.
+	OnSecret func([]byte)
+}
+
+// Cluster is one node's membership of a fleet. It implements engine.Fleet.
+type Cluster struct {
+	engine  *engine.Engine
+	options rueidis.ClientOption
+	scripts scripts
+	prefix  string // starts the name of every key
+	timeout time.Duration
+	strict  bool
+	rejects bool
+
+	breaker breaker
+	budget  budget
+	journal journal
+	ledger  *ledger
+	// offset is how far Redis's clock is ahead of the engine's.
+	offset          atomic.Int64
+	calls, unshared atomic.Uint64
+
+	wake    chan struct{}
+	closing context.Context
+	close   context.CancelFunc
+	abort   context.CancelFunc // ends the session at once
+	closed  chan struct{}
+}
+
+// Start attaches e to the fleet behind cfg. It does not wait for Redis.
+func Start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options) (*Cluster, error) {
+	return start(e, cfg, log, o, newScripts())
+}
+
+func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua scripts) (*Cluster, error) {
+	cfg = cfg.WithDefaults()
+	options, err := clientOptions(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		engine: e, options: options, scripts: lua, prefix: cfg.Prefix + ":" + format + ":", timeout: time.Duration(cfg.Timeout),
+		strict: cfg.Sync == config.SyncStrict, rejects: cfg.OnError == config.OnErrorReject,
+		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, budget: budget{log: log},
+		wake: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	c.ledger = newLedger(e, c.prefix, o)
+	c.budget.advance(0, c.ceiling())
+	c.closing, c.close = context.WithCancel(context.Background())
+	var life context.Context
+	life, c.abort = context.WithCancel(context.Background())
+	e.SetFleet(c)
+	go c.keepConnected(life)
+	return c, nil
+}
+
+// Close detaches the engine, briefly tries to send what is unsent, and disconnects.
+func (c *Cluster) Close() {
+	if c.closing.Err() == nil {
+		c.engine.SetFleet(nil)
+	}
+	c.close()
+	if c.breaker.session.Load() != nil {
+		select {
+		case <-c.closed:
+		case <-time.After(farewell):
+		}
+	}
+	c.abort()
+	<-c.closed
+}
+
+// Publish passes a ban, an unban or an attack mode on to the other nodes, and
+// ignores other events. It does not block.
+func (c *Cluster) Publish(event engine.Event) {
+	if c.ledger.post(event) {
+		c.hurry()
+	}
+}
+
+func (c *Cluster) hurry() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Strict implements engine.Fleet.
+func (c *Cluster) Strict() bool { return c.strict }
+
+// Up implements engine.Fleet.
+func (c *Cluster) Up() bool { return !c.rejects || c.breaker.session.Load() != nil }
+
+// Counted implements engine.Fleet.
+func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64, n int) {
+	if c.breaker.session.Load() == nil || !c.journal.add(subject{counter, k}, hash, now, n) {
+		c.unshared.Add(uint64(n))
+	} else if c.strict {
+		c.hurry()
+	}
+}
+
+func (c *Cluster) clockOffset() time.Duration { return time.Duration(c.offset.Load()) }
+
+// now returns Redis's time in Unix microseconds.
+func (c *Cluster) now() int64 { return c.engine.Now().Add(c.clockOffset()).UnixMicro() }
+
+// Health is a Cluster's state at one moment.
+type Health struct {
+	// Up means that the breaker is closed, and Since when that last changed.
+	Up    bool
+	Since time.Time
+	// Error is why the breaker is open. It holds nothing of the URL.
+	Error string
+	Sync  string
+	// Trips counts openings of the breaker, Calls the scripts that were sent, and
+	// Unshared the counts that Redis may never have got.
+	Trips, Calls, Unshared uint64
+	// Keys is how many keys this node keeps alive in Redis. At MaxKeys it creates no more.
+	Keys, MaxKeys int
+}
+
+// Health reports on the connection.
+func (c *Cluster) Health() Health {
+	h := Health{Sync: config.SyncAsync, Calls: c.calls.Load(), Unshared: c.unshared.Load()}
+	if c.strict {
+		h.Sync = config.SyncStrict
+	}
+	c.breaker.report(&h)
+	h.Keys, h.MaxKeys = c.budget.usage()
+	return h
+}

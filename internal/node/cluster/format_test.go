@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
+)
+
+var newDump = flag.Bool("new-dump", false, "write the dump of a new format, which must have none yet")
+
+// A fleet is upgraded one node at a time, on the Redis that it has. If this test
+// fails, make the change compatible, or raise format and add a dump.
+func TestDumpOfThisFormatOpens(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(testbed.Root(t), "testdata", "formats", "redis-v"+format+".rdb")
+	var rules string
+	for _, algorithm := range algorithms {
+		rules += rule(algorithm, "match {\npath /"+algorithm+"\n}\n"+algorithm+" 5/1h")
+	}
+	if *newDump {
+		writeDump(t, path, rules)
+	}
+	dump, err := os.ReadFile(path)
+	must(t, err)
+	dir := t.TempDir()
+	testbed.WriteFile(t, filepath.Join(dir, "dump.rdb"), string(dump))
+	r := testbed.StartRedis(t, "dir "+dir)
+	testbed.Eventually(t, "the dump to load", func() bool { return r.Stat("loading") == 0 })
+	clock := newStillClock(t, r)
+	clock.advance(10 * time.Minute)
+
+	s, secret := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "new")
+	n := loadNode(t, s)
+	n.ban(address(2), time.Hour)
+	n.join().await(true)
+	equal(t, "secret", secret(), "old")
+	equal(t, "mode", n.mode(), engine.On)
+	equal(t, "a ban that was lifted", n.banned(address(2)), false)
+	equal(t, "time left of a ban", n.decide(bob).Wait, 50*time.Minute)
+	for algorithm, wait := range map[string]time.Duration{"sliding_window": 56 * time.Minute, "sliding_log": 50 * time.Minute, "token_bucket": 2 * time.Minute} {
+		for range 2 {
+			equal(t, algorithm+" verdict", n.get(alice, "/"+algorithm).Verdict, engine.Allow)
+		}
+		equal(t, algorithm+" wait", n.get(alice, "/"+algorithm).Wait, wait)
+	}
+}
+
+func writeDump(t *testing.T, path, rules string) {
+	r := testbed.StartRedis(t)
+	clock := newStillClock(t, r)
+	s, _ := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "old")
+	n := startNode(t, s)
+	for _, algorithm := range algorithms {
+		for range 3 {
+			n.get(alice, "/"+algorithm)
+		}
+	}
+	n.ban("2001:db8::/64", time.Hour)
+	n.Unban("", keyOf(t, address(2)))
+	must(t, n.SetAttack("default", engine.On, false))
+	n.leave()
+	r.Do("DEL", "seconds", "micros")
+	// The server that opens the dump goes by the real date.
+	for _, name := range r.Keys("*") {
+		r.Do("PERSIST", name)
+	}
+	r.Do("SAVE")
+	if _, err := os.Stat(path); err == nil {
+		t.Fatalf("%s must never change", path)
+	}
+	dump, err := os.ReadFile(filepath.Join(r.Home, "dump.rdb"))
+	must(t, err)
+	must(t, os.WriteFile(path, dump, 0o600))
+}

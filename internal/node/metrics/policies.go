@@ -1,0 +1,94 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+)
+
+// Policy is what operators know by one name: a policy, or several inline ones.
+type Policy struct {
+	Name    string
+	Members []*engine.Policy
+}
+
+// Policies returns the policies in force, in the order written, one for each name.
+func Policies(e *engine.Engine) (policies []Policy) {
+	g := e.Current()
+	if g == nil {
+		return nil
+	}
+	index := map[string]int{}
+	for _, p := range g.Policies() {
+		if _, known := index[p.Name()]; !known {
+			index[p.Name()] = len(policies)
+			policies = append(policies, Policy{Name: p.Name()})
+		}
+		named := &policies[index[p.Name()]]
+		named.Members = append(named.Members, p)
+	}
+	return policies
+}
+
+// Reading is a Policy at one moment.
+type Reading struct {
+	// Rules starts with the decisions that name no rule.
+	Rules       []Rule
+	Clients     int
+	UnderAttack bool
+	Mode        engine.Mode
+	Signal      string
+}
+
+// Rule is a rule's counts with its settings. Config.Shadow covers a shadow policy too.
+type Rule struct {
+	engine.RuleStats
+	Config config.Rule
+}
+
+// Read merges the members' statistics. They already share the counts of rules
+// of one name, so those are taken once and not added.
+func (p Policy) Read() (r Reading) {
+	for _, member := range p.Members {
+		stats, settings := member.Stats(), member.Config()
+		r.Clients, r.Mode = stats.Clients, stats.Mode
+		if stats.UnderAttack && r.Signal == "" {
+			r.UnderAttack, r.Signal = true, stats.Signal
+		}
+		for _, counts := range stats.Rules {
+			if i := slices.IndexFunc(r.Rules, func(known Rule) bool { return known.Name == counts.Name }); i >= 0 {
+				r.Rules[i].Saturated = r.Rules[i].Saturated || counts.Saturated
+				continue
+			}
+			rule := Rule{RuleStats: counts}
+			if i := slices.IndexFunc(settings.Rules, func(c config.Rule) bool { return c.Name == counts.Name }); i >= 0 {
+				rule.Config = settings.Rules[i].WithDefaults()
+			}
+			rule.Config.Shadow = rule.Config.Shadow || settings.Shadow
+			r.Rules = append(r.Rules, rule)
+		}
+	}
+	return r
+}
+
+// Outcomes returns what really happened to the requests that named the rule:
+// those that a shadow would have stopped were allowed.
+func (r *Rule) Outcomes() engine.Verdicts {
+	outcomes := r.Verdicts
+	for _, n := range r.Shadow {
+		outcomes[engine.Allow] += n
+	}
+	return outcomes
+}
+
+// gives reports whether the rule's settings can lead to a verdict other than Allow.
+func (r *Rule) gives(v engine.Verdict) bool {
+	if r.Name == "" {
+		return v == engine.Banned || v == engine.Denied
+	}
+	return v == engine.Delay && r.Config.Algorithm == config.LeakyBucket ||
+		v == engine.Reject && r.Config.Action == config.ActionReject ||
+		v == engine.Challenge && r.Config.Action == config.ActionChallenge ||
+		v == engine.Banned && r.Config.Ban != nil
+}

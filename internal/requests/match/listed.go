@@ -1,0 +1,55 @@
+package match
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+// listed is a part whose value must be a line of a file.
+type listed struct {
+	part   request.Part
+	values *lists.Values
+}
+
+func (l *listed) fits(r *request.Request) bool {
+	v := r.Value(l.part)
+	return v != "" && l.values.Contains(v)
+}
+
+func (s *Set) compileListed(c *conditions, l config.Listed) error {
+	part, err := request.ParsePart(l.Part)
+	if err != nil {
+		return fmt.Errorf("listed: %w", err)
+	}
+	if part.Kind == request.Global {
+		return errors.New("listed: global has no value to look up; name another part")
+	}
+	if part.Kind == request.ClientIP {
+		networks, err := lists.NewMembers(l.File)
+		if err != nil {
+			return err
+		}
+		c.networks = append(c.networks, networks)
+		s.refreshers = append(s.refreshers, networks.Refresh)
+		return nil
+	}
+	values, err := lists.NewValues(l.File, func(line string) string {
+		// These are looked up normalised, so the file's must be too.
+		if part.Kind == request.Host || part.Kind == request.Path || part.Kind == request.Method {
+			r := request.Request{Host: line, Target: line, Method: strings.ToUpper(line)}
+			return r.Value(part)
+		}
+		return line
+	})
+	if err != nil {
+		return err
+	}
+	c.values = append(c.values, listed{part, values})
+	s.refreshers = append(s.refreshers, values.Refresh)
+	return nil
+}

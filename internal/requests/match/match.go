@@ -1,0 +1,198 @@
+// Package match decides whether a request fits a rule's conditions. Each
+// condition means what Caddy's matcher of that name means, on every front door.
+package match
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+// Set is a list of alternatives. An empty or nil Set fits no request.
+type Set struct {
+	anyOf []conditions
+	// refreshers follow the files of every `listed` in the set, nested ones too.
+	refreshers []func() (bool, error)
+}
+
+// conditions must all hold. They are plain fields and not closures or
+// interfaces, through which the request would escape to the heap.
+type conditions struct {
+	methods    []string
+	hosts      *hosts
+	paths      []pathPattern
+	pathRegexp *regexp.Regexp
+	headers    []header
+	noQuery    bool
+	query      []parameter
+	networks   []*lists.Addresses
+	values     []listed
+	not        []conditions
+}
+
+// Compile returns the set that fits a request when any of the given blocks does.
+// It reads the files that they name.
+func Compile(anyOf []config.Match) (*Set, error) {
+	s := &Set{}
+	var err error
+	if s.anyOf, err = s.compileAll(anyOf); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Set) compileAll(blocks []config.Match) ([]conditions, error) {
+	all := make([]conditions, len(blocks))
+	for i := range blocks {
+		if err := s.compile(&all[i], &blocks[i]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (s *Set) compile(c *conditions, m *config.Match) (err error) {
+	if err := refusePlaceholders(m); err != nil {
+		return err
+	}
+	for _, method := range m.Method {
+		c.methods = append(c.methods, strings.ToUpper(method))
+	}
+	if c.hosts, err = compileHosts(m.Host); err != nil {
+		return err
+	}
+	if c.paths, err = compilePaths(m.Path); err != nil {
+		return err
+	}
+	if m.PathRegexp != "" {
+		if c.pathRegexp, err = regexp.Compile(m.PathRegexp); err != nil {
+			return fmt.Errorf("path_regexp: %w", err)
+		}
+	}
+	if c.headers, err = compileHeaders(m); err != nil {
+		return err
+	}
+	c.noQuery = m.Query != nil && len(m.Query) == 0
+	for name, values := range m.Query {
+		c.query = append(c.query, parameter{name, values, slices.Contains(values, "*")})
+	}
+	if len(m.ClientIP) > 0 {
+		networks, err := lists.NewAddresses(m.ClientIP, nil, nil, nil)
+		if err != nil {
+			return err
+		}
+		c.networks = append(c.networks, networks)
+	}
+	for _, l := range m.Listed {
+		if err := s.compileListed(c, l); err != nil {
+			return err
+		}
+	}
+	c.not, err = s.compileAll(m.Not)
+	return err
+}
+
+var placeholder = regexp.MustCompile(`\{.*\}`)
+
+// refusePlaceholders finds the text that Caddy would expand for each request.
+// Only Caddy could, and taken literally it would quietly never match.
+func refusePlaceholders(m *config.Match) error {
+	texts := slices.Concat(m.Path, m.Host, slices.Collect(maps.Keys(m.Query)))
+	for _, values := range m.Header {
+		texts = append(texts, values...)
+	}
+	for _, values := range m.Query {
+		texts = append(texts, values...)
+	}
+	for _, text := range texts {
+		if name := placeholder.FindString(text); name != "" {
+			return fmt.Errorf("matchers here do not expand %.60q; write the value or {$VARIABLE}, or put a Caddy matcher on the directive", name)
+		}
+	}
+	return nil
+}
+
+// Matches reports whether a request from the given client fits the set.
+func (s *Set) Matches(r *request.Request, client netip.Addr) bool {
+	return s != nil && anyHolds(s.anyOf, r, client)
+}
+
+func anyHolds(blocks []conditions, r *request.Request, client netip.Addr) bool {
+	for i := range blocks {
+		if blocks[i].hold(r, client) && (len(blocks[i].not) == 0 || !anyHolds(blocks[i].not, r, client)) {
+			return true
+		}
+	}
+	return false
+}
+
+// hold checks all conditions but `not`, the cheap ones first.
+func (c *conditions) hold(r *request.Request, client netip.Addr) bool {
+	if len(c.methods) > 0 && !slices.Contains(c.methods, r.Method) ||
+		len(c.paths) > 0 && !anyPathFits(c.paths, r) ||
+		c.hosts != nil && !c.hosts.contain(r.Hostname()) ||
+		c.noQuery && r.HasQuery() {
+		return false
+	}
+	for _, networks := range c.networks {
+		if networks.Lookup(client) == lists.Unlisted {
+			return false
+		}
+	}
+	for i := range c.query {
+		if !c.query[i].fits(r) {
+			return false
+		}
+	}
+	for i := range c.values {
+		if !c.values[i].fits(r) {
+			return false
+		}
+	}
+	for i := range c.headers {
+		if !c.headers[i].fits(r) {
+			return false
+		}
+	}
+	if c.pathRegexp != nil {
+		p, _ := r.CasedPath()
+		return c.pathRegexp.MatchString(p)
+	}
+	return true
+}
+
+// Refresh follows the files of `listed` conditions as lists.Addresses.Refresh does.
+func (s *Set) Refresh() (changed bool, err error) {
+	if s == nil {
+		return false, nil
+	}
+	for _, refresh := range s.refreshers {
+		fileChanged, fileErr := refresh()
+		changed, err = changed || fileChanged, errors.Join(err, fileErr)
+	}
+	return changed, err
+}
+
+// parameter is a query parameter that must have one of some values.
+type parameter struct {
+	name     string
+	values   []string
+	anyValue bool
+}
+
+func (p *parameter) fits(r *request.Request) bool {
+	for v := range r.Query(p.name) {
+		if p.anyValue || slices.Contains(p.values, v) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,61 @@
+package respond
+
+import (
+	"strings"
+
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+var accept = request.HeaderName("Accept")
+
+// longestAccept bounds the work on a refusal. Browsers send under 200 bytes.
+const longestAccept = 512
+
+// formats is what a client would take instead of plain text.
+type formats struct {
+	// html is set if the client names HTML and ranks nothing above it, as a
+	// browser does. A feed reader may take HTML, but would rather have a feed.
+	html bool
+	json bool
+}
+
+func negotiate(r *request.Request) formats {
+	header := r.Header(accept)
+	var best, html, json int
+	for item := range strings.SplitSeq(header[:min(len(header), longestAccept)], ",") {
+		mediaType, parameters, _ := strings.Cut(item, ";")
+		mediaType = strings.TrimSpace(mediaType)
+		q := weight(parameters)
+		best = max(best, q)
+		switch {
+		case strings.EqualFold(mediaType, "text/html"):
+			html = q
+		case strings.EqualFold(mediaType, "application/json"), strings.HasSuffix(mediaType, "+json"):
+			json = max(json, q)
+		}
+	}
+	// gRPC puts the body into its status message, whatever Accept says.
+	if html+json == 0 || strings.HasPrefix(r.Header(contentType), "application/grpc") {
+		return formats{}
+	}
+	return formats{html: html == best, json: json > 0}
+}
+
+// weight returns the q parameter in thousandths.
+func weight(parameters string) int {
+	for parameter := range strings.SplitSeq(parameters, ";") {
+		name, value, _ := strings.Cut(strings.TrimSpace(parameter), "=")
+		if !strings.EqualFold(name, "q") || !strings.HasPrefix(value, "0") {
+			continue
+		}
+		q := 0
+		for i := len("0."); i < len("0.000"); i++ {
+			q *= 10
+			if i < len(value) && value[i]-'0' <= 9 {
+				q += int(value[i] - '0')
+			}
+		}
+		return q
+	}
+	return 1000
+}

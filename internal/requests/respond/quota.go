@@ -1,0 +1,93 @@
+package respond
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+var (
+	rateLimitPolicy = request.HeaderName("RateLimit-Policy")
+	rateLimit       = request.HeaderName("RateLimit")
+	legacyLimit     = request.HeaderName("X-RateLimit-Limit")
+	legacyRemaining = request.HeaderName("X-RateLimit-Remaining")
+	legacyReset     = request.HeaderName("X-RateLimit-Reset")
+)
+
+func (y *Reply) addQuotas(style string, quotas []engine.Quota) {
+	switch style {
+	case config.QuotaDraft10:
+		y.addDraft10(quotas)
+	case config.QuotaLegacy:
+		y.addLegacy(quotas)
+	}
+}
+
+// addDraft10 lists every rule. Rule names need no escaping.
+func (y *Reply) addDraft10(quotas []engine.Quota) {
+	b := y.buf[:0]
+	for _, q := range quotas {
+		b = appendItem(b, q.Rule, ";q=", q.Limit, ";w=", q.Window)
+	}
+	cut := len(b)
+	for _, q := range quotas {
+		b = appendItem(b, q.Rule, ";r=", q.Remaining, ";t=", q.Reset)
+	}
+	y.buf = b
+	both := string(b)
+	y.add(rateLimitPolicy, both[len(separator):cut])
+	y.add(rateLimit, both[cut+len(separator):])
+}
+
+const separator = ", "
+
+func appendItem(dst []byte, rule, countName string, count int, timeName string, d time.Duration) []byte {
+	dst = append(dst, separator+`"`...)
+	dst = append(append(dst, rule...), '"')
+	dst = strconv.AppendInt(append(dst, countName...), int64(count), 10)
+	return strconv.AppendInt(append(dst, timeName...), int64(wholeSeconds(d)), 10)
+}
+
+// addLegacy has room for one rule, and names the one that will refuse first.
+func (y *Reply) addLegacy(quotas []engine.Quota) {
+	q := slices.MinFunc(quotas, func(a, b engine.Quota) int {
+		return cmp.Or(cmp.Compare(a.Remaining, b.Remaining), cmp.Compare(b.Reset, a.Reset))
+	})
+	y.add(legacyLimit, decimal(q.Limit))
+	y.add(legacyRemaining, decimal(q.Remaining))
+	y.add(legacyReset, decimal(wholeSeconds(q.Reset)))
+}
+
+// MergeQuotas adjusts the reply to replace the headers that another policy gave
+// the same request: the lists grow, and the legacy rule with less left stays.
+func (y *Reply) MergeQuotas(earlier http.Header) {
+	tighter := false
+	for i, f := range y.Header {
+		before := earlier[f.Name.Canonical]
+		if len(before) == 0 {
+			continue
+		}
+		switch f.Name {
+		case rateLimitPolicy, rateLimit:
+			y.Header[i].Value = before[0] + separator + f.Value
+		case legacyRemaining:
+			theirs, err := strconv.Atoi(before[0])
+			ours, _ := strconv.Atoi(f.Value) // addLegacy wrote it
+			tighter = err == nil && theirs < ours
+		}
+	}
+	if tighter {
+		y.Header = slices.DeleteFunc(y.Header, func(f Field) bool {
+			return f.Name == legacyLimit || f.Name == legacyRemaining || f.Name == legacyReset
+		})
+	}
+}
+
+// wholeSeconds rounds up, so that a client that believes it stays in the limit.
+func wholeSeconds(d time.Duration) int { return int((d + time.Second - 1) / time.Second) }

@@ -1,0 +1,118 @@
+// Package respond turns a decision into an HTTP response, the same for every
+// front door.
+package respond
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+var (
+	cacheControl   = request.HeaderName("Cache-Control")
+	contentType    = request.HeaderName("Content-Type")
+	retryAfter     = request.HeaderName("Retry-After")
+	securityPolicy = request.HeaderName("Content-Security-Policy")
+)
+
+const (
+	textType    = "text/plain; charset=utf-8"
+	htmlType    = "text/html; charset=utf-8"
+	problemType = "application/problem+json"
+)
+
+// Field is a response header. Its value may be kept.
+type Field struct {
+	Name  request.Name
+	Value string
+}
+
+// Reply is a refusal or, with Status 0, the headers to add to the origin's
+// response. Build reuses its slices, so a caller that keeps a Reply around
+// allocates nothing for a refusal without quota headers.
+type Reply struct {
+	Status int
+	// Header has each name once.
+	Header []Field
+	// Body is valid until the next Build, and must not be changed.
+	Body []byte
+
+	buf []byte
+}
+
+// Build overwrites the reply with the one for d, which is p's decision on r.
+// Nothing from r is repeated in it.
+func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
+	y.Status, y.Header, y.Body = 0, y.Header[:0], nil
+	if len(d.Quotas) > 0 {
+		y.addQuotas(p.Config().QuotaHeaders, d.Quotas)
+	}
+	if !d.Verdict.Refuses() {
+		return
+	}
+
+	y.Status = http.StatusForbidden
+	y.add(cacheControl, "no-store")
+	seconds := d.RetryAfter()
+	if d.Verdict != engine.Denied {
+		y.Status = http.StatusTooManyRequests
+		y.add(retryAfter, decimal(seconds))
+	}
+
+	switch wants := negotiate(r); {
+	case wants.html && d.Verdict == engine.Challenge && r.Navigation():
+		c := p.Config().ChallengeSettings()
+		y.add(securityPolicy, challenge.ContentSecurityPolicy)
+		y.setBody(htmlType, e.Signer().AppendPage(y.buf[:0], r, e.Now(), c.Difficulty, time.Duration(c.PassTTL)))
+	case wants.html && (d.Verdict == engine.Reject || d.Verdict == engine.Banned) && len(p.RefusalPage()) > 0:
+		y.add(contentType, htmlType)
+		y.Body = p.RefusalPage()
+	case wants.json:
+		y.setBody(problemType, appendProblem(y.buf[:0], y.Status, seconds))
+	default:
+		y.setBody(textType, appendText(y.buf[:0], y.Status, seconds))
+	}
+}
+
+func (y *Reply) add(name request.Name, value string) {
+	y.Header = append(y.Header, Field{name, value})
+}
+
+// setBody takes a body that was built in y.buf, which may have grown.
+func (y *Reply) setBody(mediaType string, body []byte) {
+	y.add(contentType, mediaType)
+	y.Body, y.buf = body, body
+}
+
+func appendText(dst []byte, status, seconds int) []byte {
+	dst = append(dst, http.StatusText(status)...)
+	dst = append(dst, ". "...)
+	return append(appendAdvice(dst, seconds), '\n')
+}
+
+// appendProblem appends the problem details of RFC 9457.
+func appendProblem(dst []byte, status, seconds int) []byte {
+	dst = append(dst, `{"type":"about:blank","title":"`...)
+	dst = append(dst, http.StatusText(status)...)
+	dst = append(dst, `","status":`...)
+	dst = strconv.AppendInt(dst, int64(status), 10)
+	dst = append(dst, `,"detail":"`...)
+	return append(appendAdvice(dst, seconds), "\"}\n"...)
+}
+
+// appendAdvice says what the client can do. With 0 seconds, waiting will not help.
+func appendAdvice(dst []byte, seconds int) []byte {
+	switch seconds {
+	case 0:
+		return append(dst, "This site does not accept requests from your address."...)
+	case 1:
+		return append(dst, "Try again in 1 second."...)
+	}
+	dst = append(dst, "Try again in "...)
+	dst = strconv.AppendInt(dst, int64(seconds), 10)
+	return append(dst, " seconds."...)
+}

@@ -1,0 +1,226 @@
+package respond
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+const (
+	browser     = "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"
+	refusalPage = "<h1>Slow down</h1>"
+)
+
+type site struct {
+	engine *engine.Engine
+	policy *engine.Policy
+	reply  Reply
+}
+
+func newSite(t testing.TB, p config.Policy) *site {
+	t.Helper()
+	p.Name = "default"
+	p.Challenge = &config.Challenge{Difficulty: 6}
+	p.Rules = []config.Rule{{Name: "gate", Action: config.ActionChallenge, Algorithm: config.SlidingLog, Rate: config.Rate{Count: 1, Window: time.Second}}}
+	e := engine.New(engine.Options{})
+	g, err := e.Stage(&config.Config{Policies: []config.Policy{p}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(g.Release)
+	return &site{engine: e, policy: g.Default()}
+}
+
+func (s *site) build(r *request.Request, d engine.Decision) map[string]string {
+	s.reply.Build(s.engine, s.policy, r, &d)
+	header := map[string]string{}
+	for _, f := range s.reply.Header {
+		header[f.Name.Lower] += f.Value
+	}
+	return header
+}
+
+func asking(method, accept string) *request.Request {
+	return &request.Request{Method: method, Host: "marked.test", Target: "/marked", Headers: request.HTTPHeaders{"Accept": {accept}}}
+}
+
+func TestStatusAndHeaders(t *testing.T) {
+	s := newSite(t, config.Policy{})
+	limited := func(seconds string) map[string]string {
+		return map[string]string{"cache-control": "no-store", "content-type": textType, "retry-after": seconds}
+	}
+	for _, c := range []struct {
+		verdict engine.Verdict
+		wait    time.Duration
+		status  int
+		header  map[string]string
+		body    string
+	}{
+		{engine.Reject, time.Nanosecond, 429, limited("1"), "Too Many Requests. Try again in 1 second.\n"},
+		{engine.Allow, 0, 0, nil, ""},
+		{engine.Banned, 24 * time.Hour, 429, limited("86400"), "Too Many Requests. Try again in 86400 seconds.\n"},
+		{engine.Delay, time.Second, 0, nil, ""},
+		{engine.Challenge, 1001 * time.Millisecond, 429, limited("2"), "Too Many Requests. Try again in 2 seconds.\n"},
+		{
+			engine.Denied, 0, 403, map[string]string{"cache-control": "no-store", "content-type": textType},
+			"Forbidden. This site does not accept requests from your address.\n",
+		},
+	} {
+		header := s.build(&request.Request{}, engine.Decision{Verdict: c.verdict, Wait: c.wait})
+		if s.reply.Status != c.status || !maps.Equal(header, c.header) || string(s.reply.Body) != c.body {
+			t.Errorf("%v: %d %v %q", c.verdict, s.reply.Status, header, s.reply.Body)
+		}
+	}
+}
+
+func TestTheClientGetsAFormatThatItAskedFor(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "refused.html")
+	if err := os.WriteFile(file, []byte(refusalPage), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	plain, paged := newSite(t, config.Policy{}), newSite(t, config.Policy{RefusalPage: file})
+	grpc := &request.Request{Method: "POST", Headers: request.HTTPHeaders{
+		"Accept": {"text/html,application/json"}, "Content-Type": {"application/grpc-web+proto"},
+	}}
+	const text, problem, page, proof = "Try again in 3 seconds.\n", `"status":429`, refusalPage, "data-challenge"
+	types := map[string]string{text: textType, problem: problemType, page: htmlType, proof: htmlType, "Forbidden.": textType}
+
+	for _, c := range []struct {
+		name    string
+		site    *site
+		verdict engine.Verdict
+		request *request.Request
+		want    string
+	}{
+		{"curl", paged, engine.Reject, asking("GET", "*/*"), text},
+		{"browser", paged, engine.Reject, asking("GET", browser), page},
+		{"browser, no page set", plain, engine.Reject, asking("GET", browser), text},
+		{"form", paged, engine.Reject, asking("POST", browser), page},
+		{"banned browser", paged, engine.Banned, asking("GET", browser), page},
+		{"denied browser", paged, engine.Denied, asking("GET", browser), "Forbidden."},
+		{"JSON", paged, engine.Reject, asking("GET", "Application/JSON, text/plain, */*"), problem},
+		{"a kind of JSON", paged, engine.Reject, asking("GET", "application/vnd.api+json"), problem},
+		{"JSON before HTML", paged, engine.Reject, asking("GET", "text/html; q=0.85, application/json;q=0.9"), problem},
+		{"HTML before JSON", paged, engine.Reject, asking("GET", "text/html;q=0.9, application/json;q=0.899"), page},
+		{"declines both", paged, engine.Reject, asking("GET", "text/html;q=0, application/json;q=0.0"), text},
+		{"gRPC", paged, engine.Reject, grpc, text},
+		{"navigation", paged, engine.Challenge, asking("GET", browser), proof},
+		{"challenged form", paged, engine.Challenge, asking("POST", browser), text},
+		{"challenged HEAD", paged, engine.Challenge, asking("HEAD", browser), text},
+		{"challenged API call", paged, engine.Challenge, asking("GET", "application/json"), problem},
+		{"challenged feed reader", paged, engine.Challenge, asking("GET", "application/rss+xml, text/html;q=0.7"), text},
+		{"challenged gRPC", paged, engine.Challenge, grpc, text},
+	} {
+		header := c.site.build(c.request, engine.Decision{Verdict: c.verdict, Wait: 3 * time.Second})
+		body := string(c.site.reply.Body)
+		if !strings.Contains(body, c.want) || header["content-type"] != types[c.want] || strings.Contains(body, "marked") {
+			t.Errorf("%s: %v %.200q", c.name, header, body)
+		}
+		if got := header["content-security-policy"] == challenge.ContentSecurityPolicy; got != (c.want == proof) {
+			t.Errorf("%s: the challenge's Content-Security-Policy: %v", c.name, got)
+		}
+	}
+}
+
+func TestProblemDetails(t *testing.T) {
+	type problem struct {
+		Type, Title, Detail string
+		Status              int
+	}
+	s := newSite(t, config.Policy{})
+	for verdict, want := range map[engine.Verdict]problem{
+		engine.Reject: {"about:blank", "Too Many Requests", "Try again in 60 seconds.", 429},
+		engine.Denied: {"about:blank", "Forbidden", "This site does not accept requests from your address.", 403},
+	} {
+		s.build(asking("GET", "application/json"), engine.Decision{Verdict: verdict, Wait: time.Minute})
+		var got problem
+		if err := json.Unmarshal(s.reply.Body, &got); err != nil || got != want {
+			t.Errorf("%v: %s (%v)", verdict, s.reply.Body, err)
+		}
+	}
+}
+
+func TestTheChallengeHasThePolicysDifficulty(t *testing.T) {
+	s := newSite(t, config.Policy{})
+	s.build(asking("GET", browser), engine.Decision{Verdict: engine.Challenge})
+	cookie, err := challenge.Solve(s.reply.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := request.Request{Host: "marked.test", Headers: request.HTTPHeaders{"Cookie": {cookie.String()}}}
+	for difficulty, want := range map[int]bool{6: true, 7: false} {
+		if _, got := s.engine.Signer().Pass(&r, s.engine.Now(), difficulty); got != want {
+			t.Errorf("a pass at difficulty %d: %v", difficulty, got)
+		}
+	}
+}
+
+func TestQuotaHeaders(t *testing.T) {
+	quotas := []engine.Quota{
+		{Rule: "hour", Limit: 1000, Window: time.Hour, Remaining: 50, Reset: time.Minute},
+		{Rule: "spike", Limit: 20, Window: 500 * time.Millisecond, Remaining: 0, Reset: time.Millisecond},
+		{Rule: "minute", Limit: 100, Window: time.Minute, Remaining: 0, Reset: 29500 * time.Millisecond},
+	}
+	for style, want := range map[string]map[string]string{
+		config.QuotaDraft10: {
+			"ratelimit-policy": `"hour";q=1000;w=3600, "spike";q=20;w=1, "minute";q=100;w=60`,
+			"ratelimit":        `"hour";r=50;t=60, "spike";r=0;t=1, "minute";r=0;t=30`,
+		},
+		config.QuotaLegacy: {"x-ratelimit-limit": "100", "x-ratelimit-remaining": "0", "x-ratelimit-reset": "30"},
+	} {
+		s := newSite(t, config.Policy{QuotaHeaders: style})
+		admitted := s.build(&request.Request{}, engine.Decision{Quotas: quotas})
+		if s.reply.Status != 0 {
+			t.Errorf("%s: status %d", style, s.reply.Status)
+		}
+		refused := s.build(&request.Request{}, engine.Decision{Verdict: engine.Reject, Quotas: quotas})
+		maps.DeleteFunc(refused, func(name, _ string) bool { return !strings.Contains(name, "ratelimit") })
+		// The first values are checked last, since they must outlive the next Build.
+		if !maps.Equal(refused, want) || !maps.Equal(admitted, want) {
+			t.Errorf("%s: admitted %v, refused %v", style, admitted, refused)
+		}
+	}
+}
+
+func TestNumbersThatShareASlotStayApart(t *testing.T) {
+	for _, n := range []int{7, 7 + len(decimals), 7, 0} {
+		if got := decimal(n); got != strconv.Itoa(n) {
+			t.Errorf("%d is spelt %s", n, got)
+		}
+	}
+}
+
+func TestARefusalAllocatesNothing(t *testing.T) {
+	s := newSite(t, config.Policy{})
+	for _, accept := range []string{"*/*", "application/json", browser} {
+		headers := request.HTTPHeaders{"Accept": {accept}}
+		if n := testing.AllocsPerRun(100, func() {
+			r := request.Request{Method: "GET", Headers: headers}
+			s.reply.Build(s.engine, s.policy, &r, &engine.Decision{Verdict: engine.Banned, Wait: 10 * time.Hour})
+		}); n != 0 {
+			t.Errorf("Accept %s: %v allocations", accept, n)
+		}
+	}
+}
+
+func BenchmarkRefusal(b *testing.B) {
+	s, d := newSite(b, config.Policy{}), engine.Decision{Verdict: engine.Reject, Wait: time.Minute}
+	for name, accept := range map[string]string{"curl": "*/*", "browser": browser} {
+		b.Run(name, func(b *testing.B) {
+			r := asking("GET", accept)
+			for b.Loop() {
+				s.reply.Build(s.engine, s.policy, r, &d)
+			}
+		})
+	}
+}

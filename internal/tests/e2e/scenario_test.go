@@ -1,0 +1,244 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/requests/respond"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/scenario"
+)
+
+// scenarioDoor is a way to put a scenario's requests to ccguard.
+type scenarioDoor interface {
+	// reset forgets the last scenario's policy.
+	reset() error
+	load(*scenario.Load) error
+	try(testbed.Request) (testbed.Response, error)
+	// settle returns once ccguard knows how the origin answered every request so far.
+	settle()
+}
+
+// scenarioGap lies between two scenarios. It outlasts every window and ban in them.
+const scenarioGap = 3 * 24 * time.Hour
+
+func TestScenarios(t *testing.T) {
+	t.Parallel()
+	scenarios := scenario.All(t)
+	for name, open := range map[string]func(*testing.T, *testbed.Clock) scenarioDoor{
+		"engine":                     openEngineDoor,
+		"caddy":                      openProxyDoor(testbed.Caddy, true),
+		"envoy+serve":                openProxyDoor(testbed.EnvoyServe, true),
+		"envoy+serve,joined_headers": openProxyDoor(testbed.EnvoyServe, false),
+		"envoy+caddy":                openProxyDoor(testbed.EnvoyCaddy, true),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			clock := testbed.NewClock(t)
+			door := open(t, clock)
+			for _, s := range scenarios {
+				t.Run(s.Name, func(t *testing.T) { playScenario(t, door, clock, s) })
+			}
+		})
+	}
+}
+
+func playScenario(t *testing.T, door scenarioDoor, clock *testbed.Clock, s scenario.Scenario) {
+	start := clock.Now().Truncate(24 * time.Hour).Add(scenarioGap)
+	clock.Set(start)
+	if err := door.reset(); err != nil {
+		t.Fatal(err)
+	}
+	passes := map[string]string{}
+	for _, step := range s.Steps {
+		if step.Load != nil {
+			if err := door.load(step.Load); (err != nil) != step.Load.Broken {
+				t.Fatalf("%s: loading gave the error %v", step.Pos, err)
+			}
+			continue
+		}
+		send := step.Send
+		responses, errs := make([]testbed.Response, send.Count), make([]error, send.Count)
+		var together sync.WaitGroup
+		for i := range send.Count {
+			r, at := send.Request(i)
+			if send.Pass != "" {
+				r.Header.Add("Cookie", passes[send.Pass])
+			}
+			clock.Set(start.Add(at))
+			together.Go(func() { responses[i], errs[i] = door.try(r) })
+			if !send.Together || i == send.Count-1 {
+				together.Wait()
+				door.settle()
+			}
+		}
+		if err := cmp.Or(cmp.Or(errs...), send.Check(responses)); err != nil {
+			t.Fatalf("%s: %v", step.Pos, err)
+		}
+		if send.Solve != "" {
+			cookie, err := challenge.Solve([]byte(responses[send.Count-1].Body))
+			if err != nil {
+				t.Fatalf("%s: %v", step.Pos, err)
+			}
+			passes[send.Solve] = cookie.String()
+		}
+	}
+}
+
+// engineDoor calls the engine with no proxy in between.
+type engineDoor struct {
+	t       *testing.T
+	dir     string
+	engine  *engine.Engine
+	current *engine.Generation
+}
+
+func openEngineDoor(t *testing.T, clock *testbed.Clock) scenarioDoor {
+	return &engineDoor{t: t, dir: t.TempDir(), engine: engine.New(engine.Options{Now: clock.Now})}
+}
+
+func (d *engineDoor) reset() error { return d.load(&scenario.Load{Rules: scenarioIdleRules}) }
+
+func (d *engineDoor) load(l *scenario.Load) error {
+	for name, text := range l.Files {
+		testbed.WriteFile(d.t, filepath.Join(d.dir, name), text)
+	}
+	cfg, err := rulefile.Load(testbed.WriteFile(d.t, filepath.Join(d.dir, "ccguard.conf"), l.Rules))
+	if err != nil {
+		return err
+	}
+	next, err := d.engine.Stage(cfg)
+	if err != nil {
+		return err
+	}
+	next.Commit()
+	if d.current != nil {
+		d.current.Release()
+	}
+	d.current = next
+	return nil
+}
+
+func (d *engineDoor) try(r testbed.Request) (testbed.Response, error) {
+	if r.Client != "" {
+		r.Header.Set("X-Forwarded-For", r.Client)
+	}
+	view := request.Request{
+		Peer:   netip.MustParseAddr(cmp.Or(r.Peer, "127.0.0.1")),
+		Method: r.Method, Host: r.Host, Target: r.Path, Headers: request.HTTPHeaders(r.Header),
+	}
+	var (
+		decision engine.Decision
+		reply    respond.Reply
+	)
+	policy := d.current.Default()
+	policy.Decide(&view, &decision)
+	if decision.Verdict == engine.Delay {
+		if err := policy.Hold(context.Background(), &decision); err != nil {
+			return testbed.Response{}, err
+		}
+	}
+	reply.Build(d.engine, policy, &view, &decision)
+	response := testbed.Response{
+		Status: reply.Status, Header: http.Header{}, Body: string(reply.Body),
+		Verdict: decision.Verdict.String(), Rule: decision.Rule, RetryAfter: decision.RetryAfter(),
+	}
+	for _, field := range reply.Header {
+		response.Header.Add(field.Name.Canonical, field.Value)
+	}
+	if decision.Shadow != engine.Allow {
+		response.Shadow = decision.Shadow.String()
+	}
+	if !decision.Verdict.Refuses() {
+		var latency time.Duration
+		response.Status, latency = testbed.AskedAnswer(r.Header)
+		if decision.Receipt.Wanted() {
+			policy.Observe(&decision.Receipt, response.Status, latency)
+		}
+	}
+	return response, nil
+}
+
+func (d *engineDoor) settle() {}
+
+const scenarioIdleRules = "policy idle {\nallow 192.0.2.1\n}\n"
+
+// Envoy reports responses later, but in order. So once this policy, which the
+// shipped config gives to /api/, has counted a response, all before it count too.
+const scenarioReportPolicy = `
+policy api {
+	rule reported {
+		key path
+		sliding_log 1/1m
+		count_status 200
+	}
+}
+`
+
+var scenarioNeedsReports = regexp.MustCompile(`(?m)^\s*(count_status|latency|errors) `)
+
+// proxyDoor sends requests through real programs.
+type proxyDoor struct {
+	t *testing.T
+	*testbed.Door
+	awaitReports bool
+	reports      int
+}
+
+func openProxyDoor(kind testbed.Kind, rawHeaders bool) func(*testing.T, *testbed.Clock) scenarioDoor {
+	return func(t *testing.T, clock *testbed.Clock) scenarioDoor {
+		edit := func(config string) string {
+			for old, edited := range map[string]string{
+				"encode_raw_headers: true": fmt.Sprint("encode_raw_headers: ", rawHeaders),
+				// Report each response at once.
+				"buffer_flush_interval: 0.05s": "buffer_size_bytes: 0",
+				// A busy machine must not make a check fail open.
+				"timeout: 1.25s": "timeout: 30s",
+			} {
+				if !strings.Contains(config, old) {
+					t.Fatalf("envoy.yaml lacks %q", old)
+				}
+				config = strings.Replace(config, old, edited, 1)
+			}
+			return config
+		}
+		return &proxyDoor{t: t, Door: testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: scenarioIdleRules, Clock: clock, EditEnvoy: edit})}
+	}
+}
+
+func (d *proxyDoor) reset() error { return d.Reload(scenarioIdleRules) }
+
+func (d *proxyDoor) load(l *scenario.Load) error {
+	for name, text := range l.Files {
+		testbed.WriteFile(d.t, filepath.Join(d.Dir, name), text)
+	}
+	if err := d.Reload(l.Rules + scenarioReportPolicy); err != nil {
+		return err
+	}
+	d.awaitReports = d.Envoy != nil && scenarioNeedsReports.MatchString(l.Rules)
+	return nil
+}
+
+func (d *proxyDoor) try(r testbed.Request) (testbed.Response, error) { return d.Try(r) }
+
+func (d *proxyDoor) settle() {
+	if !d.awaitReports {
+		return
+	}
+	d.reports++
+	marker := testbed.Request{Path: fmt.Sprint("/api/", d.reports)}
+	testbed.Eventually(d.t, "Envoy to report a response", func() bool { return d.Do(marker).Rule == "reported" })
+}

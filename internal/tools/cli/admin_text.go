@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/node/admin"
+)
+
+// These functions write tab-separated columns. The API has already escaped clients' text.
+
+func thousands[N int | uint64](n N) string { return humanize.Comma(int64(n)) }
+
+func writeStatus(w io.Writer, s admin.Status) {
+	for _, p := range s.Policies {
+		fmt.Fprintf(w, "policy %s: %s\n", p.Name, attackState(p))
+		fmt.Fprintf(w, "  %s admitted and %s refused since the start; distinct clients in the last minute: %s\n",
+			thousands(p.Admitted), thousands(p.Refused), thousands(p.DistinctClients))
+		if len(p.Rules) > 0 {
+			fmt.Fprint(w, "  RULE\tLIMIT\tREFUSED\n")
+		}
+		for _, r := range p.Rules {
+			refused := thousands(r.Refused)
+			if r.Shadow {
+				refused = thousands(r.WouldRefuse) + " in shadow"
+			}
+			fmt.Fprintf(w, "  %s\t%s\t%s\n", r.Name, limitInForce(r), refused)
+		}
+		fmt.Fprintln(w)
+	}
+	m := s.Memory
+	fmt.Fprintf(w, "memory\t%s of %s; keys: %s; evicted: %s\n",
+		humanize.IBytes(uint64(m.Bytes)), humanize.IBytes(uint64(m.Ceiling)), thousands(m.Keys), thousands(m.Evictions))
+	fmt.Fprintf(w, "bans\t%s\n", thousands(s.Bans))
+	if s.HeldRequests > 0 {
+		fmt.Fprintf(w, "held\t%s\n", english.Plural(s.HeldRequests, "request", ""))
+	}
+	if s.StateError != "" {
+		fmt.Fprintf(w, "state\tbans are NOT being saved: %s\n", s.StateError)
+	}
+	if r := s.Redis; r != nil && r.Up {
+		fmt.Fprintf(w, "redis\tup, sync %s\n", r.Sync)
+	} else if r != nil {
+		fmt.Fprintf(w, "redis\tDOWN since %s: %s\n", r.Since.Format(time.RFC3339), cmp.Or(r.Error, "connecting"))
+	}
+}
+
+func attackState(p admin.PolicyStatus) string {
+	state := "calm"
+	if p.UnderAttack {
+		state = "UNDER ATTACK"
+	}
+	switch {
+	case p.AttackMode != "auto":
+		return fmt.Sprintf("%s (forced %s, until `attack auto`)", state, p.AttackMode)
+	case p.AttackSignal != "":
+		return fmt.Sprintf("%s (signal: %s)", state, p.AttackSignal)
+	}
+	return state
+}
+
+func limitInForce(r admin.RuleStatus) string {
+	var parts []string
+	add := func(applies bool, part string) {
+		if applies {
+			parts = append(parts, part)
+		}
+	}
+	add(r.Algorithm != "", fmt.Sprint(r.Algorithm, " ", r.Rate))
+	add(r.AdaptedRate.Count > 0, "now "+r.AdaptedRate.String())
+	add(r.Action == config.ActionChallenge, r.Action)
+	add(r.When != "", "when "+r.When)
+	add(r.Saturated, "SATURATED")
+	return strings.Join(parts, ", ")
+}
+
+func writeAttack(w io.Writer, s admin.Status) {
+	for _, p := range s.Policies {
+		fmt.Fprintf(w, "policy %s: %s\n", p.Name, attackState(p))
+	}
+}
+
+func writeTop(w io.Writer, top admin.Top) {
+	list := func(heading string, talkers []admin.Talker) {
+		if len(talkers) == 0 {
+			fmt.Fprintf(w, "No %s in the last minute.\n", strings.ToLower(heading))
+			return
+		}
+		fmt.Fprintf(w, "CLIENT\t%s\tPOLICY\tLAST PATH\tUSER AGENT\n", heading)
+		for _, t := range talkers {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%.40s\t%.60s\n", t.Key, thousands(t.Count), t.Policy, cmp.Or(t.Path, "-"), cmp.Or(t.UserAgent, "-"))
+		}
+	}
+	list("REQUESTS", top.ByRequests)
+	fmt.Fprintln(w)
+	list("REFUSALS", top.ByRefusals)
+}
+
+func writeBans(w io.Writer, list admin.Bans) {
+	if list.Total == 0 {
+		fmt.Fprintln(w, "Nobody is banned.")
+		return
+	}
+	fmt.Fprint(w, "KEY\tPOLICY\tRULE\tENDS IN\tREPEAT\tCLIENT\n")
+	for _, b := range list.Bans {
+		client := "-"
+		if b.Client.IsValid() {
+			client = b.Client.String()
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n", b.Key, cmp.Or(b.Policy, "(all)"), cmp.Or(b.Rule, "(manual)"), timeLeft(b), b.Repeat, client)
+	}
+	if more := list.Total - len(list.Bans); more > 0 {
+		fmt.Fprintf(w, "... and %s more; raise --limit to see them\n", thousands(more))
+	}
+}
+
+func timeLeft(b admin.Ban) string {
+	left := time.Duration(b.SecondsLeft) * time.Second
+	if left%time.Minute == 0 {
+		return config.Duration(left).String()
+	}
+	return left.String()
+}
+
+func writeBan(w io.Writer, b admin.Ban) {
+	scope, cause := "every policy", "manually"
+	if b.Policy != "" {
+		scope = "policy " + b.Policy
+	}
+	if b.Rule != "" {
+		cause = "by rule " + b.Rule
+	}
+	fmt.Fprintf(w, "%s is banned %s from %s for %s, until %s.\n", b.Key, cause, scope, timeLeft(b), b.Until.Format(time.RFC3339))
+}
+
+func writeUnbanned(w io.Writer, u admin.Unbanned) {
+	fmt.Fprintf(w, "Lifted %s of %s, and cleared its counts and strikes.\n", english.Plural(u.Lifted, "ban", ""), u.Key)
+	for _, b := range u.Remaining {
+		fmt.Fprint(w, "Still in force: ")
+		writeBan(w, b)
+	}
+}
+
+func writeWhy(w io.Writer, why admin.Why) {
+	for _, b := range why.Bans {
+		writeBan(w, b)
+	}
+	for _, p := range why.Policies {
+		standing := p.Standing
+		if standing == "allowed" || standing == "denied" {
+			standing += " by a list"
+		}
+		if p.Shadow {
+			standing += ", in shadow"
+		}
+		fmt.Fprintf(w, "policy %s: %s is %s\n", p.Name, why.Address, standing)
+		for _, r := range p.Rules {
+			fmt.Fprintf(w, "  %s\t%s\n", r.Name, r.Summary)
+		}
+	}
+}

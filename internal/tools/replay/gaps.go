@@ -1,0 +1,138 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/tools/accesslog"
+)
+
+// coverage counts requests by what their lines record.
+type coverage map[accesslog.Fields]int64
+
+// unlogged is the field of what no log records.
+const unlogged = ^accesslog.Fields(0)
+
+func (c coverage) lacking(needed accesslog.Fields) (requests int64) {
+	for held, n := range c {
+		if held&needed != needed {
+			requests += n
+		}
+	}
+	return requests
+}
+
+// What a replay does without the thing needed.
+const (
+	asAbsent  = "it is taken as absent"
+	byAddress = "the client's address stands in for it"
+)
+
+// gapFinder walks the rules for what they read.
+type gapFinder struct {
+	coverage
+	where string
+	found []Gap
+}
+
+// gaps returns what the policy needs and some of the log's lines lack.
+func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
+	f := &gapFinder{coverage: c, found: []Gap{}}
+	if len(global.TrustedProxies)+len(global.TrustedProxiesFiles) > 0 {
+		f.where = "trusted_proxies"
+		f.header(global.ForwardedHeader(), "the proxy is taken for the client")
+	}
+	if len(p.Allow)+len(p.AllowFiles)+len(p.Deny)+len(p.DenyFiles) > 0 {
+		f.where = "allow and deny"
+		f.part("client_ip", asAbsent)
+	}
+	f.where = "skip"
+	f.matches(p.Skip)
+	for _, r := range p.Rules {
+		f.where = "rule " + r.Name
+		f.rule(r.WithDefaults())
+	}
+	f.where = "under_attack"
+	signals := p.AttackSettings()
+	if signals.Clients.Count > 0 {
+		f.part("client_ip", asAbsent)
+	}
+	if signals.Latency > 0 {
+		f.need(accesslog.Latency, "response times", "the latency signal does not see them")
+	}
+	if signals.CPU > 0 {
+		f.need(unlogged, "the CPU load", "the cpu signal is never over")
+	}
+	return f.found
+}
+
+func (f *gapFinder) rule(r config.Rule) {
+	f.matches(r.Match)
+	for _, part := range r.Key {
+		f.part(part, byAddress)
+	}
+	if r.Part != "" {
+		f.part(r.Part, asAbsent)
+	}
+	if r.Algorithm != "" && (r.Rate.Window < time.Second || r.Algorithm == config.LeakyBucket) {
+		f.need(accesslog.Fractions, "times finer than a second", "each second's requests arrive at once, so it refuses more than it would live")
+	}
+	if r.Action == config.ActionChallenge {
+		f.need(unlogged, "the passes that browsers would earn", "nobody solves the challenge, so it refuses more than it would live")
+	}
+}
+
+func (f *gapFinder) matches(anyOf []config.Match) {
+	for _, m := range anyOf {
+		if len(m.Host) > 0 {
+			f.part("host", asAbsent)
+		}
+		if len(m.ClientIP) > 0 {
+			f.part("client_ip", asAbsent)
+		}
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(m.Header)), slices.Sorted(maps.Keys(m.HeaderRegexp))) {
+			f.header(name, asAbsent)
+		}
+		for _, l := range m.Listed {
+			f.part(l.Part, asAbsent)
+		}
+		f.matches(m.Not)
+	}
+}
+
+func (f *gapFinder) part(text, effect string) {
+	// The engine has accepted the text.
+	part, _ := request.ParsePart(text)
+	_, name, _ := strings.Cut(text, ":")
+	switch part.Kind {
+	case request.ClientIP:
+		f.need(accesslog.Address, "the client's address", "each such request is a client of its own")
+	case request.Host:
+		f.need(accesslog.Host, "the host", effect)
+	case request.Header:
+		f.header(name, effect)
+	case request.Cookie:
+		f.need(accesslog.Credentials, "the cookie "+name, effect)
+	case request.Fingerprint:
+		f.need(accesslog.OtherHeaders, "the headers of the fingerprint", "the user agent alone stands in for them")
+	case request.Placeholder:
+		f.need(unlogged, "the placeholder "+text, effect)
+	case request.Global, request.Path, request.Method, request.Query:
+	}
+}
+
+func (f *gapFinder) header(name, effect string) {
+	canonical := request.HeaderName(name).Canonical
+	f.need(accesslog.HeaderField(canonical), "the header "+canonical, effect)
+}
+
+func (f *gapFinder) need(field accesslog.Fields, what, effect string) {
+	gap := Gap{Where: f.where, Needs: what, Requests: f.lacking(field), Effect: effect}
+	if gap.Requests > 0 && !slices.Contains(f.found, gap) {
+		f.found = append(f.found, gap)
+	}
+}

@@ -1,0 +1,106 @@
+package replay
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/tools/accesslog"
+	"github.com/ccguard/ccguard/internal/tools/agenda"
+)
+
+const (
+	// maintainEvery is in requests. Maintenance only frees memory here, and at a
+	// live process's pace it would cost a quiet log more than its decisions do.
+	maintainEvery = 1024
+	// maxUnanswered bounds the responses that are still to come in log time. Past
+	// it the earliest is observed early.
+	maxUnanswered = 1 << 16
+)
+
+// player runs one policy on an engine of its own, whose clock is the log's.
+type player struct {
+	engine   *engine.Engine
+	policy   *engine.Policy
+	view     accesslog.View
+	decision engine.Decision
+
+	now        time.Time
+	played     int
+	unanswered agenda.Agenda[response]
+}
+
+type response struct {
+	receipt engine.Receipt
+	status  int
+	latency time.Duration
+}
+
+// newPlayer returns a player whose clock stands at start.
+func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(engine.Event)) (*player, error) {
+	p := &player{now: start}
+	p.engine = engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: onEvent})
+	named, _ := rules.Config.SplitInline()
+	chosen, err := choosePolicy(rules, policyName)
+	if err != nil {
+		return nil, err
+	}
+	generation, err := p.engine.Stage(named)
+	if err != nil {
+		return nil, err
+	}
+	if p.policy = generation.Policy(chosen.Name); chosen.ID != "" {
+		if p.policy, err = generation.Add(*chosen); err != nil {
+			return nil, err
+		}
+	}
+	generation.Commit()
+	return p, nil
+}
+
+// choosePolicy returns the policy with the given name or, without one, the
+// default or only policy.
+func choosePolicy(rules Rules, name string) (*config.Policy, error) {
+	policies := rules.Config.Policies
+	if len(policies) == 0 {
+		return nil, fmt.Errorf("%s has no policy to replay", rules.Name)
+	}
+	var names []string
+	for i, p := range policies {
+		if p.Name == name || name == "" && (p.Name == config.DefaultPolicy || len(policies) == 1) {
+			return &policies[i], nil
+		}
+		names = append(names, fmt.Sprintf("%q", p.Name))
+	}
+	if name == "" {
+		return nil, fmt.Errorf("%s has several policies and no default: choose with --policy from %s", rules.Name, strings.Join(names, ", "))
+	}
+	return nil, fmt.Errorf("%s has no policy %q: choose with --policy from %s", rules.Name, name, strings.Join(names, ", "))
+}
+
+// play decides a request. The Decision is valid until the next call.
+func (p *player) play(e *accesslog.Entry) *engine.Decision {
+	// A status counts from the moment of its response, as it does live.
+	for p.unanswered.Due(e.Time.UnixNano()) || p.unanswered.Len() >= maxUnanswered {
+		at, r := p.unanswered.Take()
+		p.now = time.Unix(0, min(at, e.Time.UnixNano()))
+		p.policy.Observe(&r.receipt, r.status, r.latency)
+	}
+	p.now = e.Time
+	if p.played++; p.played%maintainEvery == 0 {
+		p.engine.Maintain()
+	}
+
+	r, d := p.view.Request(e), &p.decision
+	p.policy.Decide(&r, d)
+	if !d.Verdict.Refuses() && d.Receipt.Wanted() {
+		answered := e.Time.Add(max(e.Latency, 0))
+		if d.Verdict == engine.Delay {
+			answered = answered.Add(d.Wait)
+		}
+		p.unanswered.Add(answered.UnixNano(), response{d.Receipt, e.Status, e.Latency})
+	}
+	return d
+}

@@ -1,0 +1,117 @@
+// Package replay runs rules over access logs, with the real engine and the
+// log's own clock, and reports whom they would have refused. It opens no
+// connection and writes no state.
+package replay
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/tools/accesslog"
+)
+
+// Rules is a loaded rule file.
+type Rules struct {
+	Name   string
+	Config *config.Config
+}
+
+// Options say what to replay.
+type Options struct {
+	Rules Rules
+	// Compare, if set, is run over the same requests.
+	Compare *Rules
+	// Policy is chosen from both. Empty means the default or only one.
+	Policy string
+	// OnDecision, if set, gets every decision of Rules, and may end the run with an error.
+	OnDecision func(*accesslog.Entry, *engine.Decision) error
+}
+
+// session is one run over the logs.
+type session struct {
+	Options
+	first, second *side
+	clients       *clients
+	timeline      timeline
+	coverage      coverage
+	comparison    Comparison
+	from, to      time.Time
+}
+
+// Run replays the sources. Its memory does not depend on their length.
+func Run(o Options, sources []accesslog.Source) (*Report, error) {
+	s := &session{Options: o, clients: newClients(), coverage: coverage{}}
+	stats, err := accesslog.Read(sources, s.play)
+	if err != nil {
+		return nil, err
+	}
+	return s.report(sources, stats), nil
+}
+
+// start builds the engines, whose clocks must begin at the first request.
+func (s *session) start(at time.Time) (err error) {
+	s.from = at
+	if s.first, err = newSide(s.Rules, s.Policy, at); err == nil && s.Compare != nil {
+		s.second, err = newSide(*s.Compare, s.Policy, at)
+	}
+	return err
+}
+
+func (s *session) play(e *accesslog.Entry) error {
+	if s.first == nil {
+		if err := s.start(e.Time); err != nil {
+			return err
+		}
+	}
+	s.to = e.Time
+	s.coverage[e.Holds]++
+	if e.Holds&accesslog.Address == 0 {
+		// Pooled, these strangers would be refused for each other's requests.
+		e.PeerName = noAddress
+		e.Peer = accesslog.StandIn(fmt.Sprint(e.Source, e.Line))
+	}
+
+	d := s.first.play(e)
+	o := outcome{rule: ruleOf(d), refused: d.Verdict.Refuses(), shadowed: d.Shadow.Refuses()}
+	if s.second != nil {
+		o.compared, o.refusedByOther = true, s.second.play(e).Verdict.Refuses()
+		s.comparison.add(o)
+	}
+	s.timeline.add(e.Time, o)
+	s.clients.add(d.Client, e, o)
+	if s.OnDecision != nil {
+		return s.OnDecision(e, d)
+	}
+	return nil
+}
+
+// outcome is what became of one request.
+type outcome struct {
+	rule              string
+	refused, shadowed bool
+	// compared is set when there are other rules.
+	compared, refusedByOther bool
+}
+
+func (o outcome) onlyFirst() bool  { return o.compared && o.refused && !o.refusedByOther }
+func (o outcome) onlySecond() bool { return o.refusedByOther && !o.refused }
+
+func (s *session) report(sources []accesslog.Source, stats accesslog.Stats) *Report {
+	r := &Report{
+		Log:      Log{Stats: stats, From: s.from, To: s.to, Clients: s.clients.distinct(), Exact: s.clients.table.Complete()},
+		Result:   s.first.result(s.coverage),
+		Clients:  s.clients.hardestHit(),
+		Timeline: s.timeline.Timeline,
+	}
+	for _, source := range sources {
+		r.Log.Files = append(r.Log.Files, source.Name)
+	}
+	if s.second != nil {
+		r.Compare = &s.comparison
+		r.Compare.Result = s.second.result(s.coverage)
+		r.Compare.Clients = s.clients.treatedDifferently()
+	}
+	return r
+}

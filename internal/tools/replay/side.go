@@ -1,0 +1,91 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/tools/accesslog"
+)
+
+// listsRule stands for the deny lists wherever rules are named. No rule can have this name.
+const listsRule = "(deny list)"
+
+// side plays one rule file and adds up its verdicts.
+type side struct {
+	*player
+	config *config.Config
+	totals Result
+}
+
+func newSide(rules Rules, policy string, start time.Time) (s *side, err error) {
+	s = &side{config: rules.Config}
+	if s.player, err = newPlayer(rules, policy, start, s.onEvent); err != nil {
+		return nil, err
+	}
+	s.totals = Result{Config: rules.Name, Policy: s.policy.Name(), Rules: []RuleResult{}}
+	for _, r := range s.policy.Config().Rules {
+		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r)})
+	}
+	return s, nil
+}
+
+func describe(r config.Rule) string {
+	if r.Algorithm == "" {
+		return "challenge all"
+	}
+	text := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Algorithm, r.Rate, r.Part))
+	if r.Burst > 0 {
+		text += fmt.Sprintf(" burst %d", r.Burst)
+	}
+	return text
+}
+
+func (s *side) play(e *accesslog.Entry) *engine.Decision {
+	d := s.player.play(e)
+	s.totals.Verdicts.add(d.Verdict)
+	switch {
+	case d.Verdict.Refuses():
+		s.totals.Refused++
+		s.rule(ruleOf(d)).Refused++
+	case d.Shadow.Refuses():
+		s.totals.Shadowed++
+		s.rule(ruleOf(d)).Shadowed++
+	case d.Verdict == engine.Delay:
+		s.rule(d.Rule).Delayed++
+	}
+	return d
+}
+
+func (s *side) onEvent(e engine.Event) {
+	switch {
+	case e.Kind == engine.EventBanned:
+		s.rule(e.Rule).Bans++
+	case e.Kind == engine.EventAttack && e.On:
+		s.totals.Attacks++
+	}
+}
+
+// ruleOf names what refused a request, or would have.
+func ruleOf(d *engine.Decision) string {
+	if d.Verdict == engine.Denied || d.Shadow == engine.Denied {
+		return listsRule
+	}
+	return d.Rule
+}
+
+func (s *side) rule(name string) *RuleResult {
+	i := slices.IndexFunc(s.totals.Rules, func(r RuleResult) bool { return r.Name == name })
+	if i < 0 {
+		i, s.totals.Rules = len(s.totals.Rules), append(s.totals.Rules, RuleResult{Name: name})
+	}
+	return &s.totals.Rules[i]
+}
+
+func (s *side) result(c coverage) Result {
+	s.totals.Gaps = gaps(s.config, s.policy.Config(), c)
+	return s.totals
+}

@@ -1,0 +1,86 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ccguard/ccguard/internal/tools/accesslog"
+)
+
+// Warnings returns a sentence for each reason to doubt the report's figures.
+func (r *Report) Warnings() []string {
+	warnings := r.Log.Warnings()
+	if r.Compare == nil {
+		return append(warnings, r.gapWarnings("", r.Gaps)...)
+	}
+	return slices.Concat(warnings, r.gapWarnings(r.Config+": ", r.Gaps), r.gapWarnings(r.Compare.Config+": ", r.Compare.Gaps))
+}
+
+func (r *Report) gapWarnings(prefix string, gaps []Gap) (warnings []string) {
+	for _, g := range gaps {
+		extent := ""
+		if g.Requests < r.Log.Requests {
+			extent = fmt.Sprintf(" for %s of %s requests", humanize.Comma(g.Requests), humanize.Comma(r.Log.Requests))
+		}
+		warnings = append(warnings, fmt.Sprintf("%s%s needs %s, which the log lacks%s: %s.", prefix, g.Where, g.Needs, extent, g.Effect))
+	}
+	return warnings
+}
+
+// Period returns the log's first and last time.
+func (l *Log) Period() string {
+	end := time.DateTime
+	if l.From.Format(time.DateOnly) == l.To.Format(time.DateOnly) {
+		end = time.TimeOnly
+	}
+	return l.From.Format(time.DateTime) + " to " + l.To.Format(end) + " UTC"
+}
+
+// Sources names the files and their formats.
+func (l *Log) Sources() string {
+	files := accesslog.Printable(l.Files[0])
+	if len(l.Files) > 1 {
+		files += fmt.Sprintf(" and %d more", len(l.Files)-1)
+	}
+	var formats []string
+	for _, f := range l.Formats {
+		formats = append(formats, string(f))
+	}
+	return files + " (" + strings.Join(formats, ", ") + ")"
+}
+
+// ClientCount returns the number of clients, marked if it is an estimate.
+func (l *Log) ClientCount() string {
+	if l.Exact {
+		return humanize.Comma(l.Clients)
+	}
+	return "about " + humanize.Comma(l.Clients)
+}
+
+// Share returns n as a percentage of all requests. Only none is 0%.
+func (l *Log) Share(n int64) string {
+	percent := 100 * float64(n) / float64(l.Requests)
+	if n > 0 && percent < 0.05 {
+		return "<0.1%"
+	}
+	return fmt.Sprintf("%.1f%%", percent)
+}
+
+// Breakdown lists the verdicts that were given.
+func (v Verdicts) Breakdown() string {
+	var parts []string
+	words := [...]string{"allowed", "delayed", "rejected", "challenged", "banned", "denied"}
+	for i, n := range [...]int64{v.Allow, v.Delay, v.Reject, v.Challenge, v.Banned, v.Denied} {
+		if n > 0 {
+			parts = append(parts, humanize.Comma(n)+" "+words[i])
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Hits returns the requests that were refused or, in shadow, would have been.
+func (c Client) Hits() int64 { return c.Refused + c.Shadowed }
