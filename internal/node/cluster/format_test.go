@@ -4,6 +4,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,4 +78,19 @@ func writeDump(t *testing.T, path, rules string) {
 	dump, err := os.ReadFile(filepath.Join(r.Home, "dump.rdb"))
 	must(t, err)
 	must(t, os.WriteFile(path, dump, 0o600))
+}
+
+// The names were made by release a8ccd8c.
+func TestKeyNamesAreThoseOfTheRelease(t *testing.T) {
+	t.Parallel()
+	r := testbed.StartRedis(t)
+	n := startNode(t, setup{url: r.URL(), redis: strict, rules: rule("a", "sliding_window 5/1h") +
+		rule("b", "key global\ntoken_bucket 5/1h") + rule("c", "key path client_ip\nsliding_log 5/1h")})
+	n.passes(bob, 1, 1)
+	n.ban(alice, time.Hour)
+	testbed.Eventually(t, "the ban to be written", func() bool { return len(r.Keys("*:entries")) > 0 })
+	const want = "ccguard:1:{2001:db8::/64}:9877ccd5f80e7ed9 ccguard:1:{global}:1ca61f6679ff5303 ccguard:1:{key:db334c93ddafae0b6bb5d258091e2840}:3a46bbd8739d9d7f ccguard:1:{ledger}:entries ccguard:1:{ledger}:expiry ccguard:1:{ledger}:meta ccguard:1:{ledger}:order"
+	if got := strings.Join(slices.Sorted(slices.Values(r.Keys("*"))), " "); got != want {
+		t.Errorf("got %q", got)
+	}
 }
