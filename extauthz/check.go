@@ -43,13 +43,18 @@ const replyRoom = 2 << 10
 type call struct {
 	received frame
 	check    envoywire.CheckRequest
+	header   func(string) []string
 	request  request.Request
 	decision engine.Decision
 	reply    respond.Reply
 	receipt  []byte
 }
 
-var calls = sync.Pool{New: func() any { return new(call) }}
+var calls = sync.Pool{New: func() any {
+	c := new(call)
+	c.header = c.check.Values
+	return c
+}}
 
 // check is the handler of Authorization.Check.
 func (s *Server) check(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) {
@@ -80,13 +85,13 @@ func (s *Server) check(_ any, ctx context.Context, receive func(any) error, _ gr
 
 func (c *call) decide(ctx context.Context, policy *engine.Policy) {
 	c.request = request.Request{
-		Method:  c.check.Method,
-		Host:    c.check.Host,
-		Target:  c.check.Path,
-		Headers: &c.check,
+		Method:     c.check.Method,
+		Host:       c.check.Host,
+		Target:     c.check.Path,
+		HeaderFunc: c.header,
 		// Even with encode_raw_headers, Envoy joins the headers that it knows.
 		JoinedHeaders: true,
-		MaxHold:       maxHold(ctx),
+		MaxWait:       maxHold(ctx),
 	}
 	if c.check.Peer != "" {
 		// What is not an IP address counts as none, as on a unix socket.

@@ -15,7 +15,7 @@ func TestALeakyBucketSpacesRequestsUpToItsQueue(t *testing.T) {
 	r.answers(from(1), engine.Allow, 0)
 	r.answers(from(1), engine.Delay, 250*time.Millisecond)
 	hurried := from(1)
-	hurried.MaxHold = 400 * time.Millisecond
+	hurried.MaxWait = 400 * time.Millisecond
 	r.answers(hurried, engine.Reject, 100*time.Millisecond)
 	r.answers(from(1), engine.Delay, 500*time.Millisecond)
 	r.answers(from(1), engine.Reject, 250*time.Millisecond)

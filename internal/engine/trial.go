@@ -35,7 +35,7 @@ var trials = sync.Pool{New: func() any { return new(trial) }}
 // begin gathers the checks that apply to a request.
 func (p *Policy) begin(q *query, matched ruleSet) *trial {
 	t, _ := trials.Get().(*trial)
-	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxHold, false
+	t.policy, t.now, t.maxHold, t.navigation = p, q.now, q.request.MaxWait, false
 	t.checks, t.shards, t.condemned = t.checks[:0], t.shards[:0], t.condemned[:0]
 	t.fleet, t.strict, t.alone, t.gated = nil, false, true, nil
 

@@ -1,9 +1,5 @@
 package envoywire
 
-import (
-	"github.com/ccguard/ccguard/internal/requests/request"
-)
-
 // The tags of envoy.service.auth.v3.CheckRequest and the messages within it.
 const (
 	checkAttributes = 1<<3 | delimited
@@ -34,7 +30,7 @@ const (
 // policyExtension is the context extension by which a route names its policy.
 const policyExtension = "policy"
 
-// CheckRequest is what Envoy tells of a request. It implements request.Headers.
+// CheckRequest is what Envoy tells of a request.
 // One that is reused allocates nothing.
 type CheckRequest struct {
 	// Peer is the connection's IP address, or empty if it has none.
@@ -110,14 +106,15 @@ func (c *CheckRequest) scanHTTP(f fields) {
 	}
 }
 
-// Values returns the lines of a header, from whichever encoding Envoy used.
-func (c *CheckRequest) Values(name request.Name) []string {
+// Values returns the lines of the header with the given lower-case name, from
+// whichever encoding Envoy used.
+func (c *CheckRequest) Values(name string) []string {
 	if len(c.http) > 0 {
 		c.scanHeaders()
 	}
 	c.values = c.values[:0]
 	for i := range c.headers {
-		if h := &c.headers[i]; h.name == name.Lower {
+		if h := &c.headers[i]; h.name == name {
 			if !h.raw {
 				c.values = c.values[:0] // a map holds a key once
 			}

@@ -11,8 +11,6 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 func marshal(t testing.TB, m proto.Message) []byte {
@@ -63,7 +61,7 @@ func sample(raw bool) *authv3.CheckRequest {
 func agrees(t testing.TB, c *CheckRequest, message []byte) {
 	t.Helper()
 	err := c.Scan(message)
-	absent := c.Values(request.Name{Lower: "\xff"})
+	absent := c.Values("\xff")
 	var stock authv3.CheckRequest
 	if proto.Unmarshal(message, &stock) != nil {
 		return
@@ -96,7 +94,7 @@ func agrees(t testing.TB, c *CheckRequest, message []byte) {
 		headers[h.GetKey()] = append(headers[h.GetKey()], value)
 	}
 	for name, want := range headers {
-		if got := c.Values(request.Name{Lower: name}); !slices.Equal(got, want) {
+		if got := c.Values(name); !slices.Equal(got, want) {
 			t.Fatalf("header %q is %q, want %q", name, got, want)
 		}
 	}
@@ -151,7 +149,7 @@ func TestScanRefusesAMessageCutShort(t *testing.T) {
 }
 
 func TestScanAllocatesNothing(t *testing.T) {
-	message, name := marshal(t, sample(true)), request.HeaderName("X-Forwarded-For")
+	message, name := marshal(t, sample(true)), "x-forwarded-for"
 	var c CheckRequest
 	if n := testing.AllocsPerRun(100, func() {
 		if c.Scan(message) != nil || len(c.Values(name)) != 2 {
@@ -163,7 +161,7 @@ func TestScanAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkDecode(b *testing.B) {
-	message, name := marshal(b, sample(true)), request.HeaderName("X-Forwarded-For")
+	message, name := marshal(b, sample(true)), "x-forwarded-for"
 	var c CheckRequest
 	for _, way := range []struct {
 		name   string

@@ -16,28 +16,18 @@ func HeaderName(s string) Name {
 	return Name{Canonical: http.CanonicalHeaderKey(s), Lower: strings.ToLower(s)}
 }
 
-// Headers is a front door's store of header lines.
-type Headers interface {
-	// Values returns the lines of a header in the order received. The slice is
-	// valid until the next call.
-	Values(Name) []string
-}
-
-// HTTPHeaders is the Headers of a net/http request.
-type HTTPHeaders http.Header
-
-// Values implements Headers.
-func (h HTTPHeaders) Values(n Name) []string { return h[n.Canonical] }
+// HTTPHeaders is the type of Request.Headers.
+type HTTPHeaders = http.Header
 
 // IsHost reports whether n is Host, which servers keep apart from the other headers.
 func (n Name) IsHost() bool { return n.Lower == "host" }
 
 // Lines returns the lines of any header but Host, valid until the next header is read.
 func (r *Request) Lines(n Name) []string {
-	if r.Headers == nil {
-		return nil
+	if r.HeaderFunc != nil {
+		return r.HeaderFunc(n.Lower)
 	}
-	return r.Headers.Values(n)
+	return r.Headers[n.Canonical]
 }
 
 // Header returns a header's value, with repeated lines joined by commas.

@@ -4,6 +4,7 @@
 package request
 
 import (
+	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -13,6 +14,9 @@ import (
 // Request is one request. Its strings may be views of a buffer that is reused
 // after the decision, so whoever keeps one clones it. A Request caches what it
 // derives: it serves one goroutine, and is reset by assigning a new value to it.
+//
+// core.Request has the same fields, so the exported ones are supported for ever
+// and must be of standard types.
 type Request struct {
 	// Peer is the connection's address. It is invalid on a unix socket.
 	Peer netip.Addr
@@ -25,11 +29,16 @@ type Request struct {
 	Target string
 	URL    *url.URL
 	// Headers may be nil.
-	Headers Headers
+	Headers http.Header
+	// HeaderFunc, if set, replaces Headers. It returns the lines of the header
+	// with the given lower-case name, valid until its next call.
+	HeaderFunc func(name string) []string
+	// Policy, if the configuration has one of this name, decides in place of the guard's own.
+	Policy string
 	// Placeholder resolves a Caddy placeholder, named without braces. It may be nil.
 	Placeholder func(name string) string
-	// MaxHold, if positive, makes a longer queueing wait a refusal.
-	MaxHold time.Duration
+	// MaxWait, if positive, makes a longer queueing wait a refusal.
+	MaxWait time.Duration
 	// Blameless requests earn no strikes: the address is unverified (0-RTT), or
 	// is a proxy that the host trusts.
 	Blameless bool

@@ -6,26 +6,31 @@ import "github.com/ccguard/ccguard/internal/requests/request"
 type View struct {
 	entry *Entry
 	one   [1]string
+	// header is v.loggedHeader, kept since making it allocates.
+	header func(string) []string
 }
 
 // Request returns e as a request that is valid until the next call.
 func (v *View) Request(e *Entry) request.Request {
 	v.entry = e
-	return request.Request{Peer: e.Peer, Client: e.Client, Method: e.Method, Host: e.Host, Target: e.Target, Headers: v}
+	r := request.Request{Peer: e.Peer, Client: e.Client, Method: e.Method, Host: e.Host, Target: e.Target, Headers: e.headers}
+	if e.headers == nil {
+		if v.header == nil {
+			v.header = v.loggedHeader
+		}
+		r.HeaderFunc = v.header
+	}
+	return r
 }
 
-// Values implements request.Headers.
-func (v *View) Values(name request.Name) []string {
-	e := v.entry
-	if e.headers != nil {
-		return e.headers[name.Canonical]
-	}
-	switch name.Canonical {
-	case "Referer":
+// loggedHeader returns one of the three headers that any log may hold.
+func (v *View) loggedHeader(name string) []string {
+	switch e := v.entry; name {
+	case "referer":
 		v.one[0] = e.Referer
-	case "User-Agent":
+	case "user-agent":
 		v.one[0] = e.UserAgent
-	case "X-Forwarded-For":
+	case "x-forwarded-for":
 		v.one[0] = e.ForwardedFor
 	default:
 		return nil
