@@ -1,0 +1,113 @@
+package load
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Target names a figure that a scenario must reach.
+type Target string
+
+// The targets. Shares are in percent, and times in milliseconds.
+const (
+	LoadSent       Target = "load sent"
+	KnownServed    Target = "known clients"
+	WorstKind      Target = "worst known kind"
+	NewServed      Target = "newcomers"
+	LongServed     Target = "long-lived"
+	PageMedian     Target = "median page"
+	CallMedian     Target = "median call"
+	UsefulTime     Target = "useful time"
+	BelowBare      Target = "points below bare"
+	LastMinute     Target = "points lost by the last minute"
+	RefusedInPeace Target = "refused in peace"
+	HeldInPeace    Target = "held in peace"
+	RefusedAfter   Target = "refused afterwards"
+	UsersBanned    Target = "users banned"
+)
+
+// Miss is a target that was not reached.
+type Miss struct {
+	Target    Target
+	Got, Want float64
+	// Known says that the scenario declares it as a limit, and that Got is within that.
+	Known bool
+}
+
+func (m Miss) String() string { return fmt.Sprintf("%s %.4g (target %.4g)", m.Target, m.Got, m.Want) }
+
+// Misses returns the targets that were not reached.
+func (r *Result) Misses() []Miss {
+	s := r.Scenario
+	var misses []Miss
+	check := func(t Target, got, want, sign float64) {
+		if sign*got < sign*want {
+			limit, declared := s.limits[t]
+			misses = append(misses, Miss{t, got, want, declared && sign*got >= sign*limit})
+		}
+	}
+	atLeast := func(t Target, got, want float64) { check(t, got, want, 1) }
+	atMost := func(t Target, got, want float64) { check(t, got, want, -1) }
+
+	atLeast(LoadSent, r.sent, 90)
+	atMost(UsersBanned, float64(r.banned), 0)
+	atMost(RefusedAfter, float64(r.refusedAfter), 0)
+	if s.behaving == nil {
+		atMost(RefusedInPeace, float64(r.refusedInPeace), 0)
+		atMost(HeldInPeace, float64(r.heldInPeace), 0)
+	}
+	if !s.Overloads() {
+		_, points := r.belowBare()
+		atMost(BelowBare, points, 2)
+		return misses
+	}
+
+	atLeast(KnownServed, r.Known().Percent(), 99)
+	// One action is several points of a small kind, so each kind may lose one.
+	worst := 100.0
+	for _, kind := range knownKinds {
+		if t := r.event[kind]; t.Total-t.Good > 1 {
+			worst = min(worst, t.Percent())
+		}
+	}
+	atLeast(WorstKind, worst, 99)
+	atLeast(LongServed, r.event.sum(longLivedKinds).Percent(), 99)
+	if s.crowd > 0 {
+		atLeast(UsefulTime, r.useful, 80)
+		return misses
+	}
+
+	newcomers := 95.0
+	if s.manySolvers {
+		newcomers = 50
+	}
+	atLeast(NewServed, r.event.sum(newcomerKinds).Percent(), newcomers)
+	atMost(PageMedian, milliseconds(r.pages.event), 3*milliseconds(r.pages.peace)+100)
+	atMost(CallMedian, milliseconds(r.calls.event), 3*milliseconds(r.calls.peace)+100)
+	if s.Long {
+		lost := func(kinds []Kind) float64 { return pointsBelow(r.last.sum(kinds), r.first.sum(kinds)) }
+		atMost(LastMinute, max(lost(knownKinds), lost(newcomerKinds), lost(longLivedKinds)), 2)
+	}
+	return misses
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// pointsBelow is 0 if one more action would have made up the difference.
+func pointsBelow(got, other Tally) float64 {
+	if (Tally{got.Good + 1, got.Total}).Percent() >= other.Percent() {
+		return 0
+	}
+	return other.Percent() - got.Percent()
+}
+
+// belowBare returns the kind that is furthest below what the bare origin gave it.
+func (r *Result) belowBare() (worst Kind, points float64) {
+	for _, kind := range slices.Concat(knownKinds, newcomerKinds, longLivedKinds) {
+		if below := pointsBelow(r.event[kind], r.Bare.event[kind]); below > points {
+			worst, points = kind, below
+		}
+	}
+	return worst, points
+}
