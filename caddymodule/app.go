@@ -13,7 +13,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node"
 )
@@ -33,7 +34,7 @@ type app struct {
 
 	// Handlers fill these as they are provisioned.
 	namer   *namer
-	inline  map[string]*engine.Policy // by ID
+	inline  map[string]*core.Guard // by ID
 	servers map[*caddyhttp.Server]bool
 }
 
@@ -43,7 +44,7 @@ func (*app) CaddyModule() caddy.ModuleInfo {
 
 func (a *app) Provision(ctx caddy.Context) (err error) {
 	a.ctx, a.log = ctx, ctx.Logger()
-	a.namer, a.inline, a.servers = newNamer(a.Policies), map[string]*engine.Policy{}, map[*caddyhttp.Server]bool{}
+	a.namer, a.inline, a.servers = newNamer(a.Policies), map[string]*core.Guard{}, map[*caddyhttp.Server]bool{}
 	if a.load, err = processNode().Stage(&a.Config); err != nil {
 		return err
 	}
@@ -97,12 +98,12 @@ type drainAtExit struct{}
 
 func (drainAtExit) Handle(context.Context, caddy.Event) error {
 	if caddy.Exiting() {
-		processNode().Engine().Drain()
+		processNode().Drain()
 	}
 	return nil
 }
 
-func (a *app) emitBan(b engine.Ban) {
+func (a *app) emitBan(b ban.Ban) {
 	data := map[string]any{"key": b.Key.String(), "client": "", "policy": b.Policy, "rule": b.Rule, "until": b.Until.UTC().Format(time.RFC3339)}
 	if b.Client.IsValid() {
 		data["client"] = b.Client.String()

@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 )
@@ -26,9 +26,8 @@ type handler struct {
 	// Return refusals as errors, for the server's error routes to answer.
 	ErrorRoutes bool `json:"error_routes,omitempty"`
 
-	engine *engine.Engine
-	policy *engine.Policy
-	// decidedVar is the request variable which says that policy has had its turn.
+	guard *core.Guard
+	// decidedVar is the request variable which says that the policy has decided the request already.
 	decidedVar      string
 	readsForwarded  bool
 	hasPlaceholders bool
@@ -51,11 +50,11 @@ func (h *handler) Provision(ctx caddy.Context) error {
 		server = new(caddyhttp.Server)
 	}
 	a.warnIfForgeable(server)
-	h.engine, h.readsForwarded = processNode().Engine(), a.readsForwarded()
+	h.readsForwarded = a.readsForwarded()
 	if h.Inline != nil {
 		return h.provisionInline(ctx, a, server)
 	}
-	h.policy, h.decidedVar = a.load.Generation().Policy(h.Policy), "ccguard.policy."+h.Policy
+	h.guard, h.decidedVar = a.load.Guard(h.Policy), "ccguard.policy."+h.Policy
 	return nil
 }
 
@@ -85,11 +84,11 @@ func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.S
 	p := a.namer.identify(*h.Inline, at)
 	// Caddy copies a site into each server that listens for it. The copies are one directive.
 	if a.inline[p.ID] == nil {
-		if a.inline[p.ID], err = a.load.Generation().Add(p); err != nil {
+		if a.inline[p.ID], err = a.load.AddGuard(p); err != nil {
 			return err
 		}
 	}
-	h.policy, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, hasPlaceholders(&p)
+	h.guard, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, hasPlaceholders(&p)
 	return nil
 }
 

@@ -3,7 +3,7 @@ package caddymodule
 import (
 	"net/http"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 )
 
 // outcomeVar is the request variable with the *outcome of a request that was not simply allowed.
@@ -13,11 +13,15 @@ const outcomeVar = "ccguard.outcome"
 // for the placeholders only when asked, which costs a refusal less than setting them.
 type outcome struct {
 	rule            string
-	verdict, shadow engine.Verdict
+	verdict, shadow core.Verdict
 }
 
-// report records a decision. Where several handlers decide, the sternest verdict and its rule stand.
-func report(r *http.Request, vars map[string]any, d *engine.Decision) {
+// record keeps a decision for the placeholders. Where several handlers decide, the
+// sternest verdict and its rule stand.
+func record(r *http.Request, vars map[string]any, d core.Decision) {
+	if d.Verdict == core.Allow && d.Shadow == core.Allow {
+		return
+	}
 	o, ok := vars[outcomeVar].(*outcome)
 	if !ok {
 		o = new(outcome)
@@ -30,21 +34,13 @@ func report(r *http.Request, vars map[string]any, d *engine.Decision) {
 	}
 }
 
-// reported returns the sternest verdict that a request has had so far.
-func reported(vars map[string]any) engine.Verdict {
-	if o, ok := vars[outcomeVar].(*outcome); ok {
-		return o.verdict
-	}
-	return engine.Allow
-}
-
 func (o *outcome) placeholder(name string) (any, bool) {
 	switch {
 	case name == "http.ccguard.verdict":
 		return o.verdict.String(), true
 	case name == "http.ccguard.rule":
 		return o.rule, true
-	case name == "http.ccguard.shadow" && o.shadow != engine.Allow:
+	case name == "http.ccguard.shadow" && o.shadow != core.Allow:
 		return o.shadow.String(), true
 	}
 	return nil, false

@@ -9,7 +9,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/doors"
 	"github.com/ccguard/ccguard/internal/node"
 )
 
@@ -18,7 +19,8 @@ var processNode = sync.OnceValue(func() *node.Node {
 	return node.New(node.Options{
 		Logger:          zap.New(currentLog{}).Named(moduleName),
 		DefaultStateDir: filepath.Join(caddy.AppDataDir(), moduleName),
-		OnBan: func(b engine.Ban) {
+		Servers:         doors.Servers,
+		OnBan: func(b ban.Ban) {
 			if a := running.newest(); a != nil {
 				a.emitBan(b)
 			}

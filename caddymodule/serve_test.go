@@ -9,8 +9,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/node"
 )
 
 // handlerFor returns a handler with one rule, on an engine of its own.
@@ -18,10 +19,8 @@ func handlerFor(rule string) *handler { return handlerWith("rule r {\n" + rule +
 
 // handlerWith is handlerFor with policy lines.
 func handlerWith(lines string) *handler {
-	e := engine.New(engine.Options{})
-	g := must(e.Stage(must(rulefile.Parse("rules", []byte("policy p {\n"+lines+"\n}")))))
-	g.Commit()
-	return &handler{engine: e, policy: g.Default(), decidedVar: "decided"}
+	staged := must(node.New(node.Options{}).Stage(must(rulefile.Parse("rules", []byte("policy p {\n"+lines+"\n}")))))
+	return &handler{guard: staged.Guard("p"), decidedVar: "decided"}
 }
 
 // visit is a request as Caddy's server prepares it, which can be served again and again.
@@ -63,11 +62,11 @@ func (v *visit) serve(h *handler) int {
 }
 
 func TestUnverifiedAddressesAreLimitedButNotBanned(t *testing.T) {
-	for verified, want := range map[bool]engine.Verdict{true: engine.Banned, false: engine.Reject} {
+	for verified, want := range map[bool]core.Verdict{true: core.Banned, false: core.Reject} {
 		h, v := handlerFor("sliding_log 1/1h\nban 1d {\nafter 1\n}"), newVisit()
 		v.r.TLS = &tls.ConnectionState{HandshakeComplete: verified}
 		v.serve(h)
-		if status, got := v.serve(h), reported(v.vars); status != http.StatusTooManyRequests || got != want {
+		if status, got := v.serve(h), v.vars[outcomeVar].(*outcome).verdict; status != http.StatusTooManyRequests || got != want {
 			t.Errorf("handshake complete %v: %d, %v; want %v", verified, status, got, want)
 		}
 	}

@@ -9,15 +9,27 @@ import (
 // Decision is a Guard's answer to one request.
 type Decision struct {
 	Verdict Verdict
-	// Rule names the rule that rejected or banned.
+	// Rule names the rule behind Verdict or, for an allowed request, behind Shadow.
 	Rule string
-	// RetryAfter is how long a rejected or banned client must wait to pass, if
-	// nobody else uses its key.
+	// RetryAfter is how long a refused client must wait to pass, if nobody else
+	// uses its key.
 	RetryAfter time.Duration
+	// Delay is how long a request with the verdict Delay is to wait.
+	Delay time.Duration
+	// Shadow is the verdict that a shadow rule or policy would have given an
+	// admitted request, and otherwise Allow.
+	Shadow Verdict
 }
 
-// Allowed reports whether the request may go on.
-func (d Decision) Allowed() bool { return d.Verdict == Allow }
+func publicDecision(d *engine.Decision) Decision {
+	if d.Verdict == engine.Delay {
+		return Decision{Verdict: Delay, Rule: d.Rule, Delay: d.Wait, Shadow: Verdict(d.Shadow)}
+	}
+	return Decision{Verdict: Verdict(d.Verdict), Rule: d.Rule, RetryAfter: d.Wait, Shadow: Verdict(d.Shadow)}
+}
+
+// Allowed reports whether the request may go on, at once or after its Delay.
+func (d Decision) Allowed() bool { return !d.Verdict.Refuses() }
 
 // Verdict is what happens to a request, and why.
 type Verdict uint8
@@ -26,13 +38,20 @@ type Verdict uint8
 const (
 	// Allow lets the request go on.
 	Allow = Verdict(engine.Allow)
+	// Delay lets the request go on after a wait in a queue.
+	Delay = Verdict(engine.Delay)
 	// Reject is for a request over a rule's limit.
 	Reject = Verdict(engine.Reject)
-	// Banned is for a key that a rule has banned.
+	// Challenge is for a client that must earn a pass first.
+	Challenge = Verdict(engine.Challenge)
+	// Banned is for a key that is banned.
 	Banned = Verdict(engine.Banned)
 	// Denied is for a client on the policy's Deny list.
 	Denied = Verdict(engine.Denied)
 )
 
-// String returns "allow", "reject", "banned" or "denied".
+// Refuses reports whether the request must not reach the origin.
+func (v Verdict) Refuses() bool { return engine.Verdict(v).Refuses() }
+
+// String returns the verdict's name in lower case, such as "allow".
 func (v Verdict) String() string { return engine.Verdict(v).String() }

@@ -4,31 +4,26 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"strings"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/envoywire"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
-// clientClosedRequest is the status that Caddy records for a client that left
-// before its response. Envoy records none.
-const clientClosedRequest = 499
-
 // streamAccessLogs is the handler of AccessLogService.StreamAccessLogs.
-func (s *Server) streamAccessLogs(_ any, stream grpc.ServerStream) error {
-	var (
-		received frame
-		receipt  engine.Receipt
-	)
+func (s *service) streamAccessLogs(_ any, stream grpc.ServerStream) error {
+	var received frame
 	for {
-		if err := stream.RecvMsg(&received); errors.Is(err, io.EOF) {
-			return stream.SendMsg(&frame{})
+		if err := s.receive(stream.RecvMsg, &received); errors.Is(err, io.EOF) {
+			return stream.SendMsg(s.message(&frame{}))
 		} else if err != nil {
 			return err
 		}
-		err := envoywire.ScanOutcomes(received.bytes(), func(o envoywire.Outcome) { s.observe(o, &receipt) })
+		err := envoywire.ScanOutcomes(received.bytes(), s.report)
 		received.Free()
 		if err != nil {
 			return errMalformed
@@ -36,19 +31,11 @@ func (s *Server) streamAccessLogs(_ any, stream grpc.ServerStream) error {
 	}
 }
 
-// observe tells a policy how a request ended. Another node may have admitted it.
-func (s *Server) observe(o envoywire.Outcome, receipt *engine.Receipt) {
-	g := s.engine.Current()
-	if g == nil {
-		return
+// report tells a policy how a request ended. Another node may have admitted it.
+func (s *service) report(o envoywire.Outcome) {
+	// Envoy records no status for a client that left before its response.
+	response := core.Response{Status: cmp.Or(o.Status, respond.StatusClientGone), Latency: o.Latency}
+	if s.guard.Report(o.Policy, o.Receipt, response) != nil {
+		s.log.Warn("ignoring an access log entry with an unreadable receipt", zap.String("policy", strings.Clone(o.Policy)))
 	}
-	policy := g.Policy(o.Policy)
-	if policy == nil {
-		return // a reload removed it
-	}
-	if receipt.Parse(o.Receipt) != nil {
-		s.log.Warn("ignoring an access log entry with an unreadable receipt", zap.String("policy", policy.Name()))
-		return
-	}
-	policy.Observe(receipt, cmp.Or(o.Status, clientClosedRequest), o.Latency)
 }

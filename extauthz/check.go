@@ -12,11 +12,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/envoywire"
-	"github.com/ccguard/ccguard/internal/requests/request"
-	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // Envoy takes a gRPC error for an outage and, failing open, admits the request.
@@ -32,7 +31,7 @@ var (
 	// broken answers a request that made us panic. Admitting it would turn the
 	// bug into a way past every rule.
 	broken = &frame{mem.BufferSlice{mem.SliceBuffer(envoywire.AppendResponse(nil,
-		&respond.Reply{Status: http.StatusInternalServerError}, &envoywire.Metadata{}))}}
+		&core.Reply{Status: http.StatusInternalServerError}, &envoywire.Metadata{}))}}
 )
 
 // replyRoom is what a response takes beside its body, with room to spare. It is
@@ -43,10 +42,7 @@ const replyRoom = 2 << 10
 type call struct {
 	received frame
 	check    envoywire.CheckRequest
-	header   func(string) []string
-	request  request.Request
-	decision engine.Decision
-	reply    respond.Reply
+	header   func(string) []string // check.Values, kept since making it allocates
 	receipt  []byte
 }
 
@@ -57,56 +53,60 @@ var calls = sync.Pool{New: func() any {
 }}
 
 // check is the handler of Authorization.Check.
-func (s *Server) check(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (response any, err error) {
+func (s *service) check(_ any, ctx context.Context, receive func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 	c := calls.Get().(*call)
-	if err := receive(&c.received); err != nil {
+	if err := s.receive(receive, &c.received); err != nil {
 		return nil, err
 	}
+	if intercept == nil {
+		return s.handle(ctx, c)
+	}
+	info := &grpc.UnaryServerInfo{FullMethod: "/" + authorizationService + "/Check"}
+	return intercept(ctx, opaque(c.received.bytes()), info, func(ctx context.Context, request any) (any, error) {
+		// An interceptor may call this more than once.
+		again := calls.Get().(*call)
+		again.received.setOpaque(request.(*emptypb.Empty))
+		return s.handle(ctx, again)
+	})
+}
+
+// handle answers the check that c has received, and gives c back to the pool.
+func (s *service) handle(ctx context.Context, c *call) (response any, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.log.Error("check failed; answering 500", zap.Any("panic", cause), zap.Stack("stack"))
-			response, err = broken, nil
+			response, err = s.message(broken), nil
 			return
 		}
 		c.received.Free()
 		calls.Put(c)
 	}()
-
 	if c.check.Scan(c.received.bytes()) != nil {
 		return nil, errMalformed
 	}
-	policy := s.policy(c.check.Policy)
-	if policy == nil {
-		return nil, errNoPolicy
-	}
-	c.decide(ctx, policy)
-	return c.answer(s.engine, policy), nil
-}
-
-func (c *call) decide(ctx context.Context, policy *engine.Policy) {
-	c.request = request.Request{
-		Method:     c.check.Method,
-		Host:       c.check.Host,
-		Target:     c.check.Path,
-		HeaderFunc: c.header,
-		// Even with encode_raw_headers, Envoy joins the headers that it knows.
-		JoinedHeaders: true,
-		MaxWait:       maxHold(ctx),
+	view := core.Request{
+		Method: c.check.Method, Host: c.check.Host, Target: c.check.Path, HeaderFunc: c.header,
+		JoinedHeaders: true, // even with encode_raw_headers, Envoy joins the headers that it knows
+		Policy:        c.check.Policy,
+		MaxWait:       maxWait(ctx),
 	}
 	if c.check.Peer != "" {
 		// What is not an IP address counts as none, as on a unix socket.
-		c.request.Peer, _ = netip.ParseAddr(c.check.Peer)
+		view.Peer, _ = netip.ParseAddr(c.check.Peer)
 	}
-	policy.Decide(&c.request, &c.decision)
-	if c.decision.Verdict == engine.Delay && policy.Hold(ctx, &c.decision) != nil {
-		c.decision.Verdict = engine.Reject
+	t := s.guard.Admit(&view)
+	defer t.Finish()
+	if err := s.checkPolicy(view.Policy, t.Policy()); err != nil {
+		return nil, err
 	}
+	_ = t.Wait(ctx) // a wait that fails is a refusal
+	return s.message(c.answer(t)), nil
 }
 
-// maxHold returns the longest wait after which the answer still reaches Envoy in
+// maxWait returns the longest wait after which the answer still reaches Envoy in
 // time. Envoy's timer started before the call was sent, and a busy machine wakes
 // us late, so a tenth of the time and 10 ms are kept back.
-func maxHold(ctx context.Context) time.Duration {
+func maxWait(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return 0
@@ -115,26 +115,20 @@ func maxHold(ctx context.Context) time.Duration {
 	return max(left-left/10-10*time.Millisecond, time.Nanosecond)
 }
 
-func (c *call) answer(e *engine.Engine, policy *engine.Policy) *frame {
-	d := &c.decision
-	// A refusal gets no receipt, so it never comes back as the origin's response.
-	observed := !d.Verdict.Refuses() && d.Receipt.Wanted()
-	if d.Verdict == engine.Allow && d.Shadow == engine.Allow && len(d.Quotas) == 0 && !observed {
+func (c *call) answer(t *core.Ticket) *frame {
+	d, reply := t.Decision(), t.Reply()
+	// A refusal has no receipt, so it never comes back as the origin's response.
+	c.receipt = t.AppendReceipt(c.receipt[:0])
+	if d.Verdict == core.Allow && d.Shadow == core.Allow && len(reply.Header) == 0 && len(c.receipt) == 0 {
 		return allowed
 	}
-
-	metadata := envoywire.Metadata{Verdict: d.Verdict.String(), Rule: d.Rule, Policy: policy.Name()}
-	if d.Shadow != engine.Allow {
+	metadata := envoywire.Metadata{Verdict: d.Verdict.String(), Rule: d.Rule, Policy: t.Policy(), Receipt: c.receipt}
+	if d.Shadow != core.Allow {
 		metadata.Shadow = d.Shadow.String()
 	}
-	if observed {
-		c.receipt = d.Receipt.Append(c.receipt[:0])
-		metadata.Receipt = c.receipt
-	}
-	c.reply.Build(e, policy, &c.request, d)
 
 	pool := mem.DefaultBufferPool()
-	buf := pool.Get(len(c.reply.Body) + replyRoom)
-	*buf = envoywire.AppendResponse((*buf)[:0], &c.reply, &metadata)
+	buf := pool.Get(len(reply.Body) + replyRoom)
+	*buf = envoywire.AppendResponse((*buf)[:0], reply, &metadata)
 	return &frame{mem.BufferSlice{mem.NewBuffer(buf, pool)}}
 }

@@ -65,8 +65,8 @@ func TestRoutesPickPolicies(t *testing.T) {
 	for i := range 2 * maxUnknownNames {
 		g.expect(429, ask{policy: fmt.Sprint(i, strings.Repeat("x", 1000))})
 	}
-	if g.logs.Len() > 20 || len(g.unknown.names) > maxUnknownNames {
-		t.Errorf("%d log lines, %d names kept", g.logs.Len(), len(g.unknown.names))
+	if g.logs.Len() > 20 || len(g.service.unknown.names) > maxUnknownNames {
+		t.Errorf("%d log lines, %d names kept", g.logs.Len(), len(g.service.unknown.names))
 	}
 
 	g.load(strings.Replace(rule("sliding_log 1/1m"), "default", "only", 1))
@@ -176,7 +176,7 @@ func TestQueueing(t *testing.T) {
 func TestADeadlineThatIsAllButOverLeavesNoTimeToQueue(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if got := maxHold(ctx); got != time.Nanosecond {
+	if got := maxWait(ctx); got != time.Nanosecond {
 		t.Errorf("may hold for %v, where 0 means for ever", got)
 	}
 }

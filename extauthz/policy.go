@@ -5,33 +5,21 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
-
-	"github.com/ccguard/ccguard/internal/engine"
 )
 
-// policy returns the policy that a route names, or else the default one. It
-// returns nil if there is neither.
-func (s *Server) policy(name string) *engine.Policy {
-	g := s.engine.Current()
-	if g == nil {
-		return nil
-	}
-	if name != "" {
-		if p := g.Policy(name); p != nil {
-			return p
-		}
-	}
-	p := g.Default()
-	switch {
-	case p == nil:
+// checkPolicy logs it if the policy that decided is not the one that the route
+// named. It returns an error if none did.
+func (s *service) checkPolicy(named, used string) error {
+	if used == "" {
 		s.log.Error("no policy for Envoy's request; add `policy default { … }`")
-	case name != "":
-		if name = name[:min(len(name), longestUnknownName)]; s.unknown.first(name) {
-			s.log.Warn("Envoy names an unknown policy",
-				zap.String("policy", strings.Clone(name)), zap.String("using", p.Name()))
+		return errNoPolicy
+	}
+	if named != "" && named != used {
+		if named = named[:min(len(named), longestUnknownName)]; s.unknown.first(named) {
+			s.log.Warn("Envoy names an unknown policy", zap.String("policy", strings.Clone(named)), zap.String("using", used))
 		}
 	}
-	return p
+	return nil
 }
 
 // Names come from Envoy's routes, so there are few, but the caller is not

@@ -1,8 +1,11 @@
-// Package extauthz is ccguard's front door for Envoy: ext_authz v3, the Access
-// Log Service and gRPC health, on one server. It only translates between Envoy's
-// messages and the engine.
+// Package extauthz is ccguard's front door for Envoy: ext_authz v3 and the Access
+// Log Service. It only translates between Envoy's messages and a core.Guard.
 //
-// `ccguard serve` and the Caddy app run it for an `ext_authz` line.
+// [NewServer] makes a gRPC server tuned for them, with health checks. It is what
+// an `ext_authz` line runs. [Register] adds them to a server of the caller's.
+//
+// A route can name another policy of the Guard's rule file, in the context
+// extension "policy".
 package extauthz
 
 import (
@@ -14,20 +17,16 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 )
 
 const (
-	authorizationService = "envoy.service.auth.v3.Authorization"
-	accessLogService     = "envoy.service.accesslog.v3.AccessLogService"
-
 	// streamWorkers is how many calls run on goroutines whose stacks have already
 	// grown. Further calls get new ones, so held requests starve nobody.
 	streamWorkers = 256
@@ -36,26 +35,20 @@ const (
 	connectionWindow = 16 << 20
 )
 
-// Server answers Envoy with the policies of the engine's current configuration.
+// Server answers Envoy with a Guard's decisions.
 type Server struct {
-	engine  *engine.Engine
-	log     *zap.Logger
+	service *service
 	grpc    *grpc.Server
 	health  *health.Server
-	unknown unknownPolicies
 
 	running context.Context
 	stop    context.CancelFunc
 }
 
 // NewServer returns a server that must be ended with Shutdown. With a nil
-// tlsConfig it speaks plain text.
-func NewServer(e *engine.Engine, log *zap.Logger, tlsConfig *tls.Config) *Server {
-	s := &Server{engine: e, health: health.NewServer()}
-	s.log = log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		// Whatever one request can make us log, a flood of them can.
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 10, 0)
-	}))
+// tlsConfig it speaks plain text. log may be nil.
+func NewServer(guard *core.Guard, log *zap.Logger, tlsConfig *tls.Config) *Server {
+	s := &Server{service: newService(guard, log), health: health.NewServer()}
 	s.running, s.stop = context.WithCancel(context.Background())
 
 	options := []grpc.ServerOption{
@@ -74,14 +67,7 @@ func NewServer(e *engine.Engine, log *zap.Logger, tlsConfig *tls.Config) *Server
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
 	s.grpc = grpc.NewServer(options...)
-	s.grpc.RegisterService(&grpc.ServiceDesc{
-		ServiceName: authorizationService,
-		Methods:     []grpc.MethodDesc{{MethodName: "Check", Handler: s.check}},
-	}, nil)
-	s.grpc.RegisterService(&grpc.ServiceDesc{
-		ServiceName: accessLogService,
-		Streams:     []grpc.StreamDesc{{StreamName: "StreamAccessLogs", Handler: s.streamAccessLogs, ClientStreams: true}},
-	}, nil)
+	s.service.register(s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	s.health.SetServingStatus(authorizationService, grpc_health_v1.HealthCheckResponse_SERVING)
 	s.health.SetServingStatus(accessLogService, grpc_health_v1.HealthCheckResponse_SERVING)

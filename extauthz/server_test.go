@@ -19,7 +19,9 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
@@ -29,9 +31,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 // guard is a server on a clock that stands still, and a stock client of it.
 type guard struct {
 	*Server
-	t    *testing.T
-	conn *grpc.ClientConn
-	logs *observer.ObservedLogs
+	t      *testing.T
+	engine *engine.Engine
+	conn   *grpc.ClientConn
+	logs   *observer.ObservedLogs
 	// elapsed moves the clock, and broken makes it panic.
 	elapsed atomic.Int64
 	broken  atomic.Bool
@@ -40,14 +43,14 @@ type guard struct {
 func start(t *testing.T, rules string) *guard {
 	t.Helper()
 	g := &guard{t: t}
-	e := engine.New(engine.Options{Now: func() time.Time {
+	g.engine = engine.New(engine.Options{Now: func() time.Time {
 		if g.broken.Load() {
 			panic("a bug")
 		}
 		return testbed.Epoch.Add(time.Duration(g.elapsed.Load()))
 	}})
-	core, logs := observer.New(zap.InfoLevel)
-	g.Server, g.logs = NewServer(e, zap.New(core), nil), logs
+	sink, logs := observer.New(zap.InfoLevel)
+	g.Server, g.logs = NewServer((*core.Guard)(selector.Named(g.engine, "")), zap.New(sink), nil), logs
 	if rules != "" {
 		g.load(rules)
 	}

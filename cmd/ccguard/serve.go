@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
+	"github.com/ccguard/ccguard/internal/doors"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/node"
 	"github.com/ccguard/ccguard/internal/tools/cli"
@@ -47,9 +48,16 @@ func serve(path string) error {
 	signal.Ignore(syscall.SIGPIPE) // a log reader that dies must not take the guard along
 
 	log := newLogger()
-	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true})
-	current, err := start(n, path)
-	if err != nil {
+	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true, Servers: doors.Servers})
+	var current *node.Load
+	readRules := func() error {
+		cfg, err := rulefile.Load(path)
+		if err == nil {
+			current, err = n.Replace(current, cfg)
+		}
+		return err
+	}
+	if err := readRules(); err != nil {
 		return err
 	}
 	log.Info("serving", zap.String("config", path), zap.String("version", cli.Version()))
@@ -60,13 +68,10 @@ func serve(path string) error {
 		case <-ticks:
 			pacing.adjust()
 		case <-reloads:
-			next, err := start(n, path)
-			if err != nil {
+			if err := readRules(); err != nil {
 				log.Error("reload failed", zap.Error(err))
 				continue
 			}
-			current.Release()
-			current = next
 			log.Info("reloaded", zap.String("config", path))
 		case <-stops:
 			signal.Stop(stops) // a second one ends the process at once
@@ -78,22 +83,6 @@ func serve(path string) error {
 			return nil
 		}
 	}
-}
-
-func start(n *node.Node, path string) (*node.Load, error) {
-	cfg, err := rulefile.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	load, err := n.Stage(cfg)
-	if err != nil {
-		return nil, err
-	}
-	if err := load.Start(); err != nil {
-		load.Release()
-		return nil, err
-	}
-	return load, nil
 }
 
 // newLogger writes the JSON that Caddy does, so that one fail2ban filter fits

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
@@ -56,7 +57,7 @@ type Metadata struct {
 }
 
 // AppendResponse appends the CheckResponse that makes Envoy give reply.
-func AppendResponse(dst []byte, reply *respond.Reply, m *Metadata) []byte {
+func AppendResponse(dst []byte, reply *core.Reply, m *Metadata) []byte {
 	w := writer(dst)
 	if reply.Status == 0 {
 		w = append(w, Allow...)
@@ -112,11 +113,19 @@ func (w *writer) headers(tag uint64, headers []respond.Field) {
 	for i := range headers {
 		option := w.open(tag)
 		h := w.open(optionHeader)
-		put(w, headerKey, headers[i].Name.Lower)
+		put(w, headerKey, headers[i].Name)
+		lowerCase((*w)[len(*w)-len(headers[i].Name):])
 		put(w, headerValue, headers[i].Value)
 		w.close(h)
 		*w = append(*w, byte(optionAction), overwriteOrAdd)
 		w.close(option)
+	}
+}
+
+// lowerCase takes a name of letters, digits and hyphens, which differ from their lower case in one bit at most.
+func lowerCase(name []byte) {
+	for i := range name {
+		name[i] |= 'a' - 'A'
 	}
 }
 

@@ -8,12 +8,12 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 func TestResponsesAreWhatTheGeneratedCodeReads(t *testing.T) {
-	header := []respond.Field{{Name: request.HeaderName("Retry-After"), Value: "7"}}
+	header := []respond.Field{{Name: "Retry-After", Value: "7"}}
 	const headerJSON = `[{"header": {"key": "retry-after", "value": "7"}, "appendAction": "OVERWRITE_IF_EXISTS_OR_ADD"}]`
 	huge := strings.Repeat("x", 3<<20)
 	denial := func(body string) string {
@@ -25,17 +25,17 @@ func TestResponsesAreWhatTheGeneratedCodeReads(t *testing.T) {
 	}{
 		"plain": {[]byte(Allow), `{"status": {}}`},
 		"admitted": {
-			AppendResponse(nil, &respond.Reply{Header: header}, &Metadata{Verdict: "allow", Shadow: "reject", Policy: "p", Receipt: []byte("r")}),
+			AppendResponse(nil, &core.Reply{Header: header}, &Metadata{Verdict: "allow", Shadow: "reject", Policy: "p", Receipt: []byte("r")}),
 			`{"status": {}, "okResponse": {"responseHeadersToAdd": ` + headerJSON + `},
 				"dynamicMetadata": {"verdict": "allow", "shadow": "reject", "policy": "p", "receipt": "r"}}`,
 		},
 		"refused": {
-			AppendResponse(nil, &respond.Reply{Status: 429, Header: header, Body: []byte("请稍候")}, &Metadata{Verdict: "reject", Rule: "login"}),
+			AppendResponse(nil, &core.Reply{Status: 429, Header: header, Body: []byte("请稍候")}, &Metadata{Verdict: "reject", Rule: "login"}),
 			`{"status": {"code": 7}, "deniedResponse": {"status": {"code": 429}, "headers": ` + headerJSON + `, "body": "请稍候"},
 				"dynamicMetadata": {"verdict": "reject", "rule": "login"}}`,
 		},
-		"huge body":      {AppendResponse(nil, &respond.Reply{Status: 403, Body: []byte(huge)}, &Metadata{}), denial(huge)},
-		"body not UTF-8": {AppendResponse(nil, &respond.Reply{Status: 403, Body: []byte("caf\xe9")}, &Metadata{}), denial("caf\uFFFD")},
+		"huge body":      {AppendResponse(nil, &core.Reply{Status: 403, Body: []byte(huge)}, &Metadata{}), denial(huge)},
+		"body not UTF-8": {AppendResponse(nil, &core.Reply{Status: 403, Body: []byte("caf\xe9")}, &Metadata{}), denial("caf\uFFFD")},
 	} {
 		var got, want authv3.CheckResponse
 		if err := protojson.Unmarshal([]byte(c.want), &want); err != nil {

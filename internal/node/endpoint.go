@@ -17,7 +17,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/ccguard/ccguard/extauthz"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/node/admin"
 )
 
@@ -29,17 +29,29 @@ const (
 	adminHeaderBytes = 32 << 10
 )
 
-// role is the name of the line that configures a listener.
-type role string
+// Role is the name of the line that configures a listener.
+type Role string
 
+// The roles. The node serves admin itself.
 const (
-	extAuthzRole role = "ext_authz"
-	adminRole    role = "admin"
+	ExtAuthz  Role = "ext_authz"
+	adminRole Role = "admin"
 )
+
+// Server answers the connections of one listener.
+type Server interface {
+	// Serve returns after Shutdown, or when the listener fails.
+	Serve(net.Listener) error
+	// Shutdown waits for the calls under way, and drops them when ctx ends.
+	Shutdown(ctx context.Context)
+}
+
+// NewServer makes a front door's Server. The guard follows the configuration in force.
+type NewServer func(*core.Guard, *zap.Logger) Server
 
 // place identifies a listener across reloads.
 type place struct {
-	role    role
+	role    Role
 	address string
 }
 
@@ -47,10 +59,10 @@ type place struct {
 // its load at each use, so changing them needs no new socket.
 type endpoint struct {
 	net.Listener
-	load     atomic.Pointer[Load] // the newest that listens here
-	retired  atomic.Bool
-	shutdown func(context.Context)
-	served   chan struct{}
+	load    atomic.Pointer[Load] // the newest that listens here
+	retired atomic.Bool
+	server  Server
+	served  chan struct{}
 }
 
 // bind returns a socket for each place that has none yet, or none at all.
@@ -98,34 +110,38 @@ func listen(address string) (net.Listener, error) {
 func (n *Node) serve(p place, socket net.Listener, l *Load) *endpoint {
 	e := &endpoint{Listener: socket, served: make(chan struct{})}
 	e.load.Store(l)
-	var run func() error
-	if p.role == extAuthzRole {
-		server := extauthz.NewServer(n.engine, n.journal.sampled, nil)
-		run = func() error { return server.Serve(secured{e}) }
-		e.shutdown = func(ctx context.Context) { server.Shutdown(ctx) }
+	if p.role == adminRole {
+		e.server = n.newAdminServer(func() string { return e.load.Load().token })
 	} else {
-		server := &http.Server{
-			Handler:        admin.NewSite(n.backend(), func() string { return e.load.Load().token }),
-			ReadTimeout:    adminTimeout,
-			WriteTimeout:   adminTimeout,
-			MaxHeaderBytes: adminHeaderBytes,
-			ErrorLog:       zap.NewStdLog(n.journal.sampled),
-		}
-		run = func() error { return server.Serve(socket) }
-		e.shutdown = func(ctx context.Context) {
-			_ = server.Shutdown(ctx) // Close ends whatever it gave up on
-			_ = server.Close()
-		}
+		e.server = n.options.Servers[p.role](n.Guard(""), n.journal.sampled)
 	}
 	log := n.journal.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
 	log.Info("listening")
 	go func() {
 		defer close(e.served)
-		if err := run(); !e.retired.Load() {
+		if err := e.server.Serve(secured{e, p.role}); !e.retired.Load() {
 			log.Error("listener failed", zap.Error(err))
 		}
 	}()
 	return e
+}
+
+// adminServer is the Server of the admin listener.
+type adminServer struct{ *http.Server }
+
+func (n *Node) newAdminServer(token func() string) adminServer {
+	return adminServer{&http.Server{
+		Handler:        admin.NewSite(n.backend(), token),
+		ReadTimeout:    adminTimeout,
+		WriteTimeout:   adminTimeout,
+		MaxHeaderBytes: adminHeaderBytes,
+		ErrorLog:       zap.NewStdLog(n.journal.sampled),
+	}}
+}
+
+func (s adminServer) Shutdown(ctx context.Context) {
+	_ = s.Server.Shutdown(ctx) // Close ends whatever it gave up on
+	_ = s.Close()
 }
 
 // reconcileEndpoints gives each endpoint to the newest load that wants it, and retires the rest.
@@ -147,18 +163,21 @@ func (n *Node) reconcileEndpoints() {
 		n.draining.Go(func() {
 			ctx, cancel := context.WithTimeout(n.patience, retireGrace)
 			defer cancel()
-			e.shutdown(ctx)
+			e.server.Shutdown(ctx)
 			<-e.served
 		})
 	}
 }
 
-// secured puts each new connection under the TLS settings of the moment, if any.
-type secured struct{ *endpoint }
+// secured puts each new ext_authz connection under the TLS settings of the moment, if any.
+type secured struct {
+	*endpoint
+	role Role
+}
 
 func (s secured) Accept() (net.Conn, error) {
 	conn, err := s.Listener.Accept()
-	if certificates := s.load.Load().tls; err == nil && certificates != nil {
+	if certificates := s.load.Load().tls; err == nil && certificates != nil && s.role == ExtAuthz {
 		conn = tls.Server(conn, certificates.current.Load())
 	}
 	return conn, err

@@ -7,7 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/cluster"
 	"github.com/ccguard/ccguard/internal/node/statefile"
@@ -59,7 +61,7 @@ func (l *Load) resolve(cfg *config.Config) (err error) {
 		return at(cfg.SecretPos, "secret", err)
 	}
 	if x := cfg.ExtAuthz; x != nil {
-		l.places = append(l.places, place{extAuthzRole, x.Listen})
+		l.places = append(l.places, place{ExtAuthz, x.Listen})
 		if x.Cert != "" {
 			if l.tls, err = loadCertificates(*x); err != nil {
 				return at(x.Pos, "ext_authz", err)
@@ -86,8 +88,36 @@ func at(pos config.Pos, setting string, err error) error {
 	return &config.Error{Pos: pos, Problem: setting + ": " + err.Error()}
 }
 
-// Generation returns the load's policies.
-func (l *Load) Generation() *engine.Generation { return l.generation }
+// Guard returns the guard of a named policy that the config has. It works before
+// Start, and keeps to this config after a reload.
+func (l *Load) Guard(policy string) *core.Guard {
+	return (*core.Guard)(selector.Fixed(l.node.engine, l.generation.Policy(policy)))
+}
+
+// AddGuard is Guard for an inline policy, which it adds to the config.
+func (l *Load) AddGuard(policy config.Policy) (*core.Guard, error) {
+	p, err := l.generation.Add(policy)
+	if err != nil {
+		return nil, err
+	}
+	return (*core.Guard)(selector.Fixed(l.node.engine, p)), nil
+}
+
+// Replace puts cfg in force and then releases old, which may be nil. On an error nothing changes.
+func (n *Node) Replace(old *Load, cfg *config.Config) (*Load, error) {
+	next, err := n.Stage(cfg)
+	if err != nil {
+		return old, err
+	}
+	if err := next.Start(); err != nil {
+		next.Release()
+		return old, err
+	}
+	if old != nil {
+		old.Release()
+	}
+	return next, nil
+}
 
 // Start puts the load in force, or fails and changes nothing. Listeners that
 // another started load has too go on with their connections.

@@ -1,6 +1,6 @@
 // Package node is what a running process needs around the engine: listeners,
 // the state file, Redis, logs and periodic work, kept going across reloads.
-// `ccguard serve` and the Caddy module each have one Node.
+// `ccguard serve`, the Caddy module and each rules.File have one Node.
 package node
 
 import (
@@ -16,7 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/node/admin"
 	"github.com/ccguard/ccguard/internal/node/clock"
 	"github.com/ccguard/ccguard/internal/node/cluster"
@@ -33,6 +35,8 @@ type Options struct {
 	DefaultStateDir string
 	// Standalone turns on the default listeners of `ccguard serve`.
 	Standalone bool
+	// Servers has a front door for each role of listener. Only a node that starts needs it.
+	Servers map[Role]NewServer
 	// OnBan hears of each ban that this node issues, off the request path.
 	OnBan func(engine.Ban)
 	// Listen replaces the binding of "host:port" and "unix/<path>".
@@ -75,8 +79,14 @@ func New(o Options) *Node {
 	return n
 }
 
-// Engine returns the node's engine.
-func (n *Node) Engine() *engine.Engine { return n.engine }
+// Guard returns a guard that decides by the named policy of whichever config is
+// in force. An empty name stands for the default policy.
+func (n *Node) Guard(policy string) *core.Guard {
+	return (*core.Guard)(selector.Named(n.engine, policy))
+}
+
+// Drain lets every queued request go, now and from now on, so that a shutdown need not wait for them.
+func (n *Node) Drain() { n.engine.Drain() }
 
 // Collector returns the node's metrics.
 func (n *Node) Collector() prometheus.Collector { return metrics.NewCollector(n.engine, n.health) }

@@ -21,6 +21,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/extauthz"
 	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
@@ -39,8 +41,9 @@ type host struct {
 }
 
 func newHost(t *testing.T, o Options) *host {
-	core, logs := observer.New(zap.InfoLevel)
-	o.Logger = zap.New(core)
+	sink, logs := observer.New(zap.InfoLevel)
+	o.Logger = zap.New(sink)
+	o.Servers = map[Role]NewServer{ExtAuthz: func(g *core.Guard, log *zap.Logger) Server { return extauthz.NewServer(g, log, nil) }}
 	if o.DefaultStateDir == "" {
 		o.DefaultStateDir = t.TempDir()
 	}
@@ -261,7 +264,7 @@ func TestStartIsAllOrNothing(t *testing.T) {
 	if err := l.Start(); err == nil || !strings.Contains(err.Error(), "admin "+taken) {
 		t.Fatalf("got %v", err)
 	}
-	if h.engine.Current() != h.current.Generation() {
+	if h.engine.Current() != h.current.generation {
 		t.Error("the failed load is in force")
 	}
 	l.Release()

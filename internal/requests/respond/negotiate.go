@@ -6,7 +6,7 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-var accept = request.HeaderName("Accept")
+var accept, requestType = request.HeaderName("Accept"), request.HeaderName(contentType)
 
 // longestAccept bounds the work on a refusal. Browsers send under 200 bytes.
 const longestAccept = 512
@@ -35,7 +35,7 @@ func negotiate(r *request.Request) formats {
 		}
 	}
 	// gRPC puts the body into its status message, whatever Accept says.
-	if html+json == 0 || strings.HasPrefix(r.Header(contentType), "application/grpc") {
+	if html+json == 0 || strings.HasPrefix(r.Header(requestType), "application/grpc") {
 		return formats{}
 	}
 	return formats{html: html == best, json: json > 0}

@@ -9,15 +9,14 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
-	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-var (
-	rateLimitPolicy = request.HeaderName("RateLimit-Policy")
-	rateLimit       = request.HeaderName("RateLimit")
-	legacyLimit     = request.HeaderName("X-RateLimit-Limit")
-	legacyRemaining = request.HeaderName("X-RateLimit-Remaining")
-	legacyReset     = request.HeaderName("X-RateLimit-Reset")
+const (
+	rateLimitPolicy = "Ratelimit-Policy"
+	rateLimit       = "Ratelimit"
+	legacyLimit     = "X-Ratelimit-Limit"
+	legacyRemaining = "X-Ratelimit-Remaining"
+	legacyReset     = "X-Ratelimit-Reset"
 )
 
 func (y *Reply) addQuotas(style string, quotas []engine.Quota) {
@@ -64,29 +63,15 @@ func (y *Reply) addLegacy(quotas []engine.Quota) {
 	y.add(legacyReset, decimal(wholeSeconds(q.Reset)))
 }
 
-// MergeQuotas adjusts the reply to replace the headers that another policy gave
-// the same request: the lists grow, and the legacy rule with less left stays.
-func (y *Reply) MergeQuotas(earlier http.Header) {
-	tighter := false
-	for i, f := range y.Header {
-		before := earlier[f.Name.Canonical]
-		if len(before) == 0 {
-			continue
-		}
-		switch f.Name {
-		case rateLimitPolicy, rateLimit:
-			y.Header[i].Value = before[0] + separator + f.Value
-		case legacyRemaining:
-			theirs, err := strconv.Atoi(before[0])
-			ours, _ := strconv.Atoi(f.Value) // addLegacy wrote it
-			tighter = err == nil && theirs < ours
-		}
+// hasLooserQuota reports whether the reply's legacy headers leave more requests than those in earlier.
+func (y *Reply) hasLooserQuota(earlier http.Header) bool {
+	i := slices.IndexFunc(y.Header, func(f Field) bool { return f.Name == legacyRemaining })
+	if i < 0 || len(earlier[legacyRemaining]) == 0 {
+		return false
 	}
-	if tighter {
-		y.Header = slices.DeleteFunc(y.Header, func(f Field) bool {
-			return f.Name == legacyLimit || f.Name == legacyRemaining || f.Name == legacyReset
-		})
-	}
+	theirs, err := strconv.Atoi(earlier[legacyRemaining][0])
+	ours, _ := strconv.Atoi(y.Header[i].Value) // addLegacy wrote it
+	return err == nil && theirs < ours
 }
 
 // wholeSeconds rounds up, so that a client that believes it stays in the limit.

@@ -12,11 +12,15 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-var (
-	cacheControl   = request.HeaderName("Cache-Control")
-	contentType    = request.HeaderName("Content-Type")
-	retryAfter     = request.HeaderName("Retry-After")
-	securityPolicy = request.HeaderName("Content-Security-Policy")
+// StatusClientGone stands for the response to a client that left before it, as in Caddy's and nginx's logs.
+const StatusClientGone = 499
+
+// Header names are in canonical form.
+const (
+	cacheControl   = "Cache-Control"
+	contentType    = "Content-Type"
+	retryAfter     = "Retry-After"
+	securityPolicy = "Content-Security-Policy"
 )
 
 const (
@@ -26,14 +30,13 @@ const (
 )
 
 // Field is a response header. Its value may be kept.
-type Field struct {
-	Name  request.Name
-	Value string
-}
+type Field = struct{ Name, Value string }
 
 // Reply is a refusal or, with Status 0, the headers to add to the origin's
 // response. Build reuses its slices, so a caller that keeps a Reply around
 // allocates nothing for a refusal without quota headers.
+//
+// core.Reply has the same fields, so the exported ones are supported for ever.
 type Reply struct {
 	Status int
 	// Header has each name once.
@@ -78,7 +81,27 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 	}
 }
 
-func (y *Reply) add(name request.Name, value string) {
+// SetHeader puts the reply's header into h, keeping the quotas that another policy has announced there.
+func (y *Reply) SetHeader(h http.Header) {
+	values := make([]string, len(y.Header)) // one allocation for all
+	keepLegacy := y.hasLooserQuota(h)
+	for i, f := range y.Header {
+		values[i] = f.Value
+		switch f.Name {
+		case rateLimitPolicy, rateLimit:
+			if earlier := h[f.Name]; len(earlier) > 0 {
+				values[i] = earlier[0] + separator + f.Value
+			}
+		case legacyLimit, legacyRemaining, legacyReset:
+			if keepLegacy {
+				continue
+			}
+		}
+		h[f.Name] = values[i : i+1 : i+1]
+	}
+}
+
+func (y *Reply) add(name string, value string) {
 	y.Header = append(y.Header, Field{name, value})
 }
 

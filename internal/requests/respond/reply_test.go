@@ -45,7 +45,7 @@ func (s *site) build(r *request.Request, d engine.Decision) map[string]string {
 	s.reply.Build(s.engine, s.policy, r, &d)
 	header := map[string]string{}
 	for _, f := range s.reply.Header {
-		header[f.Name.Lower] += f.Value
+		header[strings.ToLower(f.Name)] += f.Value
 	}
 	return header
 }

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/envoywire"
-	"github.com/ccguard/ccguard/internal/requests/respond"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
@@ -27,7 +27,7 @@ func (envoyWitness) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.Ch
 	time.Sleep(envoyHold)
 	path := r.GetAttributes().GetRequest().GetHttp().GetPath()
 	response := new(authv3.CheckResponse)
-	return response, proto.Unmarshal(envoywire.AppendResponse(nil, &respond.Reply{}, &envoywire.Metadata{Receipt: []byte(path)}), response)
+	return response, proto.Unmarshal(envoywire.AppendResponse(nil, &core.Reply{}, &envoywire.Metadata{Receipt: []byte(path)}), response)
 }
 
 func (w envoyWitness) StreamAccessLogs(stream accesslogv3.AccessLogService_StreamAccessLogsServer) error {

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/scenario"
@@ -96,8 +96,8 @@ func addReplayShadows(t *testing.T, decisions []testbed.Response, ruleFile strin
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = replay.Run(replay.Options{Rules: replay.Rules{Config: cfg}, OnDecision: func(e *accesslog.Entry, d *engine.Decision) error {
-		if d.Shadow != engine.Allow {
+	_, err = replay.Run(replay.Options{Rules: replay.Rules{Config: cfg}, OnDecision: func(e *accesslog.Entry, d replay.Decision) error {
+		if d.Shadow != core.Allow {
 			decisions[e.Line-1].Shadow = d.Shadow.String()
 		}
 		return nil

@@ -157,7 +157,7 @@ func (d *engineDoor) try(r testbed.Request) (testbed.Response, error) {
 		Verdict: decision.Verdict.String(), Rule: decision.Rule, RetryAfter: decision.RetryAfter(),
 	}
 	for _, field := range reply.Header {
-		response.Header.Add(field.Name.Canonical, field.Value)
+		response.Header.Add(field.Name, field.Value)
 	}
 	if decision.Shadow != engine.Allow {
 		response.Shadow = decision.Shadow.String()

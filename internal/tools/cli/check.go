@@ -52,7 +52,7 @@ func rehearse(cfg *config.Config) error {
 	}
 	defer load.Release()
 	for _, p := range inline {
-		if _, err := load.Generation().Add(p); err != nil {
+		if _, err := load.AddGuard(p); err != nil {
 			return fmt.Errorf("inline %w", err)
 		}
 	}

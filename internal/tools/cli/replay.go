@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 	"github.com/ccguard/ccguard/internal/tools/replay"
 )
@@ -67,8 +66,8 @@ func (f *replayFlags) run(cmd *cobra.Command, h Host, paths []string) error {
 		if err != nil {
 			return err
 		}
-		options.OnDecision = func(e *accesslog.Entry, d *engine.Decision) error {
-			_, err := fmt.Fprintf(out, "%d\t%s\t%s\t%d\n", before[e.Source]+e.Line, d.Verdict, cmp.Or(d.Rule, "-"), d.RetryAfter())
+		options.OnDecision = func(e *accesslog.Entry, d replay.Decision) error {
+			_, err := fmt.Fprintf(out, "%d\t%s\t%s\t%d\n", before[e.Source]+e.Line, d.Verdict, cmp.Or(d.Rule, "-"), d.RetrySeconds())
 			return err
 		}
 	}

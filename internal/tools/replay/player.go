@@ -2,10 +2,13 @@ package replay
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 	"github.com/ccguard/ccguard/internal/tools/agenda"
@@ -22,20 +25,31 @@ const (
 
 // player runs one policy on an engine of its own, whose clock is the log's.
 type player struct {
-	engine   *engine.Engine
-	policy   *engine.Policy
-	view     accesslog.View
-	decision engine.Decision
+	engine *engine.Engine
+	policy *engine.Policy
+	view   accesslog.View
+	guard  *core.Guard
 
 	now        time.Time
 	played     int
 	unanswered agenda.Agenda[response]
 }
 
+// response is one that the origin has yet to give, in log time.
 type response struct {
-	receipt engine.Receipt
-	status  int
-	latency time.Duration
+	core.Response
+	ticket *core.Ticket
+}
+
+// Decision is what became of a logged request.
+type Decision struct {
+	core.Decision
+	Client netip.Addr
+}
+
+// RetrySeconds returns the Retry-After that the client would have been sent, or 0.
+func (d Decision) RetrySeconds() int {
+	return (&engine.Decision{Verdict: engine.Verdict(d.Verdict), Wait: d.RetryAfter}).RetryAfter()
 }
 
 // newPlayer returns a player whose clock stands at start.
@@ -57,6 +71,7 @@ func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(eng
 		}
 	}
 	generation.Commit()
+	p.guard = (*core.Guard)(selector.Fixed(p.engine, p.policy))
 	return p, nil
 }
 
@@ -80,27 +95,28 @@ func choosePolicy(rules Rules, name string) (*config.Policy, error) {
 	return nil, fmt.Errorf("%s has no policy %q: choose with --policy from %s", rules.Name, name, strings.Join(names, ", "))
 }
 
-// play decides a request. The Decision is valid until the next call.
-func (p *player) play(e *accesslog.Entry) *engine.Decision {
+// play takes a request through its life cycle. A wait only makes its response later.
+func (p *player) play(e *accesslog.Entry) Decision {
 	// A status counts from the moment of its response, as it does live.
 	for p.unanswered.Due(e.Time.UnixNano()) || p.unanswered.Len() >= maxUnanswered {
 		at, r := p.unanswered.Take()
 		p.now = time.Unix(0, min(at, e.Time.UnixNano()))
-		p.policy.Observe(&r.receipt, r.status, r.latency)
+		r.ticket.Report(r.Response)
+		r.ticket.Finish()
 	}
 	p.now = e.Time
 	if p.played++; p.played%maintainEvery == 0 {
 		p.engine.Maintain()
 	}
 
-	r, d := p.view.Request(e), &p.decision
-	p.policy.Decide(&r, d)
-	if !d.Verdict.Refuses() && d.Receipt.Wanted() {
-		answered := e.Time.Add(max(e.Latency, 0))
-		if d.Verdict == engine.Delay {
-			answered = answered.Add(d.Wait)
-		}
-		p.unanswered.Add(answered.UnixNano(), response{d.Receipt, e.Status, e.Latency})
+	r := core.Request(p.view.Request(e))
+	t := p.guard.Admit(&r)
+	d := Decision{t.Decision(), t.Client()}
+	if t.WantsReport() {
+		answered := e.Time.Add(d.Delay + max(e.Latency, 0))
+		p.unanswered.Add(answered.UnixNano(), response{core.Response{Status: e.Status, Latency: e.Latency}, t})
+	} else {
+		t.Finish()
 	}
 	return d
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 )
@@ -26,7 +25,7 @@ type Options struct {
 	// Policy is chosen from both. Empty means the default or only one.
 	Policy string
 	// OnDecision, if set, gets every decision of Rules, and may end the run with an error.
-	OnDecision func(*accesslog.Entry, *engine.Decision) error
+	OnDecision func(*accesslog.Entry, Decision) error
 }
 
 // session is one run over the logs.

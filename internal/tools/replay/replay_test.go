@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
@@ -50,7 +49,7 @@ func caddy(second, took float64, status int) string {
 // play returns the report, and the first letter of each verdict.
 func play(t *testing.T, o Options, log ...string) (report *Report, verdicts string) {
 	t.Helper()
-	o.OnDecision = func(_ *accesslog.Entry, d *engine.Decision) error {
+	o.OnDecision = func(_ *accesslog.Entry, d Decision) error {
 		verdicts += d.Verdict.String()[:1]
 		return nil
 	}

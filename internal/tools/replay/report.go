@@ -3,7 +3,7 @@ package replay
 import (
 	"time"
 
-	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 	"github.com/ccguard/ccguard/internal/tools/ranking"
 )
@@ -56,10 +56,10 @@ type Verdicts struct {
 	Denied    int64 `json:"denied"`
 }
 
-func (v *Verdicts) add(verdict engine.Verdict) {
+func (v *Verdicts) add(verdict core.Verdict) {
 	*[...]*int64{
-		engine.Allow: &v.Allow, engine.Delay: &v.Delay, engine.Reject: &v.Reject,
-		engine.Challenge: &v.Challenge, engine.Banned: &v.Banned, engine.Denied: &v.Denied,
+		core.Allow: &v.Allow, core.Delay: &v.Delay, core.Reject: &v.Reject,
+		core.Challenge: &v.Challenge, core.Banned: &v.Banned, core.Denied: &v.Denied,
 	}[verdict]++
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
@@ -44,7 +45,7 @@ func describe(r config.Rule) string {
 	return text
 }
 
-func (s *side) play(e *accesslog.Entry) *engine.Decision {
+func (s *side) play(e *accesslog.Entry) Decision {
 	d := s.player.play(e)
 	s.totals.Verdicts.add(d.Verdict)
 	switch {
@@ -54,7 +55,7 @@ func (s *side) play(e *accesslog.Entry) *engine.Decision {
 	case d.Shadow.Refuses():
 		s.totals.Shadowed++
 		s.rule(ruleOf(d)).Shadowed++
-	case d.Verdict == engine.Delay:
+	case d.Verdict == core.Delay:
 		s.rule(d.Rule).Delayed++
 	}
 	return d
@@ -70,8 +71,8 @@ func (s *side) onEvent(e engine.Event) {
 }
 
 // ruleOf names what refused a request, or would have.
-func ruleOf(d *engine.Decision) string {
-	if d.Verdict == engine.Denied || d.Shadow == engine.Denied {
+func ruleOf(d Decision) string {
+	if d.Verdict == core.Denied || d.Shadow == core.Denied {
 		return listsRule
 	}
 	return d.Rule

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
@@ -30,7 +29,7 @@ func suggestFor(t *testing.T, tr *traffic, trusted ...netip.Prefix) (Suggestion,
 func refusals(t *testing.T, tr *traffic, cfg *config.Config) (honest, attackPercent int) {
 	t.Helper()
 	attack, refused := 0, 0
-	_, err := replay.Run(replay.Options{Rules: replay.Rules{Config: cfg}, OnDecision: func(e *accesslog.Entry, d *engine.Decision) error {
+	_, err := replay.Run(replay.Options{Rules: replay.Rules{Config: cfg}, OnDecision: func(e *accesslog.Entry, d replay.Decision) error {
 		switch hostile := tr.hits[e.Line-1].attack; {
 		case hostile && d.Verdict.Refuses():
 			refused++

@@ -1,0 +1,82 @@
+package core
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/ccguard/ccguard/internal/engine/mono"
+	"github.com/ccguard/ccguard/internal/requests/respond"
+)
+
+// Middleware returns a handler that does all that the policy says: it refuses,
+// challenges and queues requests, passes the others to next, and counts next's
+// responses. The client is the connection's peer, or whom a trusted proxy names.
+func (g *Guard) Middleware(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		view := viewOf(r)
+		t := g.Admit(&view)
+		defer t.Finish()
+		_ = t.Wait(r.Context()) // Serve answers for a wait that failed
+		t.Serve(w, func(w http.ResponseWriter) int {
+			next.ServeHTTP(w, r)
+			return http.StatusOK
+		})
+	})
+}
+
+func viewOf(r *http.Request) Request {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // a unix socket's peer has no address
+	return Request{
+		Peer: peer.Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header,
+		Blameless: r.TLS != nil && !r.TLS.HandshakeComplete, // 0-RTT
+	}
+}
+
+// Serve writes the refusal to w, or else calls origin and reports the status
+// that it writes. If origin writes none, the status that it returns is reported.
+// Call Wait first.
+func (t *Ticket) Serve(w http.ResponseWriter, origin func(http.ResponseWriter) (status int)) {
+	if t.decision.Verdict.Refuses() {
+		t.refuse(w)
+		return
+	}
+	if len(t.decision.Quotas) > 0 || t.waited {
+		t.SetHeader(w)
+	}
+	if !t.reportDue {
+		origin(w)
+		return
+	}
+	o := &observer{ResponseWriter: w, ticket: t, start: mono.Now()}
+	defer o.detach()
+	o.observe(origin(o))
+}
+
+func (t *Ticket) refuse(w http.ResponseWriter) {
+	t.SetHeader(w)
+	if t.gone {
+		w.WriteHeader(respond.StatusClientGone)
+		return
+	}
+	w.WriteHeader(t.reply.Status)
+	_, _ = w.Write(t.reply.Body) // a client that has gone is no error of the site's
+}
+
+// SetHeader is the part of Serve that adds the Reply's header to w, for a server
+// that writes its own refusals.
+//
+// Several Guards may stand before one origin. Their quota headers are merged, and
+// those further out take neither this one's refusal for the origin's response
+// nor its queue for the origin's latency.
+func (t *Ticket) SetHeader(w http.ResponseWriter) {
+	for outer := range observersOf(w) {
+		if t.decision.Verdict.Refuses() {
+			outer.detach()
+		} else if t.waited {
+			outer.start = mono.Now()
+		}
+	}
+	if !t.gone {
+		(*respond.Reply)(t.Reply()).SetHeader(w.Header())
+	}
+}
