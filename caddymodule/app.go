@@ -27,10 +27,10 @@ const banEvent = "ccguard_banned"
 type app struct {
 	config.Config
 
-	ctx    caddy.Context
-	log    *zap.Logger
-	events *caddyevents.App
-	load   *node.Load
+	ctx      caddy.Context
+	log      *zap.Logger
+	events   *caddyevents.App
+	revision *node.Revision
 
 	// Handlers fill these as they are provisioned.
 	namer   *namer
@@ -45,7 +45,7 @@ func (*app) CaddyModule() caddy.ModuleInfo {
 func (a *app) Provision(ctx caddy.Context) (err error) {
 	a.ctx, a.log = ctx, ctx.Logger()
 	a.namer, a.inline, a.servers = newNamer(a.Policies), map[string]*core.Guard{}, map[*caddyhttp.Server]bool{}
-	if a.load, err = processNode().Stage(&a.Config); err != nil {
+	if a.revision, err = processNode().Stage(&a.Config); err != nil {
 		return err
 	}
 	// Each config has a registry of its own.
@@ -66,7 +66,7 @@ func loadApp[T caddy.App](ctx caddy.Context, name string) (T, error) {
 
 func (a *app) Start() error {
 	running.add(a) // first, so that what starting logs goes to this config's log
-	if err := a.load.Start(); err != nil {
+	if err := a.revision.Start(); err != nil {
 		running.remove(a)
 		return err
 	}
@@ -77,18 +77,18 @@ func (a *app) Start() error {
 // stopped, and also when Start never came.
 func (*app) Stop() error { return nil }
 
-// exitPatience is how long Envoy's calls in progress may delay an exit.
-const exitPatience = 5 * time.Second
+// exitGrace is how long Envoy's calls in progress may delay an exit.
+const exitGrace = 5 * time.Second
 
 func (a *app) Cleanup() error {
 	defer running.remove(a)
 	if caddy.Exiting() {
-		ctx, cancel := context.WithTimeout(context.Background(), exitPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), exitGrace)
 		defer cancel()
 		processNode().Close(ctx)
 	}
-	if a.load != nil {
-		a.load.Release()
+	if a.revision != nil {
+		a.revision.Release()
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func (a *app) warnIfForgeable(s *caddyhttp.Server) {
 	}
 	a.servers[s] = true
 	appended := slices.ContainsFunc(s.ClientIPHeaders, func(name string) bool { return strings.EqualFold(name, "X-Forwarded-For") })
-	if appended && s.TrustedProxiesStrict == 0 && (s.TrustedProxiesUnix || trustsProxies(s)) {
+	if appended && s.TrustedProxiesStrict == 0 && (s.TrustedProxiesUnix || trustsProxies(s, a.log)) {
 		a.log.Warn("client_ip is forgeable: Caddy takes the left-most address of X-Forwarded-For, which the client writes; "+
 			"add trusted_proxies_strict to the `servers` options, or trusted_proxies to the global `ccguard` block",
 			zap.Strings("listen", s.Listen))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -66,7 +67,7 @@ func stateOf(h httpcaddyfile.Helper) (*adaptState, error) {
 // site names the block that holds a directive. Two blocks have one address only
 // if they differ in `bind`, and are then numbered.
 func (s *adaptState) site(h httpcaddyfile.Helper) string {
-	address, block := siteBlock(h)
+	address, block := siteBlock(h, caddy.Log().Named(moduleName))
 	if h.IsNamedRoute() {
 		return "&(" + address + ")"
 	}

@@ -36,7 +36,7 @@ func extract(text []byte) (*config.Config, error) {
 	x.namer = newNamer(x.config.Policies)
 	for _, name := range slices.Sorted(maps.Keys(whole.Apps.HTTP.Servers)) {
 		server := cmp.Or(whole.Apps.HTTP.Servers[name], new(caddyhttp.Server))
-		at := serverPlace(name, server)
+		at := serverLocation(name, server)
 		x.walk(server.Routes, server.Errors, at, true)
 		for _, name := range slices.Sorted(maps.Keys(server.NamedRoutes)) {
 			if route := server.NamedRoutes[name]; route != nil {
@@ -58,7 +58,7 @@ type extractor struct {
 }
 
 // walk visits routes. Of those at the top of a server, the terminal ones are site blocks.
-func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at place, top bool) {
+func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at location, top bool) {
 	for _, route := range routes {
 		s := step{Matchers: route.MatcherSetsRaw, siteBlock: top && route.Terminal, rewritten: at.rewritten}
 		for _, raw := range route.HandlersRaw {
@@ -73,7 +73,7 @@ func (x *extractor) walk(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErro
 }
 
 // visit returns the name of the handler.
-func (x *extractor) visit(raw json.RawMessage, at place) string {
+func (x *extractor) visit(raw json.RawMessage, at location) string {
 	var module struct{ Handler string }
 	x.err = cmp.Or(x.err, json.Unmarshal(raw, &module))
 	switch module.Handler {
@@ -94,9 +94,9 @@ func (x *extractor) visit(raw json.RawMessage, at place) string {
 	return module.Handler
 }
 
-// add keeps an inline policy, made to pass over what its directive's matchers
-// would not have shown it.
-func (x *extractor) add(p config.Policy, at place) {
+// add keeps an inline policy, with a skip for the requests that its directive's
+// matchers would have kept from it.
+func (x *extractor) add(p config.Policy, at location) {
 	if p = x.namer.identify(p, at); x.seen[p.ID] {
 		return
 	}

@@ -54,7 +54,7 @@ func (h *handler) Provision(ctx caddy.Context) error {
 	if h.Inline != nil {
 		return h.provisionInline(ctx, a, server)
 	}
-	h.guard, h.decidedVar = a.load.Guard(h.Policy), "ccguard.policy."+h.Policy
+	h.guard, h.decidedVar = a.revision.Guard(h.Policy), "ccguard.policy."+h.Policy
 	return nil
 }
 
@@ -84,7 +84,7 @@ func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.S
 	p := a.namer.identify(*h.Inline, at)
 	// Caddy copies a site into each server that listens for it. The copies are one directive.
 	if a.inline[p.ID] == nil {
-		if a.inline[p.ID], err = a.load.AddGuard(p); err != nil {
+		if a.inline[p.ID], err = a.revision.AddGuard(p); err != nil {
 			return err
 		}
 	}

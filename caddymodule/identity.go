@@ -20,24 +20,24 @@ const nameLength = 48
 // on nothing but the config, so that every node and every reload agrees on them.
 type namer struct {
 	taken map[string]bool // by named policies
-	twins map[twin]int
+	seen  map[duplicate]int
 }
 
-// twin is a text that may stand several times at one place in one server.
-type twin struct{ server, digest string }
+// duplicate identifies directives that have the same text and location in one server.
+type duplicate struct{ server, digest string }
 
 func newNamer(named []config.Policy) *namer {
-	n := &namer{taken: map[string]bool{}, twins: map[twin]int{}}
+	n := &namer{taken: map[string]bool{}, seen: map[duplicate]int{}}
 	for _, p := range named {
 		n.taken[p.Name] = true
 	}
 	return n
 }
 
-// identify returns p with a name, which holds its bans and metrics and follows
-// from its place alone, and with IDs, which hold its counts and follow from the
-// text too. Only directives alike in both place and text are told apart by order.
-func (n *namer) identify(p config.Policy, at place) config.Policy {
+// identify returns p with a name and IDs. Bans and metrics are kept under the name,
+// which depends on the location alone. Counts are kept under the IDs, which also
+// depend on the text. Directives alike in both are numbered in order.
+func (n *namer) identify(p config.Policy, at location) config.Policy {
 	where := digest(at.site)
 	for _, s := range at.steps {
 		where += digest(s)
@@ -62,11 +62,11 @@ func (n *namer) identify(p config.Policy, at place) config.Policy {
 	return p
 }
 
-func (n *namer) id(at place, text string) string {
-	t := twin{at.server, digest(text)}
-	n.twins[t]++
+func (n *namer) id(at location, text string) string {
+	t := duplicate{at.server, digest(text)}
+	n.seen[t]++
 	// The leading digit keeps it from being the name, and so the ID, of a named policy.
-	return strconv.Itoa(n.twins[t]) + "-" + t.digest
+	return strconv.Itoa(n.seen[t]) + "-" + t.digest
 }
 
 func digest[T any](v T) string {
@@ -76,7 +76,7 @@ func digest[T any](v T) string {
 }
 
 // name reads like "example.com POST /login". Matchers that have no short form appear as "header~1f3a".
-func (p place) name() string {
+func (p location) name() string {
 	words := []string{p.site}
 	for _, s := range p.steps {
 		if s.Turn != "" {

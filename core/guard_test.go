@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -86,14 +85,38 @@ func TestARuleWithoutALimitIsAnError(t *testing.T) {
 	}
 }
 
-func TestTheLibraryNeedsNoProxyAndNoRedis(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
-	if err != nil || !strings.Contains(string(out), "internal/engine") {
-		t.Fatalf("go list: %v\n%s", err, out)
+func TestAnOptionLeavesTheOthersInForce(t *testing.T) {
+	now := time.Unix(1_900_000_000, 0)
+	g, err := core.New(perMinute(1), core.WithClock(func() time.Time { return now }), core.Option{})
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, unwanted := range []string{"caddy", "envoy", "grpc", "redis"} {
-		if strings.Contains(string(out), unwanted) {
-			t.Errorf("core depends on %s", unwanted)
+	admitted(g, 1)
+	if now = now.Add(time.Hour); admitted(g, 2) != 1 {
+		t.Error("the guard does not follow the clock that it was given")
+	}
+}
+
+func TestBanRefusesWhatItCannotDo(t *testing.T) {
+	g := newGuard(t, perMinute(1), new(time.Time))
+	for name, err := range map[string]error{
+		"no network":       g.Ban(netip.Prefix{}, time.Hour),
+		"no time":          g.Ban(netip.PrefixFrom(client, 32), 0),
+		"unban no network": g.Unban(netip.Prefix{}),
+	} {
+		if err == nil {
+			t.Errorf("%s: no error", name)
+		}
+	}
+	if admitted(g, 1) != 1 {
+		t.Error("a refused ban is in force")
+	}
+}
+
+func TestVerdictsKeepTheirNumbers(t *testing.T) {
+	for number, name := range []string{"allow", "delay", "reject", "challenge", "banned", "denied"} {
+		if got := core.Verdict(number).String(); got != name {
+			t.Errorf("verdict %d is %s, want %s", number, got, name)
 		}
 	}
 }

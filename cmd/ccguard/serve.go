@@ -41,7 +41,7 @@ func serveCommand() *cobra.Command {
 }
 
 func serve(path string) error {
-	// Apart, so that a pending reload cannot take the place of a stop.
+	// Two channels, so that a pending reload cannot crowd out a stop.
 	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
@@ -49,7 +49,7 @@ func serve(path string) error {
 
 	log := newLogger()
 	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true, Servers: doors.Servers})
-	var current *node.Load
+	var current *node.Revision
 	readRules := func() error {
 		cfg, err := rulefile.Load(path)
 		if err == nil {

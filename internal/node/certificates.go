@@ -10,7 +10,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/config"
 )
 
-// certificates is the TLS of an ext_authz listener, following its files.
+// certificates is the TLS configuration of an ext_authz listener. It is reread when its files change.
 type certificates struct {
 	files   config.ExtAuthz
 	stamps  [3]stamp // of the last versions tried, good or bad

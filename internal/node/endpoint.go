@@ -49,30 +49,30 @@ type Server interface {
 // NewServer makes a front door's Server. The guard follows the configuration in force.
 type NewServer func(*core.Guard, *zap.Logger) Server
 
-// place identifies a listener across reloads.
-type place struct {
+// listenerID identifies a listener across reloads.
+type listenerID struct {
 	role    Role
 	address string
 }
 
 // endpoint is a bound socket and its server. TLS and the token are looked up in
-// its load at each use, so changing them needs no new socket.
+// its revision at each use, so changing them needs no new socket.
 type endpoint struct {
 	net.Listener
-	load    atomic.Pointer[Load] // the newest that listens here
-	retired atomic.Bool
-	server  Server
-	served  chan struct{}
+	revision atomic.Pointer[Revision] // the newest that listens here
+	retired  atomic.Bool
+	server   Server
+	served   chan struct{}
 }
 
-// bind returns a socket for each place that has none yet, or none at all.
-func (n *Node) bind(places []place) (map[place]net.Listener, error) {
+// bind returns a socket for each listener that has none yet. On an error it binds nothing.
+func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error) {
 	listen := listen
 	if n.options.Listen != nil {
 		listen = n.options.Listen
 	}
-	sockets := map[place]net.Listener{}
-	for _, p := range places {
+	sockets := map[listenerID]net.Listener{}
+	for _, p := range listeners {
 		if n.endpoints[p] != nil {
 			continue
 		}
@@ -107,15 +107,15 @@ func listen(address string) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
-func (n *Node) serve(p place, socket net.Listener, l *Load) *endpoint {
+func (n *Node) serve(p listenerID, socket net.Listener, r *Revision) *endpoint {
 	e := &endpoint{Listener: socket, served: make(chan struct{})}
-	e.load.Store(l)
+	e.revision.Store(r)
 	if p.role == adminRole {
-		e.server = n.newAdminServer(func() string { return e.load.Load().token })
+		e.server = n.newAdminServer(func() string { return e.revision.Load().token })
 	} else {
-		e.server = n.options.Servers[p.role](n.Guard(""), n.journal.sampled)
+		e.server = n.options.Servers[p.role](n.Guard(""), n.events.sampled)
 	}
-	log := n.journal.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
+	log := n.events.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
 	log.Info("listening")
 	go func() {
 		defer close(e.served)
@@ -135,7 +135,7 @@ func (n *Node) newAdminServer(token func() string) adminServer {
 		ReadTimeout:    adminTimeout,
 		WriteTimeout:   adminTimeout,
 		MaxHeaderBytes: adminHeaderBytes,
-		ErrorLog:       zap.NewStdLog(n.journal.sampled),
+		ErrorLog:       zap.NewStdLog(n.events.sampled),
 	}}
 }
 
@@ -144,24 +144,24 @@ func (s adminServer) Shutdown(ctx context.Context) {
 	_ = s.Close()
 }
 
-// reconcileEndpoints gives each endpoint to the newest load that wants it, and retires the rest.
+// reconcileEndpoints gives each endpoint to the newest revision that wants it, and retires the rest.
 func (n *Node) reconcileEndpoints() {
 	for p, e := range n.endpoints {
-		var newest *Load
-		for _, l := range n.loads {
-			if slices.Contains(l.places, p) {
-				newest = l
+		var newest *Revision
+		for _, r := range n.revisions {
+			if slices.Contains(r.listeners, p) {
+				newest = r
 			}
 		}
 		if newest != nil {
-			e.load.Store(newest)
+			e.revision.Store(newest)
 			continue
 		}
 		delete(n.endpoints, p)
 		e.retired.Store(true)
-		_ = e.Close() // at once, so that the next load can have the address
+		_ = e.Close() // at once, so that the next revision can have the address
 		n.draining.Go(func() {
-			ctx, cancel := context.WithTimeout(n.patience, retireGrace)
+			ctx, cancel := context.WithTimeout(n.drainCtx, retireGrace)
 			defer cancel()
 			e.server.Shutdown(ctx)
 			<-e.served
@@ -177,7 +177,7 @@ type secured struct {
 
 func (s secured) Accept() (net.Conn, error) {
 	conn, err := s.Listener.Accept()
-	if certificates := s.load.Load().tls; err == nil && certificates != nil && s.role == ExtAuthz {
+	if certificates := s.revision.Load().tls; err == nil && certificates != nil && s.role == ExtAuthz {
 		conn = tls.Server(conn, certificates.current.Load())
 	}
 	return conn, err

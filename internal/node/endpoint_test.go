@@ -99,9 +99,9 @@ func TestUnixSocket(t *testing.T) {
 	h.load(rules(1, "ext_authz unix/"+path))
 
 	for _, taken := range []string{path, testbed.WriteFile(t, path+".txt", "not a socket")} {
-		l, err := newHost(t, Options{}).stage(rules(1, "ext_authz unix/"+taken))
+		r, err := newHost(t, Options{}).stage(rules(1, "ext_authz unix/"+taken))
 		must(t, err)
-		if err := l.Start(); err == nil || !exists(taken) {
+		if err := r.Start(); err == nil || !exists(taken) {
 			t.Errorf("%s was taken over", taken)
 		}
 	}

@@ -47,7 +47,7 @@ type Options struct {
 type Node struct {
 	options Options
 	engine  *engine.Engine
-	journal *journal
+	events  *eventLog
 	meter   *cpu.Meter
 	secret  secret
 
@@ -56,26 +56,27 @@ type Node struct {
 	cluster atomic.Pointer[cluster.Cluster]
 
 	mu        sync.Mutex
-	loads     []*Load // started and not released, oldest first
-	endpoints map[place]*endpoint
+	revisions []*Revision // started and not released, oldest first
+	endpoints map[listenerID]*endpoint
 	fleet     fleetSettings // what cluster was started with
 	stateDir  string        // where store is
-	workers   *workers      // nil without a load
+	workers   *workers      // nil without a revision
 	closed    bool
 
-	// draining has the servers whose sockets have closed. hurry ends their patience.
-	draining sync.WaitGroup
-	patience context.Context
-	hurry    context.CancelFunc
+	// draining has the servers whose sockets have closed and whose calls are
+	// finishing. abortDrain ends drainCtx, which makes them drop those calls.
+	draining   sync.WaitGroup
+	drainCtx   context.Context
+	abortDrain context.CancelFunc
 }
 
-// New returns a node that does nothing until a Load starts.
+// New returns a node that does nothing until a Revision starts.
 func New(o Options) *Node {
-	n := &Node{options: o, meter: cpu.NewMeter(os.DirFS("/")), endpoints: map[place]*endpoint{}}
+	n := &Node{options: o, meter: cpu.NewMeter(os.DirFS("/")), endpoints: map[listenerID]*endpoint{}}
 	n.engine = engine.New(engine.Options{Now: clock.Source(), OnEvent: n.dispatch, CPU: n.meter.Percent})
-	n.journal = newJournal(cmp.Or(o.Logger, zap.NewNop()), n.engine.Now, o.OnBan)
+	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.Now, o.OnBan)
 	n.secret.node = n
-	n.patience, n.hurry = context.WithCancel(context.Background())
+	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
 	return n
 }
 
@@ -100,18 +101,18 @@ func (n *Node) Close(ctx context.Context) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.closed = true
-	defer n.hurry()
-	defer context.AfterFunc(ctx, n.hurry)()
+	defer n.abortDrain()
+	defer context.AfterFunc(ctx, n.abortDrain)()
 
 	// The rules stay in force until the last call has been answered.
-	loads := n.loads
-	n.loads = nil
+	revisions := n.revisions
+	n.revisions = nil
 	n.engine.Drain()
 	n.reconcileEndpoints()
 	n.draining.Wait()
-	n.settle()
-	for _, l := range loads {
-		l.release()
+	n.applySoleRevision()
+	for _, r := range revisions {
+		r.release()
 	}
 }
 
@@ -123,7 +124,7 @@ func (n *Node) dispatch(ev engine.Event) {
 	if c := n.cluster.Load(); c != nil {
 		c.Publish(ev)
 	}
-	n.journal.note(ev)
+	n.events.note(ev)
 }
 
 func (n *Node) backend() admin.Backend {
@@ -141,7 +142,7 @@ func (n *Node) save() error {
 }
 
 func (n *Node) health() metrics.Health {
-	h := metrics.Health{State: errNoStateDir, UnloggedEvents: n.journal.unlogged.Load(), CPU: n.meter.Percent()}
+	h := metrics.Health{State: errNoStateDir, UnloggedEvents: n.events.unlogged.Load(), CPU: n.meter.Percent()}
 	if s := n.store.Load(); s != nil {
 		h.State = s.Err()
 	}

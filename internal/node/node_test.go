@@ -37,7 +37,7 @@ type host struct {
 	*Node
 	t       *testing.T
 	logs    *observer.ObservedLogs
-	current *Load
+	current *Revision
 }
 
 func newHost(t *testing.T, o Options) *host {
@@ -66,7 +66,7 @@ func rules(limit int, globals ...string) string {
 	return fmt.Sprintf("%s\npolicy default {\nrule r {\nsliding_log %d/1h\n}\n}\n", strings.Join(globals, "\n"), limit)
 }
 
-func (h *host) stage(text string) (*Load, error) {
+func (h *host) stage(text string) (*Revision, error) {
 	h.t.Helper()
 	cfg, err := rulefile.Parse("rules.conf", []byte(text))
 	must(h.t, err)
@@ -74,12 +74,12 @@ func (h *host) stage(text string) (*Load, error) {
 }
 
 // begin is the first half of a reload.
-func (h *host) begin(text string) *Load {
+func (h *host) begin(text string) *Revision {
 	h.t.Helper()
-	l, err := h.stage(text)
+	r, err := h.stage(text)
 	must(h.t, err)
-	must(h.t, l.Start())
-	return l
+	must(h.t, r.Start())
+	return r
 }
 
 func (h *host) load(text string) {
@@ -163,11 +163,11 @@ func exists(path string) bool {
 func TestStagingHasNoSideEffects(t *testing.T) {
 	h, address, dir := newHost(t, Options{}), testbed.FreeAddr(t), filepath.Join(t.TempDir(), "state")
 	before := goleak.IgnoreCurrent()
-	l, err := h.stage(rules(1, "admin "+address, "state_dir "+dir))
+	r, err := h.stage(rules(1, "admin "+address, "state_dir "+dir))
 	must(t, err)
 	goleak.VerifyNone(t, before)
-	l.Release()
-	l.Release()
+	r.Release()
+	r.Release()
 	if adminStatus(address, "") != 0 || exists(dir) || h.engine.Current() != nil || h.logs.Len() > 0 {
 		t.Errorf("staging left a trace; log: %v", h.logs.All())
 	}
@@ -259,15 +259,15 @@ func TestStartIsAllOrNothing(t *testing.T) {
 	newHost(t, Options{}).load(rules(1, "admin "+taken))
 	h := newHost(t, Options{})
 	h.load(rules(1))
-	l, err := h.stage(rules(9, "ext_authz "+free, "admin "+taken))
+	r, err := h.stage(rules(9, "ext_authz "+free, "admin "+taken))
 	must(t, err)
-	if err := l.Start(); err == nil || !strings.Contains(err.Error(), "admin "+taken) {
+	if err := r.Start(); err == nil || !strings.Contains(err.Error(), "admin "+taken) {
 		t.Fatalf("got %v", err)
 	}
 	if h.engine.Current() != h.current.generation {
-		t.Error("the failed load is in force")
+		t.Error("the failed revision is in force")
 	}
-	l.Release()
+	r.Release()
 	h.load(rules(1, "ext_authz "+free))
 }
 
@@ -275,12 +275,12 @@ func TestNodeRestsWithoutALoadAndStartsAgain(t *testing.T) {
 	h, address := newHost(t, Options{}), testbed.FreeAddr(t)
 	before := goleak.IgnoreCurrent()
 	for range 2 {
-		l := h.begin(rules(1, "admin "+address, "ext_authz "+testbed.FreeAddr(t)))
+		r := h.begin(rules(1, "admin "+address, "ext_authz "+testbed.FreeAddr(t)))
 		must(t, h.save())
 		if got := adminStatus(address, ""); got != http.StatusOK {
 			t.Fatalf("status %d", got)
 		}
-		l.Release()
+		r.Release()
 		goleak.VerifyNone(t, before)
 	}
 }

@@ -8,7 +8,7 @@ import (
 const secretBytes = 32
 
 // secret chooses what signs passes: the configured value, else the fleet's,
-// else the stored one, else a new one. Only a configured one is never stored.
+// else the stored one, else a new one. All but a configured one are stored.
 type secret struct {
 	node *Node
 
@@ -17,8 +17,8 @@ type secret struct {
 	generated  []byte
 }
 
-// recall offers what a newly opened state file held. A secret that is already
-// in use stays, since passes are signed with it.
+// recall takes the secret of a newly opened state file, unless one is already
+// in use. That one stays, since passes are signed with it.
 func (s *secret) recall(stored []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

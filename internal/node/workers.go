@@ -28,18 +28,18 @@ const (
 type workers struct {
 	running sync.WaitGroup
 	stop    context.CancelFunc
-	// load is the settled one, whose certificates are watched.
-	load atomic.Pointer[Load]
+	// revision is the one whose certificates are watched.
+	revision atomic.Pointer[Revision]
 }
 
 func (n *Node) startWorkers() {
 	if n.workers != nil {
-		n.workers.load.Store(n.loads[0])
+		n.workers.revision.Store(n.revisions[0])
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	w := &workers{stop: stop}
-	w.load.Store(n.loads[0])
+	w.revision.Store(n.revisions[0])
 	n.workers = w
 	every := func(interval time.Duration, job func()) {
 		w.running.Go(func() {
@@ -54,14 +54,14 @@ func (n *Node) startWorkers() {
 		})
 	}
 
-	w.running.Go(func() { n.journal.run(ctx) })
+	w.running.Go(func() { n.events.run(ctx) })
 	every(maintainEvery, n.engine.Maintain)
 	every(refreshEvery, func() {
 		n.engine.RefreshLists()
-		n.refreshCertificates(w.load.Load().tls)
+		n.refreshCertificates(w.revision.Load().tls)
 	})
 	started := time.Now()
-	every(sampleEvery, func() { _ = n.meter.Sample(time.Since(started)) }) // see warnOfBlindCPU
+	every(sampleEvery, func() { _ = n.meter.Sample(time.Since(started)) }) // see warnIfCPUUnreadable
 	var retry time.Time
 	every(saveEvery, func() {
 		if time.Now().After(retry) && n.save() != nil { // the store logs why
@@ -83,19 +83,19 @@ func (n *Node) refreshCertificates(c *certificates) {
 		return
 	}
 	if changed, err := c.refresh(); err != nil {
-		n.journal.sampled.Error("certificates not renewed", zap.Error(err))
+		n.events.sampled.Error("certificates not renewed", zap.Error(err))
 	} else if changed {
-		n.journal.sampled.Info("certificates renewed")
+		n.events.sampled.Info("certificates renewed")
 	}
 }
 
-func (n *Node) warnOfBlindCPU(g *engine.Generation) {
+func (n *Node) warnIfCPUUnreadable(g *engine.Generation) {
 	for _, p := range g.Policies() {
 		if p.Config().AttackSettings().CPU == 0 {
 			continue
 		}
 		if err := cpu.NewMeter(os.DirFS("/")).Sample(0); err != nil {
-			n.journal.log.Warn("the cpu signal will never be over", zap.String("policy", p.Name()), zap.Error(err))
+			n.events.log.Warn("the cpu signal will never be over", zap.String("policy", p.Name()), zap.Error(err))
 		}
 		return
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/ccguard/ccguard/internal/tools/agenda"
+	"github.com/ccguard/ccguard/internal/tools/timeheap"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 type sorter struct {
 	sources []Source
 	visit   func(*Entry) error
-	waiting agenda.Agenda[waiter]
+	waiting timeheap.Heap[waiter]
 	bytes   int
 	// visited is the last request handed on.
 	visited waiter

@@ -11,7 +11,7 @@ import (
 	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
-	"github.com/ccguard/ccguard/internal/tools/agenda"
+	"github.com/ccguard/ccguard/internal/tools/timeheap"
 )
 
 const (
@@ -32,7 +32,7 @@ type player struct {
 
 	now        time.Time
 	played     int
-	unanswered agenda.Agenda[response]
+	unanswered timeheap.Heap[response]
 }
 
 // response is one that the origin has yet to give, in log time.

@@ -14,25 +14,25 @@ import (
 )
 
 const (
-	// maxQueued bounds the events that wait for a slow log. It holds a whole banBurst.
+	// maxQueued bounds the events that wait for a slow log. It is more than banBurst.
 	maxQueued = 16384
 	// Every ban has its line, until a flood earns bans by the ten thousand. From
 	// then on banLines a second are written, and a count of the others.
 	banBurst = 10000
 	banLines = 10
-	// Shadow bans have a budget of their own, so that they crowd out no real one.
+	// Shadow bans have a rate of their own, so that they crowd out no real one.
 	shadowBurst = 1000
 	shadowLines = 1
-	// The lines of one message that are written in a minute.
+	// How many lines with the same message are written in a minute.
 	refusalLines = 10
 	otherLines   = 60
-	// omissionsEvery is how often the count of unwritten lines is.
+	// omissionsEvery is how often the number of omitted lines is logged.
 	omissionsEvery = 10 * time.Second
 )
 
-// journal turns the engine's events into log lines, off the request path and
+// eventLog turns the engine's events into log lines, off the request path and
 // at a rate that no flood can raise past a bound.
-type journal struct {
+type eventLog struct {
 	// log is for what only an operator can cause, and sampled for what traffic can.
 	log, sampled, refusals *zap.Logger
 	bans, shadowBans       *rate.Limiter
@@ -51,13 +51,13 @@ type entry struct {
 	at time.Time
 }
 
-func newJournal(log *zap.Logger, now func() time.Time, onBan func(engine.Ban)) *journal {
+func newEventLog(log *zap.Logger, now func() time.Time, onBan func(engine.Ban)) *eventLog {
 	sample := func(lines int) *zap.Logger {
 		return log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 			return zapcore.NewSamplerWithOptions(core, time.Minute, lines, 0)
 		}))
 	}
-	return &journal{
+	return &eventLog{
 		log: log, sampled: sample(otherLines), refusals: sample(refusalLines),
 		bans: rate.NewLimiter(banLines, banBurst), shadowBans: rate.NewLimiter(shadowLines, shadowBurst),
 		now: now, onBan: onBan, wake: make(chan struct{}, 1),
@@ -65,103 +65,103 @@ func newJournal(log *zap.Logger, now func() time.Time, onBan func(engine.Ban)) *
 }
 
 // note queues an event, or counts it if the queue is full.
-func (j *journal) note(ev engine.Event) {
+func (l *eventLog) note(ev engine.Event) {
 	if ev.Kind == engine.EventBanned && ev.Remote {
 		return // it was logged where and when it was issued
 	}
-	at := j.now()
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if len(j.queue) >= maxQueued {
-		j.unlogged.Add(1)
+	at := l.now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.queue) >= maxQueued {
+		l.unlogged.Add(1)
 		return
 	}
-	j.queue = append(j.queue, entry{ev, at})
+	l.queue = append(l.queue, entry{ev, at})
 	select {
-	case j.wake <- struct{}{}:
+	case l.wake <- struct{}{}:
 	default:
 	}
 }
 
 // run writes events until ctx ends, and then those that are left.
-func (j *journal) run(ctx context.Context) {
+func (l *eventLog) run(ctx context.Context) {
 	for ticks, last := time.Tick(omissionsEvery), false; !last; {
 		select {
-		case <-j.wake:
-			j.flush()
+		case <-l.wake:
+			l.flush()
 			continue
 		case <-ticks:
 		case <-ctx.Done():
 			last = true
-			j.flush()
+			l.flush()
 		}
-		if total := j.unlogged.Load(); total > j.reported {
-			j.log.Warn("too many events to log; `bans` lists every ban", zap.Uint64("omitted", total-j.reported))
-			j.reported = total
+		if total := l.unlogged.Load(); total > l.reported {
+			l.log.Warn("too many events to log; `bans` lists every ban", zap.Uint64("omitted", total-l.reported))
+			l.reported = total
 		}
 	}
 }
 
-func (j *journal) flush() {
-	j.mu.Lock()
-	entries := j.queue
-	j.queue = nil
-	j.mu.Unlock()
+func (l *eventLog) flush() {
+	l.mu.Lock()
+	entries := l.queue
+	l.queue = nil
+	l.mu.Unlock()
 	for i := range entries {
-		j.write(&entries[i])
+		l.write(&entries[i])
 	}
 }
 
-func (j *journal) write(e *entry) {
+func (l *eventLog) write(e *entry) {
 	policy, rule := zap.String("policy", e.Policy), zap.String("rule", e.Rule)
 	switch e.Kind {
 	case engine.EventRefused:
-		j.refusals.Info(either(e.Shadow, "would refuse", "refused"),
+		l.refusals.Info(either(e.Shadow, "would refuse", "refused"),
 			zap.Stringer("client", e.Client), policy, rule, zap.Stringer("verdict", e.Verdict))
 	case engine.EventBanned:
-		j.writeBan(e)
+		l.writeBan(e)
 	case engine.EventUnbanned:
-		j.log.Info("unbanned", zap.Stringer("key", e.Key), policy, zap.Int("lifted", len(e.Lifted)), zap.Bool("remote", e.Remote))
+		l.log.Info("unbanned", zap.Stringer("key", e.Key), policy, zap.Int("lifted", len(e.Lifted)), zap.Bool("remote", e.Remote))
 	case engine.EventAttack:
 		if e.On {
-			j.sampled.Warn("attack started", policy, zap.String("signal", e.Signal))
+			l.sampled.Warn("attack started", policy, zap.String("signal", e.Signal))
 		} else {
-			j.sampled.Info("attack ended", policy)
+			l.sampled.Info("attack ended", policy)
 		}
 	case engine.EventMode:
-		j.sampled.Info("attack mode set", policy, zap.Stringer("mode", e.Mode), zap.Bool("remote", e.Remote))
+		l.sampled.Info("attack mode set", policy, zap.Stringer("mode", e.Mode), zap.Bool("remote", e.Remote))
 	case engine.EventSaturated:
 		if e.On {
-			j.sampled.Warn("sketch saturated", policy, rule)
+			l.sampled.Warn("sketch saturated", policy, rule)
 		} else {
-			j.sampled.Info("sketch recovered", policy, rule)
+			l.sampled.Info("sketch recovered", policy, rule)
 		}
 	case engine.EventList:
 		if e.Err != nil {
-			j.sampled.Error("list not reloaded", policy, zap.Error(e.Err))
+			l.sampled.Error("list not reloaded", policy, zap.Error(e.Err))
 		} else {
-			j.sampled.Info("list reloaded", policy)
+			l.sampled.Info("list reloaded", policy)
 		}
 	}
 }
 
 // writeBan's message and first field are what fail2ban filters match.
-func (j *journal) writeBan(e *entry) {
-	b, budget := e.Ban, j.bans
+func (l *eventLog) writeBan(e *entry) {
+	b, limiter := e.Ban, l.bans
 	if e.Shadow {
-		budget = j.shadowBans
+		limiter = l.shadowBans
 	}
-	if manual := b.Rule == ""; manual || budget.AllowN(e.at, 1) {
-		j.log.Warn(either(e.Shadow, "would ban", "banned"),
+	if manual := b.Rule == ""; manual || limiter.AllowN(e.at, 1) {
+		l.log.Warn(either(e.Shadow, "would ban", "banned"),
 			zap.String("client", either(b.Client.IsValid() && !manual, b.Client.String(), b.Key.String())),
 			zap.Stringer("key", b.Key), zap.String("policy", b.Policy), zap.String("rule", b.Rule),
 			zap.Stringer("duration", b.Until.Sub(e.at).Round(time.Second)),
 			zap.String("until", b.Until.UTC().Format(time.RFC3339)), zap.Int("repeat", b.Level))
 	} else {
-		j.unlogged.Add(1)
+		l.unlogged.Add(1)
 	}
-	if j.onBan != nil && !e.Shadow {
-		j.onBan(b)
+	if l.onBan != nil && !e.Shadow {
+		l.onBan(b)
 	}
 }
 

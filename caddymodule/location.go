@@ -9,9 +9,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
 
-// place is where a handler stands, in terms that other sites and directives do
+// location is where a handler stands, in terms that other sites and directives do
 // not change: no index, line number or generated name.
-type place struct {
+type location struct {
 	// server separates the copies that Caddy makes of a site. It is no part of the identity.
 	server string
 	site   string
@@ -20,22 +20,23 @@ type place struct {
 	rewritten bool
 }
 
-// step is a route's matchers, any set of which lets a request through, or else a word for some other turn.
+// step is one part of the way to a handler: a route's matcher sets, of which one
+// must fit, or else a Turn, which names an enclosing handler or the error routes.
 type step struct {
 	Matchers []caddy.ModuleMap `json:",omitempty"`
 	Turn     string            `json:",omitempty"`
 	// siteBlock marks a server's terminal route, which is what a site block becomes.
 	siteBlock bool
-	// rewritten is that of the place in which the matchers are judged.
+	// rewritten means that the matchers may see a request that an earlier handler changed.
 	rewritten bool
 }
 
 // errorsTurn marks the way into error routes.
 const errorsTurn = "errors"
 
-// through returns the place behind s. A route without matchers is no step, since
+// through returns the location behind s. A route without matchers is no step, since
 // the Caddyfile adapter wraps and unwraps such routes as sites come and go.
-func (p place) through(s step) place {
+func (p location) through(s step) location {
 	if len(s.Matchers) > 0 || s.Turn != "" {
 		p.steps = append(slices.Clip(p.steps), s)
 	}
@@ -44,7 +45,7 @@ func (p place) through(s step) place {
 
 // inSite applies a handler's "site", if it has one. That stands for the server's
 // address and the site block's matchers, in which the copies of a site differ.
-func (p place) inSite(site string) place {
+func (p location) inSite(site string) location {
 	if site != "" {
 		p.site = site
 		p.steps = slices.DeleteFunc(slices.Clone(p.steps), func(s step) bool { return s.siteBlock })
@@ -52,17 +53,17 @@ func (p place) inSite(site string) place {
 	return p
 }
 
-// serverPlace returns the place at the top of a server.
-func serverPlace(name string, s *caddyhttp.Server) place {
+// serverLocation returns the location at the top of a server.
+func serverLocation(name string, s *caddyhttp.Server) location {
 	if len(s.Listen) == 0 {
-		return place{server: name, site: name}
+		return location{server: name, site: name}
 	}
-	return place{server: name, site: s.Listen[0]}
+	return location{server: name, site: s.Listen[0]}
 }
 
-// locate finds the place of the handler that is being provisioned, inside the given modules.
-func locate(server *caddyhttp.Server, ancestors []caddy.Module, site string) (place, error) {
-	route, at := inProgress(server.Routes, server.Errors, serverPlace(server.Name(), server))
+// locate finds the location of the handler that is being provisioned, inside the given modules.
+func locate(server *caddyhttp.Server, ancestors []caddy.Module, site string) (location, error) {
+	route, at := inProgress(server.Routes, server.Errors, serverLocation(server.Name(), server))
 	if route != nil {
 		at = at.through(step{Matchers: unload(route.MatcherSets), siteBlock: route.Terminal})
 	} else if site == "" {
@@ -82,7 +83,7 @@ func locate(server *caddyhttp.Server, ancestors []caddy.Module, site string) (pl
 
 // inProgress returns the route whose handlers are being loaded. Caddy loads
 // routes in order, and clears the raw handlers of each when it is done.
-func inProgress(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at place) (*caddyhttp.Route, place) {
+func inProgress(routes caddyhttp.RouteList, onError *caddyhttp.HTTPErrorConfig, at location) (*caddyhttp.Route, location) {
 	if i := slices.IndexFunc(routes, func(r caddyhttp.Route) bool { return len(r.HandlersRaw) > 0 }); i >= 0 {
 		return &routes[i], at
 	}

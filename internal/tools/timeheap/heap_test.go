@@ -1,4 +1,4 @@
-package agenda
+package timeheap
 
 import (
 	"math/rand/v2"
@@ -12,7 +12,7 @@ func TestMatchesAStableSort(t *testing.T) {
 		id int
 	}
 	var (
-		a     Agenda[int]
+		a     Heap[int]
 		model []item
 	)
 	random := rand.New(rand.NewPCG(1, 2))

@@ -18,27 +18,27 @@ func banOf(i int) engine.Event {
 	return engine.Event{Kind: engine.EventBanned, Ban: engine.Ban{Policy: "default", Rule: "r", Client: client, Key: key.Network(client, 32, 64)}}
 }
 
-// written returns the log of a journal that was given events, with a clock that stands still.
-func written(onBan func(engine.Ban), feed func(*journal)) *observer.ObservedLogs {
+// written returns the log of an eventLog that was given events, with a clock that stands still.
+func written(onBan func(engine.Ban), feed func(*eventLog)) *observer.ObservedLogs {
 	core, logs := observer.New(zap.InfoLevel)
-	j := newJournal(zap.New(core), func() time.Time { return time.Unix(1e9, 0) }, onBan)
+	l := newEventLog(zap.New(core), func() time.Time { return time.Unix(1e9, 0) }, onBan)
 	ctx, cancel := context.WithCancel(context.Background())
-	feed(j)
+	feed(l)
 	cancel()
-	j.run(ctx)
+	l.run(ctx)
 	return logs
 }
 
 func TestEachBanIsOneLineUpToTheBudget(t *testing.T) {
 	heard := 0
-	logs := written(func(engine.Ban) { heard++ }, func(j *journal) {
+	logs := written(func(engine.Ban) { heard++ }, func(l *eventLog) {
 		for i := range banBurst + 500 {
 			shadow, remote := banOf(i), banOf(i)
 			shadow.Shadow, remote.Remote = true, true
-			j.note(shadow)
-			j.note(remote)
-			j.note(banOf(i))
-			j.flush()
+			l.note(shadow)
+			l.note(remote)
+			l.note(banOf(i))
+			l.flush()
 		}
 	})
 	real, shadow := logs.FilterMessage("banned").Len(), logs.FilterMessage("would ban").Len()
@@ -51,12 +51,12 @@ func TestEachBanIsOneLineUpToTheBudget(t *testing.T) {
 }
 
 func TestStuckLogBlocksNobodyAndHoldsLittle(t *testing.T) {
-	logs := written(nil, func(j *journal) {
+	logs := written(nil, func(l *eventLog) {
 		for range 3 * maxQueued {
-			j.note(engine.Event{Kind: engine.EventRefused, Verdict: engine.Reject})
+			l.note(engine.Event{Kind: engine.EventRefused, Verdict: engine.Reject})
 		}
-		if len(j.queue) != maxQueued {
-			t.Errorf("%d events are queued", len(j.queue))
+		if len(l.queue) != maxQueued {
+			t.Errorf("%d events are queued", len(l.queue))
 		}
 	})
 	if n := logs.FilterMessage("refused").Len(); n != refusalLines {
