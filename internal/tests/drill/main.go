@@ -1,6 +1,5 @@
-// Drill attacks a test site on loopback, behind real Caddy and real Envoy, and
-// reports how its visitors fare under the recommended rules. docs/drill.md has
-// the method.
+// Drill loads test sites on loopback, behind real Caddy and real Envoy, and
+// reports how their users fare. docs/drill.md has the method.
 package main
 
 import (
@@ -9,85 +8,105 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/tests/drill/load"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
 const (
-	// Attacks last this long. One that meets no defence shows its effect sooner.
-	guardedLength     = 30 * time.Second
-	unprotectedLength = 6 * time.Second
 	// gcPercent spends memory to leave the proxies more of the machine.
 	gcPercent = 400
+	// usableShare of the cores can be planned for before the proxies wait for them.
+	usableShare = 0.7
+	// noRules leaves a proxy unprotected.
+	noRules = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 )
 
 var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe}
 
+var (
+	ruleFile = flag.String("rules", "testdata/examples/recommended.conf", "the rule `file`, or \"bare\" for no rules")
+	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
+	door     = flag.String("door", "", "run through this `proxy` alone: caddy or envoy")
+	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
+	long     = flag.Bool("long", false, "include the attack of ten minutes")
+	timeline = flag.Bool("timeline", false, "print each second of each scenario")
+	cores    = flag.Float64("cores", usableShare*float64(runtime.GOMAXPROCS(0)), "run scenarios side by side until they take about this many cores")
+)
+
 func main() {
-	only := flag.String("only", "", "run the scenarios whose name matches this `regexp`")
-	seed := flag.Uint64("seed", 1, "seed of the visitors' arrivals and pauses")
 	flag.Parse()
 	debug.SetGCPercent(gcPercent)
-	if err := drill(*only, *seed); err != nil {
+	if err := drill(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func drill(only string, seed uint64) error {
-	chosen, err := regexp.Compile("(?i)" + only)
+func drill() error {
+	rows, err := chooseRows()
 	if err != nil {
 		return err
 	}
-	var rows []*row
-	for _, s := range scenarios {
-		if chosen.MatchString(s.name) {
-			for _, door := range doors {
-				rows = append(rows, &row{scenario: s, door: door})
-			}
+	all := slices.Clone(rows)
+	for _, row := range rows {
+		if row.bare != nil && !slices.Contains(all, row.bare) {
+			all = append(all, row.bare)
 		}
 	}
-	if len(rows) == 0 {
-		return fmt.Errorf("no scenario matches %q", only)
-	}
-
-	// Two cores have room to spare for one heavy trial beside one light one.
-	lanes := map[bool][]int{}
-	for i, r := range rows {
-		lanes[r.scenario.heavy] = append(lanes[r.scenario.heavy], i)
-	}
+	fmt.Fprintf(os.Stderr, "%d runs, in about %v\n", len(all), schedule(all, *cores))
 	var running sync.WaitGroup
-	errs := make([]error, len(rows))
-	for _, members := range lanes {
+	for _, t := range all {
 		running.Go(func() {
-			for _, i := range members {
-				errs[i] = rows[i].measure(seed)
+			time.Sleep(t.start)
+			t.run(*seed)
+			fmt.Fprintln(os.Stderr, t)
+			if *timeline && t.err == nil {
+				fmt.Fprint(os.Stderr, t.result.Timeline())
 			}
 		})
 	}
 	running.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
 	return report(os.Stdout, rows)
 }
 
-func (r *row) measure(seed uint64) error {
-	for _, t := range []trial{
-		{scenario: r.scenario, door: r.door, seed: seed, length: guardedLength, guarded: true},
-		{scenario: r.scenario, door: r.door, seed: seed, length: unprotectedLength},
-	} {
-		into := &r.unprotected
-		if t.guarded {
-			into = &r.guarded
+// chooseRows returns a trial for each row of the table.
+func chooseRows() ([]*trial, error) {
+	chosen, err := regexp.Compile("(?i)" + *only)
+	if err != nil {
+		return nil, fmt.Errorf("-only: %w", err)
+	}
+	rules := noRules
+	if *ruleFile != "bare" {
+		text, err := os.ReadFile(*ruleFile)
+		if err != nil {
+			return nil, fmt.Errorf("-rules: %w", err)
 		}
-		fmt.Fprintln(os.Stderr, t)
-		if err := testbed.Run(func(bed testbed.T) { *into = t.run(bed) }); err != nil {
-			return fmt.Errorf("%s: %w", t, err)
+		rules = load.Rules(string(text))
+	}
+	var rows []*trial
+	for _, s := range load.Scenarios {
+		if !chosen.MatchString(s.Name) || s.Long && !*long {
+			continue
+		}
+		var bare *trial
+		if !s.Overloads() {
+			bare = &trial{scenario: s, door: noProxy}
+		}
+		for _, kind := range doors {
+			if strings.HasPrefix(string(kind), *door) {
+				rows = append(rows, &trial{scenario: s, door: kind, rules: rules, bare: bare})
+			}
 		}
 	}
-	return nil
+	if len(rows) == 0 {
+		return nil, errors.New("-only, -door and -long leave nothing to run")
+	}
+	return rows, nil
 }

@@ -4,69 +4,69 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
 
-// The targets.
-const (
-	leastComplete = 0.99
-	longestRelief = 3 * time.Second
-	// A machine that sends less than this share of the planned load proves nothing.
-	leastOffered = 0.9
-)
-
-type row struct {
-	scenario             scenario
-	door                 testbed.Kind
-	guarded, unprotected result
-}
-
-func (r result) share() float64 { return float64(r.complete) / float64(max(1, r.loads)) }
-
-// misses returns the targets that the row misses.
-func (r *row) misses() []string {
-	attacked := r.scenario.attack != nil
-	var missed []string
-	for _, target := range []struct {
-		missed bool
-		text   string
-	}{
-		{r.guarded.share() < leastComplete, "too few pages loaded"},
-		{r.guarded.visitorsBanned > 0, "a visitor was banned"},
-		{attacked && r.guarded.overloadedFor > longestRelief, "the origin was overloaded too long"},
-		{!attacked && r.guarded.refusals > 0, "a visitor was refused"},
-		{attacked && r.unprotected.share() >= leastComplete, "the attack does no harm unprotected"},
-		{r.guarded.offered < leastOffered*r.guarded.planned, "too little load was sent"},
-	} {
-		if target.missed && !r.scenario.noTarget {
-			missed = append(missed, target.text)
+// report prints a Markdown table of the trials that ran. It returns an error if
+// one did not, or missed a target that is no known limit.
+func report(w io.Writer, rows []*trial) error {
+	var failures []error
+	var table [][]load.Figure
+	for _, t := range rows {
+		err := t.err
+		if err == nil && t.bare != nil {
+			t.result.Bare, err = t.bare.result, t.bare.err
+		}
+		if err == nil {
+			var targets string
+			targets, err = judge(t.result.Misses())
+			table = append(table, slices.Concat(
+				[]load.Figure{{Heading: "Scenario", Value: t.scenario.Name}, {Heading: "Proxy", Value: string(t.door)}},
+				t.result.Figures(),
+				[]load.Figure{{Heading: "Targets", Value: targets}}))
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s, %s: %w", t.scenario.Name, t.door, err))
 		}
 	}
-	return missed
+	printTable(w, table)
+	return errors.Join(failures...)
 }
 
-// report prints a Markdown table, and returns an error if a target was missed.
-func report(w io.Writer, rows []*row) error {
-	fmt.Fprintln(w, "| Scenario | Proxy | Load sent | Pages loaded, unprotected | Pages loaded | Median page | Visitors' 429s | Banned: visitors, bots | Origin overloaded for | Target |")
-	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|---|")
-	var failure error
-	for _, r := range rows {
-		g, target := r.guarded, "met"
-		if missed := r.misses(); len(missed) > 0 {
-			target, failure = "**missed**: "+strings.Join(missed, "; "), errors.New("a target was missed")
-		} else if r.scenario.noTarget {
-			target = "none"
-		}
-		overloaded := "-"
-		if r.scenario.attack != nil {
-			overloaded = fmt.Sprintf("%.1f s", g.overloadedFor.Seconds())
-		}
-		fmt.Fprintf(w, "| %s | %s | %.1f× | %.0f%% | %.1f%% of %d | %.2f s | %d | %d, %d | %s | %s |\n",
-			r.scenario.name, r.door, g.offered, 100*r.unprotected.share(), 100*g.share(), g.loads,
-			g.median.Seconds(), g.refusals, g.visitorsBanned, g.botsBanned, overloaded, target)
+// judge describes the misses, and returns an error unless all are known limits.
+func judge(misses []load.Miss) (text string, err error) {
+	if len(misses) == 0 {
+		return "met", nil
 	}
-	return failure
+	var each []string
+	for _, miss := range misses {
+		if miss.Known {
+			each = append(each, "limit: "+miss.String())
+		} else {
+			each, err = append(each, "**missed**: "+miss.String()), errors.New("a target was missed")
+		}
+	}
+	return strings.Join(each, "; "), err
+}
+
+// printTable leaves out the columns that are empty.
+func printTable(w io.Writer, table [][]load.Figure) {
+	if len(table) == 0 {
+		return
+	}
+	lines := make([]string, 2+len(table))
+	for column, first := range table[0] {
+		if !slices.ContainsFunc(table, func(row []load.Figure) bool { return row[column].Value != "" }) {
+			continue
+		}
+		lines[0] += "| " + first.Heading + " "
+		lines[1] += "|---"
+		for i, row := range table {
+			lines[2+i] += "| " + row[column].Value + " "
+		}
+	}
+	fmt.Fprintln(w, strings.Join(lines, "|\n")+"|")
 }

@@ -2,51 +2,130 @@ package main
 
 import (
 	"bufio"
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
 
-// wire is one of an attack's connections. It does without http.Transport, which
-// would take as much of the machine as the proxy that it attacks.
+const (
+	// maxOpen bounds the requests under way at one door. It is more than the
+	// largest flood sends while a guard holds a request for a second.
+	maxOpen = 8000
+	// maxIdle is less than any proxy keeps an idle connection.
+	maxIdle     = 30 * time.Second
+	dialTimeout = 5 * time.Second
+)
+
+var errTooManyOpen = errors.New("too many requests are under way")
+
+// connections sends requests as a trusted proxy on loopback would. It does
+// without http.Transport, which would take as much of the machine as the door.
+type connections struct {
+	addr string
+	open atomic.Int64
+
+	mu   sync.Mutex
+	idle []*wire
+}
+
 type wire struct {
 	conn net.Conn
 	*bufio.ReadWriter
+	lastUsed time.Time
 }
 
-func dial(addr string, deadline time.Time) (*wire, error) {
-	conn, err := (&net.Dialer{Deadline: deadline}).Dial("tcp", addr)
+func (c *connections) Do(ctx context.Context, r *load.Request) (response load.Response) {
+	defer c.open.Add(-1)
+	if c.open.Add(1) > maxOpen {
+		return load.Response{Err: errTooManyOpen}
+	}
+	w, err := c.take(r.ReadsSlowly)
+	if err != nil {
+		return load.Response{Err: err}
+	}
+	sent := time.Now()
+	if err := w.sendHeader(r); err != nil {
+		w.conn.Close()
+		return load.Response{Err: err}
+	}
+	response.Sent = sent
+	stop := context.AfterFunc(ctx, func() { w.conn.Close() })
+	// The answer may come before the body is sent.
+	var uploaded atomic.Bool
+	if r.Body != nil {
+		go func() {
+			_, err := io.Copy(w.conn, r.Body)
+			uploaded.Store(err == nil)
+		}()
+	}
+	reusable := response.Read(w.Reader, r.Sink)
+	if stop() && reusable && !r.ReadsSlowly && (r.Body == nil || uploaded.Load()) {
+		c.put(w)
+	} else {
+		w.conn.Close()
+	}
+	return response
+}
+
+func (w *wire) sendHeader(r *load.Request) error {
+	fmt.Fprintf(w, "%s %s HTTP/1.1\r\nHost: site.example\r\n", r.Method, r.Target)
+	if r.Client.IsValid() {
+		fmt.Fprintf(w, "X-Forwarded-For: %s\r\n", r.Client)
+	}
+	if r.Body != nil {
+		fmt.Fprintf(w, "Content-Length: %d\r\n", r.Length)
+	}
+	_ = r.Header.Write(w) // Flush reports any error
+	fmt.Fprint(w, "\r\n")
+	return w.Flush()
+}
+
+// take gives a slow reader a new connection, with small buffers.
+func (c *connections) take(readsSlowly bool) (*wire, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	if readsSlowly {
+		dialer.Control = shrinkBuffers
+	} else if w := c.takeIdle(); w != nil {
+		return w, nil
+	}
+	conn, err := dialer.Dial("tcp", c.addr)
 	if err != nil {
 		return nil, err
 	}
-	return &wire{conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))}, conn.SetDeadline(deadline)
+	return &wire{conn: conn, ReadWriter: bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriterSize(conn, 1<<10))}, nil
 }
 
-// exchange sends r and reads the whole answer. It returns the body of a 429 if that is wanted.
-func (w *wire) exchange(r testbed.Request, wantRefusal bool) (refusal string, err error) {
-	fmt.Fprintf(w, "%s %s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-For: %s\r\nContent-Length: %d\r\n",
-		cmp.Or(r.Method, http.MethodGet), r.Path, w.conn.RemoteAddr(), r.Client, len(r.Body))
-	_ = r.Header.Write(w) // Flush reports any error
-	fmt.Fprint(w, "\r\n", r.Body)
-	if err := w.Flush(); err != nil {
-		return "", err
+func (c *connections) takeIdle() *wire {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := len(c.idle) - 1
+	if last < 0 || time.Since(c.idle[last].lastUsed) > maxIdle {
+		return nil
 	}
-	response, err := http.ReadResponse(w.Reader, nil)
-	if err != nil {
-		return "", err
+	w := c.idle[last]
+	c.idle = c.idle[:last]
+	return w
+}
+
+func (c *connections) put(w *wire) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w.lastUsed = time.Now()
+	c.idle = append(c.idle, w)
+}
+
+func (c *connections) closeIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range c.idle {
+		w.conn.Close()
 	}
-	defer response.Body.Close()
-	var kept strings.Builder
-	into := io.Discard
-	if wantRefusal && response.StatusCode == http.StatusTooManyRequests {
-		into = &kept
-	}
-	_, err = io.Copy(into, response.Body)
-	return kept.String(), err
+	c.idle = nil
 }

@@ -2,6 +2,9 @@ package load
 
 import "net/netip"
 
+// TrustedProxy is where a request with no Client comes from.
+var TrustedProxy = netip.MustParseAddr("127.0.0.1")
+
 var (
 	crawlerNetwork = netip.MustParsePrefix("192.0.2.0/24")
 	webhookNetwork = netip.MustParsePrefix("198.51.100.0/24")

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// tick is the shortest sleep between a flood's requests. Those due meanwhile go together.
-	tick = 2 * time.Millisecond
+	// tick is the shortest sleep between a flood's requests. Those due meanwhile
+	// go together, which costs the machine far less.
+	tick = 10 * time.Millisecond
 	// A pulse lasts pulseTime in every pulsePeriod.
 	pulseTime, pulsePeriod = time.Second, 10 * time.Second
 )

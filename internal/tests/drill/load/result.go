@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -137,14 +138,15 @@ func (r *Result) median(from, until time.Duration, kinds ...Kind) time.Duration 
 // Known counts the known clients' page loads, forms and calls during the event.
 func (r *Result) Known() Tally { return r.event.sum(knownKinds) }
 
-// CountBans notes how many of the guard's bans are of users.
-func (r *Result) CountBans(banned []netip.Prefix) {
+// CountBans notes how many of the users' addresses the guard has banned.
+func (r *Result) CountBans(banned func(netip.Addr) bool) {
 	r.banned = 0
-	for _, network := range banned {
-		if slices.ContainsFunc(r.actions, func(a *action) bool {
-			return network.Contains(a.client.address) || a.kind == Health && network.Addr().IsLoopback()
-		}) {
+	asked := map[netip.Addr]bool{}
+	for _, a := range r.actions {
+		address := cmp.Or(a.client.address, TrustedProxy)
+		if !asked[address] && banned(address) {
 			r.banned++
 		}
+		asked[address] = true
 	}
 }

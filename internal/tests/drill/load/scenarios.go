@@ -2,6 +2,7 @@ package load
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/drill/origin"
@@ -76,7 +77,7 @@ var Scenarios = []*Scenario{
 	{Name: "peace, small", Origin: pool(2)},
 	{Name: "peace", Origin: cpu(8)},
 	{Name: "peace, large", Origin: pool(64)},
-	{Name: "growth", Origin: pool(8), joiners: 2, length: 3 * time.Minute},
+	{Name: "growth", Origin: pool(2), joiners: 2, length: 3 * time.Minute},
 	{Name: "slow origin", Origin: pool(8), slowdown: 6, load: 0.13},
 	{Name: "slow origin, overloaded", Origin: cpu(8), slowdown: 6},
 	{Name: "failing origin", Origin: pool(8), outage: 10 * time.Second},
@@ -84,7 +85,7 @@ var Scenarios = []*Scenario{
 	{Name: "crowd, large", Origin: cpu(64), crowd: 3},
 
 	{Name: "flood", Origin: pool(8), floods: tenfold(flood{bots: 5, routes: pages})},
-	{Name: "hundredfold flood", Origin: pool(2), floods: []flood{{load: 100, bots: 1000, routes: pages}}},
+	{Name: "hundredfold flood", Origin: pool(2), floods: []flood{{load: 100, bots: 1000, routes: append(slices.Repeat(pages, 5), origin.Search)}}},
 	{Name: "pulse", Origin: pool(8), floods: tenfold(flood{bots: 101, routes: pages, pulses: true})},
 	{Name: "slow botnet", Origin: cpu(8), floods: tenfold(flood{bots: 10_000, routes: pages})},
 	{Name: "guessing and scanning", Origin: pool(2), floods: tenfold(flood{bots: 60, routes: routes(origin.BadLogin, origin.Missing)})},
@@ -162,16 +163,25 @@ func (s *Scenario) Peaceful() bool {
 	return !s.Overloads() && s.joiners == 0 && s.slowdown == 0 && s.outage == 0
 }
 
-// Rate estimates the requests a second at the scenario's height.
-func (s *Scenario) Rate() float64 {
-	// A user's request costs about this share of a page.
-	const perPage = 0.35
-	load := s.usersLoad()*float64(1+s.joiners) + s.crowd/2
-	rate := load * float64(s.Origin.Workers) / (perPage * totalCost(s.Origin, origin.Page))
-	for _, f := range s.floods {
-		rate += f.rate(s.Origin)
-		if f.passes != neverSolve {
-			rate += f.rate(s.Origin) / 2
+// Rate estimates the load on a proxy at a time of the run, in flood requests a second.
+func (s *Scenario) Rate(at time.Duration) float64 {
+	// A user's request costs the origin about this share of a page. It costs a
+	// proxy as much as this many of a flood's, which come in batches.
+	const perPage, weight = 0.35, 3.5
+	users := func(load float64) float64 {
+		return weight * load * float64(s.Origin.Workers) / (perPage * totalCost(s.Origin, origin.Page))
+	}
+	rate := users(s.usersLoad())
+	switch start, end := s.window(); {
+	case at < start && s.behaving != nil:
+		rate += users(s.behaving.load)
+	case at >= start && at < end:
+		rate = users(max(s.usersLoad()*float64(1+s.joiners), min(1, s.crowd)))
+		for _, f := range s.floods {
+			rate += f.rate(s.Origin)
+			if f.passes != neverSolve {
+				rate += f.rate(s.Origin) / 2
+			}
 		}
 	}
 	return rate

@@ -12,6 +12,7 @@ type Target string
 // The targets. Shares are in percent, and times in milliseconds.
 const (
 	LoadSent       Target = "load sent"
+	BareLoadSent   Target = "load sent to the bare origin"
 	KnownServed    Target = "known clients"
 	WorstKind      Target = "worst known kind"
 	NewServed      Target = "newcomers"
@@ -58,6 +59,7 @@ func (r *Result) Misses() []Miss {
 		atMost(HeldInPeace, float64(r.heldInPeace), 0)
 	}
 	if !s.Overloads() {
+		atLeast(BareLoadSent, r.Bare.sent, 90)
 		_, points := r.belowBare()
 		atMost(BelowBare, points, 2)
 		return misses

@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -76,21 +77,15 @@ func (s *site) Note() string {
 	return ""
 }
 
-var trustedProxy = netip.MustParseAddr("127.0.0.1")
-
 func (s *site) Do(ctx context.Context, r *load.Request) load.Response {
 	target, err := url.ParseRequestURI(r.Target)
 	if err != nil {
 		return load.Response{Err: err}
 	}
-	peer := r.Client
-	if !peer.IsValid() {
-		peer = trustedProxy
-	}
 	request := http.Request{
 		Method: r.Method, URL: target, RequestURI: r.Target, Host: "site.example",
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		RemoteAddr: netip.AddrPortFrom(peer, 50000).String(),
+		RemoteAddr: netip.AddrPortFrom(cmp.Or(r.Client, load.TrustedProxy), 50000).String(),
 		Header:     r.Header, Body: http.NoBody, ContentLength: int64(r.Length),
 	}
 	if r.Body != nil {

@@ -1,0 +1,96 @@
+package load
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func named(name string) Scenario {
+	return *Scenarios[slices.IndexFunc(Scenarios, func(s *Scenario) bool { return s.Name == name })]
+}
+
+// justMeeting returns a result that is on the edge of every target.
+func justMeeting(s Scenario) *Result {
+	served := func() tallies {
+		return tallies{API: {990, 1000}, Forms: {9, 10}, Returning: {990, 990}, Newcomer: {95, 100}, Poll: {99, 100}}
+	}
+	times := medians{100 * time.Millisecond, 400 * time.Millisecond}
+	return &Result{
+		Scenario: &s, Bare: &Result{sent: 90, event: served()}, sent: 90, useful: 80,
+		event: served(), first: served(), last: served(), pages: times, calls: times,
+	}
+}
+
+func TestEachTargetCanBeMissed(t *testing.T) {
+	for _, c := range []struct {
+		scenario string
+		target   Target
+		spoil    func(*Result)
+	}{
+		{"search", LoadSent, func(r *Result) { r.sent-- }},
+		{"search", KnownServed, func(r *Result) { r.event[Returning] = Tally{} }},
+		{"search", WorstKind, func(r *Result) { r.event[Forms] = Tally{8, 10} }},
+		{"search", NewServed, func(r *Result) { r.event[Newcomer] = Tally{94, 100} }},
+		{"10,000 solvers", NewServed, func(r *Result) { r.event[Newcomer] = Tally{49, 100} }},
+		{"search", LongServed, func(r *Result) { r.event[Poll] = Tally{} }},
+		{"search", PageMedian, func(r *Result) { r.pages.event += time.Millisecond }},
+		{"search", CallMedian, func(r *Result) { r.calls.event += time.Millisecond }},
+		{"search", RefusedAfter, func(r *Result) { r.refusedAfter++ }},
+		{"search", UsersBanned, func(r *Result) { r.banned++ }},
+		{"crowd", UsefulTime, func(r *Result) { r.useful-- }},
+		{"peace", RefusedInPeace, func(r *Result) { r.refusedInPeace++ }},
+		{"peace", HeldInPeace, func(r *Result) { r.heldInPeace++ }},
+		{"growth", BareLoadSent, func(r *Result) { r.Bare.sent-- }},
+		{"growth", BelowBare, func(r *Result) { r.event[Poll] = Tally{96, 100} }},
+		{"ten minutes", LastMinute, func(r *Result) { r.last[Newcomer] = Tally{92, 100} }},
+	} {
+		r := justMeeting(named(c.scenario))
+		r.Scenario.limits = nil
+		if misses := r.Misses(); len(misses) > 0 {
+			t.Fatalf("%s, unspoilt: %v", c.scenario, misses)
+		}
+		c.spoil(r)
+		if misses := r.Misses(); len(misses) != 1 || misses[0].Target != c.target || misses[0].Known {
+			t.Errorf("%s: missed %v, want %s", c.scenario, misses, c.target)
+		}
+	}
+}
+
+func TestAKnownLimitHasAFloor(t *testing.T) {
+	r := justMeeting(named("search"))
+	r.Scenario.limits = map[Target]float64{NewServed: 60, RefusedAfter: 3}
+	for newcomers, known := range map[int]bool{60: true, 59: false} {
+		r.event[Newcomer], r.refusedAfter = Tally{newcomers, 100}, 63-newcomers
+		if misses := r.Misses(); len(misses) != 2 || misses[0].Known != known || misses[1].Known != known {
+			t.Errorf("%d%% of newcomers: %#v", newcomers, misses)
+		}
+	}
+}
+
+func TestNoTwoClientsShareAnAddress(t *testing.T) {
+	seen := map[netip.Addr]bool{}
+	for n := range 50_000 {
+		for _, address := range []netip.Addr{userAddress(n), botAddress(n)} {
+			if seen[address] {
+				t.Fatalf("%v is given twice", address)
+			}
+			seen[address] = true
+		}
+	}
+}
+
+func TestRulesGainReservesOnlyInsideProtect(t *testing.T) {
+	for body, reserves := range map[string]int{
+		"# protect\n":                    0,
+		"\tprotect # no numbers\n":       2,
+		"\tprotect {\n\t\tshadow\n\t}\n": 2,
+	} {
+		got := Rules("policy default {\n" + body + "}\n")
+		if strings.Count(got, "reserve") != reserves || strings.Count(got, "difficulty 4") != 1 || strings.Count(got, "{") != strings.Count(got, "}") {
+			t.Errorf("%q became %q", body, got)
+		}
+	}
+}
