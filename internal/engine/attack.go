@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ccguard/ccguard/internal/defences/attack"
+	"github.com/ccguard/ccguard/internal/reload"
 )
 
 // Mode is the operator's word on the attack state.
@@ -35,57 +36,59 @@ func (e *Engine) SetAttack(policy string, m Mode, remote bool) error {
 	if err := e.checkPolicy(policy); err != nil {
 		return err
 	}
-	e.mu.Lock()
-	if policy == "" {
-		e.mode = m
-	}
-	for name, l := range e.ledgers {
-		if policy == "" || name == policy {
-			l.state.mode.Store(uint32(m))
-		}
-	}
-	e.mu.Unlock()
+	e.setMode(policy, m)
 	e.emit(Event{Kind: EventMode, Policy: policy, Mode: m, Remote: remote})
 	return nil
 }
 
+func (e *Engine) setMode(policy string, m Mode) {
+	e.setting.Lock()
+	defer e.setting.Unlock()
+	if policy == "" {
+		e.mode.Store(uint32(m))
+	}
+	e.states.Each(func(name string, s *policyState) {
+		if policy == "" || name == policy {
+			s.mode.Store(uint32(m))
+		}
+	})
+}
+
 // attachMonitor gives a policy the monitor that it had before a reload or, if
-// its settings changed, a new one in the same state. The engine's lock is held.
-func (g *Generation) attachMonitor(p *Policy, policyID string) {
+// its settings changed, a new one in the same state.
+func (p *Policy) attachMonitor(g *Generation) {
 	// A shadow's floor must not slow the recovery of a real limit.
-	e, signals, floor := g.engine, p.config.AttackSettings(), cmp.Or(p.lowestFloor(false), p.lowestFloor(true), 100)
-	p.monitor, _ = share(g, &e.monitors, fmt.Sprintf("%q %v %d", policyID, signals, floor), func() (*attack.Monitor, error) {
+	e, signals, floor := p.engine, p.config.AttackSettings(), cmp.Or(p.lowestFloor(false), p.lowestFloor(true), 100)
+	p.monitor, _ = reload.Share(g, &e.monitors, fmt.Sprintf("%q %v %d", p.id(), signals, floor), func() (*attack.Monitor, error) {
 		m := attack.New(signals, floor, e.options.CPU, e.now())
-		for _, old := range e.predecessors(p) {
+		for _, old := range e.policies(p.Name()) {
 			if old.monitor != nil {
 				m.Inherit(old.monitor)
 			}
 		}
 		return m, nil
-	}, nil)
+	})
 }
 
 // lowestFloor returns the least `adaptive` of the shadow rules or of the others, or 0.
 func (p *Policy) lowestFloor(shadow bool) (floor int) {
-	for _, r := range p.rules {
-		if percent := r.config.Adaptive; percent > 0 && r.config.Shadow == shadow {
+	for _, r := range p.config.Rules {
+		if percent := r.Adaptive; percent > 0 && r.Shadow == shadow {
 			floor = min(cmp.Or(floor, percent), percent)
 		}
 	}
 	return floor
 }
 
-func (p *Policy) mode() Mode { return Mode(p.ledger.mode.Load()) }
-
 func (p *Policy) underAttack() bool {
-	mode := p.mode()
+	mode := Mode(p.mode.Load())
 	return mode == On || mode == Auto && p.monitor != nil && p.monitor.On()
 }
 
 // adaptivePercent returns how much of an adaptive limit is in force, before the
 // rule's floor. With no signals to go by, `attack on` means the floor.
 func (p *Policy) adaptivePercent() int {
-	switch mode := p.mode(); {
+	switch mode := Mode(p.mode.Load()); {
 	case mode != Off && p.monitor != nil:
 		return p.monitor.Percent()
 	case mode == On:

@@ -18,31 +18,17 @@ type Ban = ban.Ban
 // maxManualBan keeps a ban's end far from the end of the clock.
 const maxManualBan = 10 * 365 * 24 * time.Hour
 
-// scope returns a policy's scope, or that of all policies. The engine's lock is held.
-func (e *Engine) scope(policy string) *ban.Scope {
-	if e.scopes[policy] == nil {
-		e.scopes[policy] = ban.NewScope(policy, false)
-	}
-	return e.scopes[policy]
-}
-
-func (e *Engine) lockedScope(policy string) *ban.Scope {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.scope(policy)
-}
-
 // ErrNoPolicy is wrapped by errors about a policy that is not loaded.
 var ErrNoPolicy = errors.New("no such policy")
 
 func (e *Engine) checkPolicy(name string) error {
-	if name != "" && e.policies(name) == nil {
+	if name != "" && len(e.policies(name)) == 0 {
 		return fmt.Errorf("%w: %.200q", ErrNoPolicy, name)
 	}
 	return nil
 }
 
-// Ban shuts a network out of a policy, or out of all if that is empty, in place of any ban it had.
+// Ban shuts a network out of a policy, or out of all if that is empty, replacing any ban it had.
 func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, error) {
 	if _, ok := network.Bits(); !ok {
 		return Ban{}, fmt.Errorf("%s is not an address or a CIDR", network)
@@ -55,14 +41,14 @@ func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, erro
 	}
 	now := e.Now()
 	b := Ban{Policy: policy, Key: network, Until: now.Add(d), Forget: now.Add(d)}
-	e.bans.Put(e.lockedScope(policy), b, now.UnixNano())
+	e.bans.Put(e.bans.Scope(policy), b, now.UnixNano())
 	e.banned(Event{Ban: b})
 	return b, nil
 }
 
 // Restore takes in a ban from the state file or another node. Its policy need not be loaded.
 func (e *Engine) Restore(b Ban) {
-	if e.bans.Merge(e.lockedScope(b.Policy), b, e.now()) {
+	if e.bans.Merge(e.bans.Scope(b.Policy), b, e.now()) {
 		e.banned(Event{Ban: b, Remote: true})
 	}
 }
@@ -88,7 +74,7 @@ func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
 		if policy != "" && b.Policy != policy {
 			return false
 		}
-		earner := key.Network(b.Client, clientV4, clientV6)
+		earner := request.ClientKey(b.Client)
 		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
 	})
 	for c, k := range e.Unbanned(policy, k, lifted) {
@@ -110,11 +96,11 @@ func (e *Engine) Unbanned(policy string, k key.Key, lifted []Ban) iter.Seq2[*Cou
 	}
 	return func(yield func(*Counter, key.Key) bool) {
 		for _, p := range e.policies(policy) {
-			for _, r := range p.counted() {
+			for _, r := range p.counted {
 				for _, k := range keys {
 					// A network stands for what the rule makes of a bare request from it.
-					if network, ok := k.Prefix(); ok && r.keyer.form != byNothing {
-						k = r.keyer.key(&request.Request{}, network.Addr())
+					if network, ok := k.Prefix(); ok && r.keyer.Form != request.ByNothing {
+						k = r.keyer.Key(&request.Request{}, network.Addr())
 					}
 					if !yield(r.counter, k) {
 						return

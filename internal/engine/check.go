@@ -3,6 +3,8 @@ package engine
 import (
 	"time"
 
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
@@ -26,118 +28,87 @@ const (
 
 // A check is one rule applied to one request.
 type check struct {
-	// rule is the one that is named and acts. meter is the one that counts: the
-	// same, or its perPass.
-	rule, meter *rule
-	role        Role
-	limit       limit
-	key         key.Key
-	hash        uint64
-	value       uint32
-	shard       *table.Shard // nil for a meter that keeps nothing in the table
-	cell        table.Cell
+	// rule is the one that is named and acts. counter is its own or, for the
+	// bearer of a pass, that of its perPass. It is nil if there is no algorithm.
+	rule    *rule
+	counter *Counter
+	limit   *algo.Limit
+	cost    algo.Cost
+	key     key.Key
+	ref     table.Ref
 
 	// wait is the time until the rule would admit the request, or 0 if it does.
-	wait time.Duration
-	// delay is the admitted request's time in a leaky bucket.
-	delay time.Duration
+	// delay is an admitted request's time in the queue.
+	wait, delay time.Duration
+	// charge is the fleet's answer, if it gave one.
+	charge *Charge
+
+	role Role
+	// deferred means that the request counts only once its status is known.
+	deferred bool
+	// sticky means that a refusal goes on to challenge the key's navigations.
+	sticky bool
 	// blameless marks a refusal that is not for being over the limit.
 	blameless bool
-	// charge is the fleet's answer, which stands in for the local count.
-	charge *Charge
-	asked  bool
 	// shadowBanned marks a shadow rule that would have banned the key.
 	shadowBanned bool
+	// lastStrike marks a refusal that has earned a ban.
+	lastStrike bool
 }
 
-// deferred reports whether the request counts only once its status is known.
-func (c *check) deferred() bool { return c.meter.statuses != nil }
-
-// sticks reports whether a refusal by this check goes on to challenge the key's navigations.
-func (c *check) sticks() bool { return c.rule.challenges && c.meter == c.rule && c.shard != nil }
-
-// look sets wait and delay from the local count. The shard is locked.
-func (c *check) look(t *trial) {
-	c.delay, c.blameless = 0, false
-	counter := c.meter.counter
-	switch {
-	case counter == nil:
+// look sets wait and delay. The shard is locked.
+func (c *check) look(ev *evaluation) {
+	c.wait, c.delay, c.blameless = 0, 0, false
+	if c.counter == nil {
 		c.wait = recentRefusal
-	case counter.method == bySketch:
-		_, c.wait = counter.sketch.Peek(c.hash, t.now, c.limit.count)
-	default:
-		c.lookInTable(t)
-	}
-	if c.sticks() && t.navigation {
-		if _, until := counter.note(c.shard, challenged, c.hash); until != 0 && c.wait == 0 {
-			c.wait, c.blameless = time.Duration(until-c.shard.Now()), true
-		}
-	}
-	if c.role == Count {
-		c.wait, c.delay = 0, 0
-	}
-}
-
-func (c *check) lookInTable(t *trial) {
-	counter, now := c.meter.counter, c.shard.Now()
-	c.shard.Find(&c.cell, counter.space, c.hash)
-	if t.strict && counter.Shared() {
-		if c.wait = c.fleetWait(); c.wait > 0 || !t.alone {
-			return
-		}
-	}
-	c.wait = counter.wait(c.cell.State, now, c.limit)
-	switch {
-	case c.wait == 0:
-	case counter.method == byDistinct && counter.distinct.Knows(c.cell.State, now, c.value):
-		c.wait = 0
-	case counter.method == byLeak:
-		longest := time.Duration(c.meter.config.Queue)
-		c.blameless = c.wait <= longest
-		if t.maxHold > 0 {
-			longest = min(longest, t.maxHold)
-		}
-		if c.wait <= longest {
-			c.wait, c.delay = 0, c.wait
-		} else {
-			c.wait -= longest
-		}
-	}
-}
-
-// count adds the request to the local count. The shard is locked.
-func (c *check) count(now int64) {
-	counter := c.meter.counter
-	if counter.method == bySketch {
-		counter.sketch.Add(c.hash, now)
 		return
 	}
-	c.shard.Find(&c.cell, counter.space, c.hash)
-	counter.add(&c.cell, c.shard.Now(), c.limit, c.meter.limit, c.value)
+	byFleet := ev.strict && c.counter.Shared != nil
+	if byFleet {
+		c.wait = c.fleetWait()
+	}
+	if c.wait == 0 && (!byFleet || ev.asked) {
+		c.wait = c.counter.Wait(c.ref, c.limit, c.cost)
+	}
+	if c.wait > 0 && c.limit.Queue > 0 {
+		c.waitInQueue(ev.maxHold)
+	}
+	if c.wait == 0 && c.sticky && ev.navigation {
+		if _, until := c.counter.Note(c.ref, counter.Challenged); until != 0 {
+			c.wait, c.blameless = time.Duration(until-c.ref.Now()), true
+		}
+	}
+}
+
+// waitInQueue turns a wait into a delay, if the rule and the front door can hold the request that long.
+func (c *check) waitInQueue(maxHold time.Duration) {
+	longest := c.limit.Queue
+	c.blameless = c.wait <= longest
+	if maxHold > 0 {
+		longest = min(longest, maxHold)
+	}
+	if c.wait <= longest {
+		c.wait, c.delay = 0, c.wait
+	} else {
+		c.wait -= longest
+	}
 }
 
 // quota returns where the key stands. The shard is locked.
-func (c *check) quota(now int64) Quota {
-	counter := c.meter.counter
+func (c *check) quota() Quota {
 	var used int
 	var reset time.Duration
 	switch {
+	case c.wait > 0:
+		used, reset = c.limit.Capacity, c.wait
 	case c.charge != nil:
 		used, reset = c.charge.Used, c.charge.Reset
-	case counter.method == bySketch:
-		if used, _ = counter.sketch.Peek(c.hash, now, c.limit.count); used > 0 {
-			_, reset = counter.sketch.Peek(c.hash, now, used)
-		}
 	default:
-		c.shard.Find(&c.cell, counter.space, c.hash)
-		used, reset = counter.usage(&c.cell, c.shard.Now(), c.limit)
-	}
-	if c.wait > 0 {
-		used, reset = c.limit.capacity, c.wait
+		used, reset = c.counter.Usage(c.ref, c.limit)
 	}
 	return Quota{
-		Rule: c.rule.config.Name, Limit: c.limit.count, Window: c.meter.config.Rate.Window,
-		Remaining: max(c.limit.capacity-used, 0), Reset: reset,
+		Rule: c.rule.config.Name, Limit: c.limit.Count, Window: c.counter.Rule().Rate.Window,
+		Remaining: max(c.limit.Capacity-used, 0), Reset: reset,
 	}
 }
 
@@ -161,9 +132,6 @@ var severity = [verdictCount]int{Allow: 0, Delay: 1, Challenge: 2, Reject: 3, Ba
 
 // outranks reports whether c, rather than other, should be named for the decision.
 func (c *check) outranks(other *check) bool {
-	if other == nil {
-		return c.verdict() != Allow
-	}
 	if mine, theirs := severity[c.verdict()], severity[other.verdict()]; mine != theirs {
 		return mine > theirs
 	}

@@ -1,69 +1,59 @@
 package engine
 
 import (
+	"context"
 	"math/bits"
 	"net/netip"
 
-	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // A query is a request with what every step needs to know about it.
 type query struct {
 	request *request.Request
 	now     int64
-	// client is a pointer because addresses reach the heap, in events and bans.
+	// addr is a pointer because addresses reach the heap, in events and bans.
 	// Held by value, it would make the compiler move the request there too.
-	client *netip.Addr
-	// key and hash are of the client's network at the default lengths.
-	key  key.Key
-	hash uint64
-	// signalled means that the attack signals have counted the request.
-	signalled bool
-}
-
-// Client returns the address that the policy takes for the request's client.
-func (p *Policy) Client(r *request.Request) netip.Addr {
-	switch g := p.generation; {
-	case g.proxies != nil:
-		return r.Forwarded(g.forwarded, g.proxies)
-	case r.Client.IsValid():
-		return r.Client
-	}
-	return r.Peer
+	addr   *netip.Addr
+	client traffic.Client
+	// monitored means that the attack signals have counted the request.
+	monitored bool
 }
 
 func (p *Policy) identify(q *query) {
-	q.key = key.Network(*q.client, clientV4, clientV6)
-	q.hash = p.engine.seed.Hash(q.key)
+	q.client.Key = request.ClientKey(*q.addr)
+	q.client.Hash = p.engine.store.Hash(q.client.Key)
 }
 
 // Decide answers a request, and counts it if it is admitted.
 func (p *Policy) Decide(r *request.Request, d *Decision) {
 	d.reset(p.Client(r))
-	q := query{request: r, client: &d.Client}
+	q := query{request: r, addr: &d.Client}
 	p.identify(&q)
 	if p.perClient != nil {
-		p.engine.table.Prefetch(p.perClient.counter.space, q.hash)
+		p.perClient.Prefetch(q.client.Hash)
 	}
-	q.now = p.engine.now()
-	blamed := p.judge(&q, d)
+	if q.now = p.engine.now(); p.engine.bans.Overdue(q.now) { // nobody calls Maintain
+		p.engine.sweepBans(q.now)
+	}
+	named := p.judge(&q, d)
 	if p.config.Shadow && d.Verdict != Allow {
 		d.Verdict, d.Shadow, d.Wait = Allow, d.Verdict, 0
 	}
-	if q.signalled {
+	if q.monitored {
 		p.monitor.Decided(d.refusedWhenAttacked)
 		d.Receipt.watched = !d.Verdict.Refuses() && p.monitor.WantsResponses()
 	}
-	p.record(&q, d, blamed)
+	p.record(&q, d, named)
 }
 
-// judge decides as if the policy were not a shadow, and returns the account of the rule that it names, or nil.
-func (p *Policy) judge(q *query, d *Decision) *account {
+// judge decides as if the policy were not a shadow, and returns the rule that it names, or nil.
+func (p *Policy) judge(q *query, d *Decision) *rule {
 	listing := lists.Unlisted
 	if p.access != nil {
-		if listing = p.access.Lookup(*q.client); listing == lists.Denied {
+		if listing = p.access.Lookup(*q.addr); listing == lists.Denied {
 			d.Verdict = Denied
 			return nil
 		}
@@ -74,24 +64,37 @@ func (p *Policy) judge(q *query, d *Decision) *account {
 		}
 	}
 	// Whoever is shut out already cannot start the attack state for the others.
-	if q.signalled = p.monitor != nil; q.signalled && p.monitor.Request(q.now, q.hash) {
+	if q.monitored = p.monitor != nil; q.monitored && p.monitor.Request(q.now, q.client.Hash) {
 		p.announceAttack()
 	}
-	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.client) {
+	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.addr) {
 		return nil
 	}
-	matched := p.matching(q)
+	return p.applyRules(q, d)
+}
+
+// applyRules decides by the rules that match the request.
+func (p *Policy) applyRules(q *query, d *Decision) *rule {
+	matched := p.unconditional
+	if p.conditions != nil {
+		matched = p.matching(q)
+	}
 	if matched == 0 {
 		return nil
 	}
-	if matched&(matched-1) == 0 && matched&p.alone != 0 {
-		if fleet := p.engine.fleet.Load(); fleet == nil || !(*fleet).Strict() && (*fleet).Up() {
-			return p.rules[matched.first()].decideAlone(q, d, fleet)
-		}
+	r, fleet := p.rules[matched.first()], p.engine.Fleet()
+	if matched.len() > 1 || r.limiter == nil || fleet != nil && (fleet.Strict() || !fleet.Up()) {
+		return p.evaluate(q, d, matched, fleet)
 	}
-	t := p.begin(q, matched)
-	defer t.end()
-	return t.decide(q, d)
+	k, hash := r.locate(q)
+	if wait := r.limiter.Take(hash, q.now); wait > 0 {
+		d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, wait
+		return r
+	}
+	if fleet != nil && r.counter.Shared != nil {
+		fleet.Counted(r.counter, k, hash, q.now, 1)
+	}
+	return nil
 }
 
 // A ruleSet has a bit for each of a policy's rules.
@@ -99,28 +102,38 @@ type ruleSet uint64
 
 func (s ruleSet) first() int { return bits.TrailingZeros64(uint64(s)) }
 
+func (s ruleSet) len() int { return bits.OnesCount64(uint64(s)) }
+
 // matching returns the rules that apply to a request.
 func (p *Policy) matching(q *query) ruleSet {
-	if p.conditional == 0 {
-		return 1<<uint(len(p.rules)) - 1
-	}
-	return p.tryConditions(q)
-}
-
-func (p *Policy) tryConditions(q *query) (matched ruleSet) {
-	for i, r := range p.rules {
-		if p.conditional>>i&1 == 0 || r.match.Matches(q.request, *q.client) {
-			matched |= 1 << i
+	matched := p.unconditional
+	for i := range p.conditions {
+		if c := &p.conditions[i]; c.set.Matches(q.request, *q.addr) {
+			matched |= c.rules
 		}
 	}
 	return matched
 }
 
-// locate returns the rule's key for a request, and its hash.
-func (r *rule) locate(q *query) (key.Key, uint64) {
-	if r.keyer.form == byClient || r.counter == nil {
-		return q.key, q.hash
+// record enters a decision in the statistics, under the rule that it names, which may be nil.
+func (p *Policy) record(q *query, d *Decision, named *rule) {
+	stats, verdict, outcome := p.noRule, d.Verdict, int(d.Verdict)
+	if named != nil {
+		stats = named.stats
 	}
-	k := r.keyer.key(q.request, *q.client)
-	return k, r.counter.hash(k)
+	if d.Shadow != Allow {
+		verdict, outcome = d.Shadow, int(verdictCount+d.Shadow)
+	}
+	if p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request) {
+		p.engine.emit(Event{Kind: EventRefused, Policy: p.Name(), Rule: d.Rule, Client: q.addr.WithZone(""), Verdict: verdict, Shadow: d.Shadow != Allow})
+	}
+}
+
+// Hold waits out a Delay. If ctx ends first, the request's turn goes to those
+// behind it, and Hold returns ctx's error.
+func (p *Policy) Hold(ctx context.Context, d *Decision) error {
+	if d.hold == nil {
+		return nil
+	}
+	return p.engine.queue.Wait(ctx, d.hold, p.engine.now)
 }

@@ -3,6 +3,8 @@ package engine
 import (
 	"net/netip"
 	"time"
+
+	"github.com/ccguard/ccguard/internal/limits/queue"
 )
 
 // Verdict is what happens to a request.
@@ -47,7 +49,7 @@ type Decision struct {
 	// Receipt is what Observe needs once the response to an admitted request is known.
 	Receipt Receipt
 
-	hold                *hold
+	hold                *queue.Hold
 	refusedWhenAttacked bool
 }
 

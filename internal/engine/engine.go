@@ -1,9 +1,10 @@
-// Package engine decides requests: lists, then bans, then rules. Every front
-// door, and the public package core, is a translation around it.
+// Package engine decides requests: lists, then bans, then rules. Package core
+// is its public face.
 package engine
 
 import (
 	"crypto/rand"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,10 +13,9 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine/mono"
-	"github.com/ccguard/ccguard/internal/language/config"
-	"github.com/ccguard/ccguard/internal/limits/algo"
-	"github.com/ccguard/ccguard/internal/limits/table"
-	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/limits/counter"
+	"github.com/ccguard/ccguard/internal/limits/queue"
+	"github.com/ccguard/ccguard/internal/reload"
 )
 
 // Options connect an engine to the world. Each may be nil.
@@ -31,40 +31,49 @@ type Options struct {
 // Engine holds all that outlives a configuration: counts, bans, statistics and
 // the attack state. It starts no goroutine, and is safe for concurrent use.
 type Engine struct {
+	*reload.Loader[*Policy]
 	options Options
-	seed    key.Seed
 
-	table      *table.Table
-	notes      table.Space
+	store      *counter.Store
 	bans       *ban.List
 	everywhere *ban.Scope
-	queue      queue
+	queue      queue.Queue
 
 	signer   atomic.Pointer[challenge.Signer]
 	fleet    atomic.Pointer[Fleet]
-	current  atomic.Pointer[Generation]
 	sketches atomic.Int64 // their bytes
 
-	mu        sync.Mutex    // guards what follows, and every generation's list of policies
-	committed []*Generation // oldest first
-	counters  registry[*Counter]
-	ledgers   registry[*ledger]
-	monitors  registry[*attack.Monitor]
-	scopes    map[string]*ban.Scope
-	mode      Mode // of policies that are yet to be loaded
+	counters reload.Registry[*Counter]
+	states   reload.Registry[*policyState]
+	monitors reload.Registry[*attack.Monitor]
+
+	setting sync.Mutex    // orders the calls of SetAttack
+	mode    atomic.Uint32 // of policies that are yet to be loaded
 }
+
+// Generation is one loaded configuration.
+type Generation = reload.Generation[*Policy]
 
 // New returns an engine with no policies.
 func New(options Options) *Engine {
-	initial := budget{ceiling: new(config.Config).Ceiling()}
-	e := &Engine{
-		options: options, seed: key.NewSeed(),
-		table: table.New(initial.ceiling), bans: ban.NewList(initial.bans()), everywhere: ban.NewScope("", false),
-	}
-	e.scopes = map[string]*ban.Scope{"": e.everywhere}
-	e.notes, _ = e.table.Register(algo.Note{}) // an empty table has room
+	memory := reload.DefaultMemory()
+	e := &Engine{options: options, store: counter.NewStore(memory.Ceiling), bans: ban.NewList(memory.Bans)}
+	e.Loader, e.everywhere, e.counters.Retire = reload.NewLoader(e.compile, e.apply), e.bans.Scope(""), (*Counter).Retire
 	e.SetSecret([]byte(rand.Text()))
 	return e
+}
+
+// apply makes the state that generations share follow the one in force.
+func (e *Engine) apply(policies []*Policy, memory reload.Memory) {
+	for _, p := range policies {
+		for _, r := range p.counted {
+			r.counter.owner.Store(r)
+		}
+	}
+	e.sketches.Store(memory.Sketches)
+	e.bans.SetCeiling(memory.Bans)
+	e.reserve()
+	e.store.SetCeiling(memory.Ceiling)
 }
 
 // now returns Unix nanoseconds: the wall clock at the start, moved on by the monotonic one.
@@ -84,35 +93,38 @@ func (e *Engine) SetSecret(secret []byte) { e.signer.Store(challenge.NewSigner(s
 // Signer returns what makes challenges and checks passes.
 func (e *Engine) Signer() *challenge.Signer { return e.signer.Load() }
 
-// Current returns the generation in force, or nil.
-func (e *Engine) Current() *Generation { return e.current.Load() }
+// Drain lets every held request go, now and from now on, so that a shutdown need not wait for them.
+func (e *Engine) Drain() { e.queue.Drain() }
 
-// policies returns the current generation's policies with the given name, or all of them if it is empty.
-func (e *Engine) policies(name string) (policies []*Policy) {
-	if g := e.Current(); g != nil {
-		for _, p := range g.Policies() {
-			if name == "" || p.Name() == name {
-				policies = append(policies, p)
-			}
-		}
+// policies returns the policies in force with the given name, or all of them if it is empty.
+func (e *Engine) policies(name string) []*Policy {
+	g := e.Current()
+	if g == nil {
+		return nil
 	}
-	return policies
+	return slices.DeleteFunc(slices.Clone(g.Policies()), func(p *Policy) bool { return name != "" && p.Name() != name })
 }
 
 // Maintain does what must happen even without traffic. Call it every attack.Tick.
 // Decisions are right without it.
 func (e *Engine) Maintain() {
 	now := e.now()
-	e.bans.Sweep(now)
-	e.reserve()
-	e.table.Maintain(now)
+	e.sweepBans(now)
+	e.store.Maintain(now)
 	for _, p := range e.policies("") {
 		p.maintain(now)
 	}
 }
 
+// sweepBans frees the bans that are forgotten, and makes the table give way to the others.
+func (e *Engine) sweepBans(now int64) {
+	e.bans.Sweep(now)
+	e.reserve()
+	e.store.Trim()
+}
+
 // reserve takes the memory of sketches and bans out of the table's.
-func (e *Engine) reserve() { e.table.Reserve(e.sketches.Load() + e.bans.Bytes()) }
+func (e *Engine) reserve() { e.store.Reserve(e.sketches.Load() + e.bans.Bytes()) }
 
 // RefreshLists reads the list files that have changed.
 func (e *Engine) RefreshLists() {
@@ -121,8 +133,8 @@ func (e *Engine) RefreshLists() {
 			e.emit(Event{Kind: EventList, Policy: policy, Err: err})
 		}
 	}
-	if g := e.Current(); g != nil && g.proxies != nil {
-		report("", g.proxies)
+	if g := e.Current(); g != nil && g.Proxies() != nil {
+		report("", g.Proxies())
 	}
 	for _, p := range e.policies("") {
 		for _, list := range p.files {
@@ -134,31 +146,4 @@ func (e *Engine) RefreshLists() {
 // refresher is anything that was read from list files.
 type refresher interface {
 	Refresh() (changed bool, err error)
-}
-
-// Usage is the engine's size at one moment.
-type Usage struct {
-	// Bytes is all per-client state: the table, sketches and bans.
-	Bytes, Ceiling int64
-	// Keys counts a client once for each rule that remembers it.
-	Keys int
-	// Evictions counts unexpired keys and bans that were given up for room.
-	Evictions uint64
-	// Bans are those in force, and Held the requests that wait in queues.
-	Bans, Held int
-}
-
-// Usage walks over the bans and the table's shards.
-func (e *Engine) Usage() Usage {
-	now, t := e.now(), e.table.Usage()
-	u := Usage{Bytes: t.Bytes + e.sketches.Load() + e.bans.Bytes(), Keys: t.Keys, Evictions: t.Evicted + e.bans.Evicted(), Held: e.queue.len(now)}
-	if g := e.Current(); g != nil {
-		u.Ceiling = g.config.Ceiling()
-	}
-	e.bans.Each(now, func(b Ban) {
-		if b.Until.UnixNano() > now {
-			u.Bans++
-		}
-	})
-	return u
 }

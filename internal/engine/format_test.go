@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,12 +18,13 @@ func TestCounterIDsAreThoseOfTheRelease(t *testing.T) {
 		"rule c { sliding_log 5/10s; key header:X-Key host; count_status 401 4xx } rule d { token_bucket 20/s { burst 500 }; key global; action challenge }"+
 		"rule e { leaky_bucket 4/s; key cookie:id query:q } rule f { sketch 9/1h; key fingerprint method } rule g { distinct 7/1d path }")
 	var got []string
-	for counter := range r.Unbanned("", r.key("192.0.2.1"), nil) {
+	for counter := range r.Counters() {
 		got = append(got, counter.ID())
 	}
-	const want = "cebad3e1651f95b6 db75fb649f2c02a8 13295233017bed12 cd752c33c43f1713 d69ec698ebaa505c 690e0b3088ca7988 046b5bd8d1de3113 e23408fbc7ebfbbf"
-	if strings.Join(got, " ") != want {
-		t.Errorf("got %q", strings.Join(got, " "))
+	want := strings.Fields("cebad3e1651f95b6 db75fb649f2c02a8 13295233017bed12 cd752c33c43f1713 d69ec698ebaa505c 690e0b3088ca7988 046b5bd8d1de3113 e23408fbc7ebfbbf")
+	slices.Sort(want)
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -3,14 +3,20 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
+	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ccguard/ccguard/internal/defences/attack"
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/reload"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/match"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // maxRefusalPage bounds what is sent to every refused browser.
@@ -18,31 +24,45 @@ const maxRefusalPage = 256 << 10
 
 // Policy is a compiled policy. It is safe for concurrent use.
 type Policy struct {
-	engine     *Engine
-	generation *Generation
-	config     *config.Policy
-	ledger     *ledger
+	engine *Engine
+	config *config.Policy
+	*policyState
 
-	access  *lists.Addresses // nil without lists
-	bans    *ban.Scope
-	skip    *match.Set // nil without skip
-	rules   []*rule
-	monitor *attack.Monitor // nil without under_attack
+	proxies   *lists.Addresses // nil if none is trusted
+	forwarded request.Name
+	access    *lists.Addresses // nil without lists
+	bans      *ban.Scope
+	skip      *match.Set      // nil without skip
+	monitor   *attack.Monitor // nil without under_attack
 
-	// conditional is the rules that have a match. alone is those that need no trial when no other rule applies.
-	conditional, alone ruleSet
-	// siteWide is the plain `key global` rule that trials pass through a gate, if any.
-	siteWide *rule
-	// perClient is a rule for which every request will look up its client's count, if any is.
-	perClient *rule
-	// refusesLate means that a full queue or a sketch may refuse what a look admitted.
-	refusesLate bool
-	passMeters  []*rule
-	difficulty  int
+	rules []*rule
+	// counted is the rules that have a counter, and those that count passes.
+	counted []*rule
+	// Each rule is in unconditional, or in one of conditions.
+	unconditional ruleSet
+	conditions    []condition
+	// perClient is a counter in which every request looks its client up, if any is.
+	perClient *Counter
 	// bannable makes the keys, other than addresses, that may be banned.
-	bannable    []keyer
+	bannable    []request.Keyer
+	difficulty  int
 	files       []refresher
 	refusalPage []byte
+}
+
+// policyState is what is known under a policy's name, across reloads.
+type policyState struct {
+	mode    atomic.Uint32
+	traffic *traffic.Policy
+	// noRule counts the decisions that name none.
+	noRule *traffic.Rule
+}
+
+// A condition is a match, with all the rules that have it.
+type condition struct {
+	written []config.Match
+	set     *match.Set
+	rules   ruleSet
 }
 
 // Name returns the policy's name.
@@ -54,50 +74,94 @@ func (p *Policy) Config() *config.Policy { return p.config }
 // RefusalPage returns the contents of refusal_page, or nil.
 func (p *Policy) RefusalPage() []byte { return p.refusalPage }
 
-// counted returns the rules that have a counter.
-func (p *Policy) counted() []*rule {
-	return slices.DeleteFunc(slices.Concat(p.rules, p.passMeters), func(r *rule) bool {
-		return r.config.Algorithm == ""
-	})
+// Client returns the address that the policy takes for the request's client.
+func (p *Policy) Client(r *request.Request) netip.Addr {
+	switch {
+	case p.proxies != nil:
+		return r.Forwarded(p.forwarded, p.proxies)
+	case r.Client.IsValid():
+		return r.Client
+	}
+	return r.Peer
 }
 
-// compile reads a policy's files and builds all of it that belongs to g alone.
-func (g *Generation) compile(cfg *config.Policy) (*Policy, error) {
-	p := &Policy{engine: g.engine, generation: g, config: cfg, difficulty: cfg.ChallengeSettings().Difficulty}
+// id tells the policy's counts from those of others.
+func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }
+
+// compile reads a policy's files, and connects it to the state that outlives generations.
+func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
+	p := &Policy{
+		engine: e, config: cfg, proxies: g.Proxies(), forwarded: request.HeaderName(g.Config().ForwardedHeader()),
+		bans: e.bans.Scope(cfg.Name), difficulty: cfg.ChallengeSettings().Difficulty,
+	}
 	if err := p.readFiles(); err != nil {
-		return nil, located(cfg, nil, err)
+		return nil, reload.Located(cfg, nil, err)
+	}
+	p.policyState, _ = reload.Share(g, &e.states, cfg.Name, func() (*policyState, error) {
+		s := &policyState{traffic: traffic.New(e.now())}
+		s.noRule = s.traffic.Rule("")
+		s.mode.Store(e.mode.Load())
+		return s, nil
+	})
+	// Before the counters, which other goroutines may ask for their limits.
+	if cfg.UnderAttack != nil {
+		p.attachMonitor(g)
 	}
 	for i := range cfg.Rules {
-		r, err := p.compileRule(cfg.Rules[i])
-		if err != nil {
-			return nil, located(cfg, &cfg.Rules[i], err)
-		}
-		p.rules = append(p.rules, r)
-		p.lookForBansOn(r.keyer)
-		if r.match != nil {
-			p.conditional |= 1 << i
-		}
-		if r.challenges {
-			r.perPass = p.passMeter(r)
+		if err := p.addRule(g, cfg.Rules[i]); err != nil {
+			return nil, reload.Located(cfg, &cfg.Rules[i], err)
 		}
 	}
-	p.findShortWays()
+	// A ban stays in force after a reload changes the key that it was earned under.
+	if !p.bans.Quiet(e.now()) {
+		for _, old := range e.policies(cfg.Name) {
+			for _, k := range old.bannable {
+				p.lookForBansOn(k)
+			}
+		}
+	}
 	return p, nil
 }
 
-func (p *Policy) lookForBansOn(k keyer) {
-	if k.bannable() && !slices.ContainsFunc(p.bannable, k.equal) {
-		p.bannable = append(p.bannable, k)
+func (p *Policy) addRule(g *Generation, cfg config.Rule) error {
+	r, err := p.compileRule(g, cfg)
+	if err != nil {
+		return err
 	}
+	r.stats = p.traffic.Rule(cfg.Name)
+	if r.match, err = p.addCondition(cfg.Match, 1<<len(p.rules)); err != nil {
+		return err
+	}
+	p.rules = append(p.rules, r)
+	p.lookForBansOn(r.keyer)
+	if r.match == nil && r.keyer.Form == request.ByClient {
+		p.perClient = cmp.Or(p.perClient, r.counter)
+	}
+	if r.challenges {
+		r.perPass, err = p.passRule(g, r.config.Shadow)
+	}
+	return err
 }
 
-// predecessors returns the policies in force that have p's name. The engine's lock is held.
-func (e *Engine) predecessors(p *Policy) []*Policy {
-	g := e.Current()
-	if g == nil {
-		return nil
+// addCondition lets rules with the same match share it, so that a request is tried against it once.
+func (p *Policy) addCondition(written []config.Match, rule ruleSet) (*match.Set, error) {
+	if len(written) == 0 {
+		p.unconditional |= rule
+		return nil, nil
 	}
-	return slices.DeleteFunc(slices.Clone(g.policies), func(old *Policy) bool { return old.Name() != p.Name() })
+	if i := slices.IndexFunc(p.conditions, func(c condition) bool { return reflect.DeepEqual(c.written, written) }); i >= 0 {
+		p.conditions[i].rules |= rule
+		return p.conditions[i].set, nil
+	}
+	set, err := match.Compile(written)
+	p.conditions, p.files = append(p.conditions, condition{written, set, rule}), append(p.files, set)
+	return set, err
+}
+
+func (p *Policy) lookForBansOn(k request.Keyer) {
+	if k.Form == request.ByDigest && k.IdentifiesClient() && !slices.ContainsFunc(p.bannable, k.Equal) {
+		p.bannable = append(p.bannable, k)
+	}
 }
 
 func (p *Policy) readFiles() (err error) {
@@ -108,23 +172,18 @@ func (p *Policy) readFiles() (err error) {
 		}
 		p.files = append(p.files, p.access)
 	}
-	if p.skip, err = p.compileMatch(cfg.Skip); err != nil || cfg.RefusalPage == "" {
-		return err
+	if len(cfg.Skip) > 0 {
+		if p.skip, err = match.Compile(cfg.Skip); err != nil {
+			return err
+		}
+		p.files = append(p.files, p.skip)
 	}
-	if p.refusalPage, err = readPage(cfg.RefusalPage); err != nil {
-		return fmt.Errorf("refusal_page: %w", err)
+	if cfg.RefusalPage != "" {
+		if p.refusalPage, err = readPage(cfg.RefusalPage); err != nil {
+			return fmt.Errorf("refusal_page: %w", err)
+		}
 	}
 	return nil
-}
-
-// compileMatch returns nil for no conditions.
-func (p *Policy) compileMatch(anyOf []config.Match) (*match.Set, error) {
-	if len(anyOf) == 0 {
-		return nil, nil //nolint:nilnil // A nil set is how callers skip the call.
-	}
-	set, err := match.Compile(anyOf)
-	p.files = append(p.files, set)
-	return set, err
 }
 
 func readPage(path string) ([]byte, error) {
@@ -134,38 +193,14 @@ func readPage(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// attach connects a policy to the state that outlives generations. The engine's lock is held.
-func (g *Generation) attach(p *Policy) error {
-	e, id := g.engine, cmp.Or(p.config.ID, p.Name())
-	if len(g.policies) >= config.MaxPolicies || g.budget.rules+len(p.rules) > config.MaxRules {
-		return located(p.config, nil, errTooManyRules)
+func (p *Policy) maintain(now int64) {
+	p.traffic.Advance(now)
+	if p.monitor != nil {
+		p.advanceAttack(now)
 	}
-	g.budget.rules += len(p.rules)
-	p.bans = e.scope(p.Name())
-	// A ban stays in force after a reload changes the key that it was earned under.
-	if !p.bans.Quiet(e.now()) {
-		for _, old := range e.predecessors(p) {
-			for _, k := range old.bannable {
-				p.lookForBansOn(k)
-			}
+	for _, r := range p.counted {
+		if on := r.counter.Saturated(now); r.counter.saturated.Swap(on) != on {
+			p.engine.emit(Event{Kind: EventSaturated, Policy: p.Name(), Rule: r.config.Name, On: on})
 		}
 	}
-	p.ledger, _ = share(g, &e.ledgers, p.Name(), func() (*ledger, error) { return newLedger(e.mode, e.now()), nil }, nil)
-	for _, r := range p.rules {
-		r.account = p.ledger.account(r.config.Name)
-	}
-	for _, r := range p.counted() {
-		err := g.budget.add(&r.config)
-		if err == nil {
-			counterID := counterID(id, r)
-			r.counter, err = share(g, &e.counters, counterID, func() (*Counter, error) { return e.newCounter(counterID, r) }, (*Counter).retire)
-		}
-		if err != nil {
-			return located(p.config, &r.config, err)
-		}
-	}
-	if p.config.UnderAttack != nil {
-		g.attachMonitor(p, id)
-	}
-	return nil
 }

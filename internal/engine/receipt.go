@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -25,7 +28,8 @@ type Receipt struct {
 type debit struct {
 	counter string
 	key     key.Key
-	value   uint32
+	// value is a digest, the same on every node. The node that counts it hashes it with a seed of its own.
+	value uint64
 }
 
 // Wanted reports whether the response should be passed to Observe.
@@ -51,13 +55,18 @@ func (rc *Receipt) at(i int) *debit {
 const receiptTag = "1"
 
 // Append appends the receipt as printable ASCII, which any node with the same rules can Parse.
+// Each debit is ";counter[.high],key,low", with the halves of its value in hex.
+// A node that knows no high half takes that for a counter it lacks, and counts the other debits.
 func (rc *Receipt) Append(dst []byte) []byte {
 	dst = append(dst, receiptTag...)
 	for i := range rc.n {
 		d := rc.at(i)
-		dst = append(append(append(dst, ';'), d.counter...), ',')
-		dst = append(d.key.Append(dst), ',')
-		dst = strconv.AppendUint(dst, uint64(d.value), 16)
+		dst = append(append(dst, ';'), d.counter...)
+		if high := d.value >> 32; high != 0 {
+			dst = strconv.AppendUint(append(dst, '.'), high, 16)
+		}
+		dst = append(d.key.Append(append(dst, ',')), ',')
+		dst = strconv.AppendUint(dst, uint64(uint32(d.value)), 16)
 	}
 	return dst
 }
@@ -73,13 +82,15 @@ func (rc *Receipt) Parse(text string) error {
 	}
 	for _, field := range fields[1:] {
 		counter, rest, _ := strings.Cut(field, ",")
-		keyText, valueText, _ := strings.Cut(rest, ",")
+		counter, highText, _ := strings.Cut(counter, ".")
+		keyText, lowText, _ := strings.Cut(rest, ",")
 		k, keyErr := key.Parse(keyText)
-		value, valueErr := strconv.ParseUint(valueText, 16, 32)
-		if keyErr != nil || valueErr != nil {
+		high, highErr := strconv.ParseUint(cmp.Or(highText, "0"), 16, 32)
+		low, lowErr := strconv.ParseUint(lowText, 16, 32)
+		if cmp.Or(keyErr, highErr, lowErr) != nil {
 			return errReceipt
 		}
-		rc.add(debit{counter, k, uint32(value)})
+		rc.add(debit{counter, k, high<<32 | low})
 	}
 	return nil
 }
@@ -102,13 +113,9 @@ func (p *Policy) Observe(rc *Receipt, status int, latency time.Duration) {
 }
 
 func (r *rule) debit(d *debit, now int64) {
-	e := r.policy.engine
-	c := check{rule: r, meter: r, limit: r.limitNow(), hash: r.counter.hash(d.key), value: d.value}
-	c.shard = e.table.Shard(c.hash)
-	c.shard.Lock(now)
-	c.count(now)
-	c.shard.Unlock()
-	if fleet := e.fleet.Load(); fleet != nil && r.counter.Shared() {
-		r.counter.report(*fleet, d.key, c.hash, now, 1)
+	c, hash := r.counter, r.counter.Hash(d.key)
+	c.With(hash, now, func(ref table.Ref) { c.Add(ref, r.limit(), algo.Cost{N: 1, Value: d.value}) })
+	if fleet := r.policy.engine.Fleet(); fleet != nil && c.Shared != nil {
+		fleet.Counted(c, d.key, hash, now, 1)
 	}
 }

@@ -1,50 +1,51 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/counter"
+	"github.com/ccguard/ccguard/internal/reload"
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/match"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // A rule is one generation's settings over a Counter, which may be older.
 type rule struct {
 	policy  *Policy
-	match   *match.Set // nil matches all
-	keyer   keyer
 	counter *Counter // nil for a challenge rule without an algorithm
-	perPass *rule    // counts in place of a challenge rule, for the bearer of a pass
-	account *account
-	limit   limit
-	salt    uint64
+	// limiter is set if the rule only counts requests and rejects them. A request
+	// that no other rule applies to then needs no evaluation.
+	limiter *counter.Limiter
+	// limits has the full limit or, with `adaptive`, one for each percentage from its floor up.
+	limits   []algo.Limit
+	statuses []statusRange
+	stats    *traffic.Rule
 
 	challenges, whenAttacked bool
-	part                     request.Part // of a distinct rule
-	statuses                 []statusRange
-	config                   config.Rule // with defaults
+	keyer                    request.Keyer
+	valuer                   *request.Keyer // reads the rule's Part, if it has one
+	match                    *match.Set     // nil matches all
+	perPass                  *rule          // counts instead of a challenge rule, for the bearer of a pass
+	config                   config.Rule    // with defaults
 }
-
-// A limit is a rate's count, and the most that a key may have outstanding.
-// They differ only for buckets.
-type limit struct{ count, capacity int }
 
 type statusRange struct{ from, to int }
 
-func (p *Policy) compileRule(cfg config.Rule) (*rule, error) {
+// compileRule builds all that a rule needs in order to count.
+func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error) {
 	cfg = cfg.WithDefaults()
-	r := &rule{
-		policy: p, config: cfg, salt: key.NewSeed()[0], limit: limit{cfg.Rate.Count, capacity(&cfg)},
-		challenges: cfg.Action == config.ActionChallenge, whenAttacked: cfg.When == config.WhenUnderAttack,
+	r = &rule{policy: p, config: cfg, challenges: cfg.Action == config.ActionChallenge, whenAttacked: cfg.When == config.WhenUnderAttack}
+	if r.keyer, err = request.NewKeyer(cfg.Key, cfg.Prefix.V4, cfg.Prefix.V6); err != nil || cfg.Algorithm == "" {
+		return r, err
 	}
-	var err error
-	if r.match, err = p.compileMatch(cfg.Match); err != nil {
-		return nil, err
-	}
-	if r.keyer, err = newKeyer(cfg.Key, *cfg.Prefix); err != nil {
-		return nil, err
-	}
-	if cfg.Algorithm == config.Distinct {
-		if r.part, err = request.ParsePart(cfg.Part); err != nil {
+	if cfg.Part != "" {
+		r.valuer = new(request.Keyer)
+		if *r.valuer, err = request.NewKeyer([]string{cfg.Part}, cfg.Prefix.V4, cfg.Prefix.V6); err != nil {
 			return nil, err
 		}
 	}
@@ -55,34 +56,55 @@ func (p *Policy) compileRule(cfg config.Rule) (*rule, error) {
 		}
 		r.statuses = append(r.statuses, statusRange{from, to})
 	}
+	for percent := cmp.Or(cfg.Adaptive, 100); percent <= 100; percent++ {
+		r.limits = append(r.limits, algo.LimitOf(&cfg, percent))
+	}
+	id := r.counterID()
+	if r.counter, err = reload.Share(g, &p.engine.counters, id, func() (*Counter, error) { return r.newCounter(id) }); err != nil {
+		return nil, err
+	}
+	p.counted = append(p.counted, r)
+	if !r.challenges && !r.whenAttacked && r.statuses == nil && cfg.Ban == nil && cfg.Adaptive == 0 && !cfg.Shadow && p.config.QuotaHeaders == "" {
+		r.limiter = r.counter.Limiter(r.limit())
+	}
 	return r, nil
 }
 
-// plain reports whether the rule only counts requests in the table and rejects them.
-func (r *rule) plain() bool {
-	c := &r.config
-	return shareable(c.Algorithm) && !r.challenges && !r.whenAttacked && r.statuses == nil && c.Ban == nil && c.Adaptive == 0 && !c.Shadow
+// limit returns the limit as `adaptive` has it at the moment.
+func (r *rule) limit() *algo.Limit {
+	if len(r.limits) == 1 {
+		return &r.limits[0]
+	}
+	return &r.limits[max(r.policy.adaptivePercent()-r.config.Adaptive, 0)]
 }
 
-// limitNow returns the limit as `adaptive` has it at the moment.
-func (r *rule) limitNow() limit {
-	if r.config.Adaptive == 0 {
-		return r.limit
+func (r *rule) role(underAttack bool) Role {
+	switch {
+	case r.whenAttacked && !underAttack:
+		return Count
+	case r.config.Shadow:
+		return Shadow
 	}
-	percent := int64(max(r.policy.adaptivePercent(), r.config.Adaptive))
-	scale := func(n int) int { return int(max(int64(n)*percent/100, 1)) }
-	count := scale(r.limit.count)
-	if r.config.Algorithm == config.LeakyBucket {
-		return limit{count, queueLength(&r.config, count)}
+	return Enforce
+}
+
+// cost returns how a request counts.
+func (r *rule) cost(q *query) algo.Cost {
+	if r.valuer == nil {
+		return algo.Cost{N: 1}
 	}
-	return limit{count, scale(r.limit.capacity)}
+	return algo.Cost{N: 1, Value: r.valuer.Sum(q.request, *q.addr)}
+}
+
+// locate returns the rule's key for a request, and its hash.
+func (r *rule) locate(q *query) (key.Key, uint64) {
+	if r.keyer.Form == request.ByClient || r.counter == nil {
+		return q.client.Key, q.client.Hash
+	}
+	k := r.keyer.Key(q.request, *q.addr)
+	return k, r.counter.Hash(k)
 }
 
 func (r *rule) counts(status int) bool {
-	for _, s := range r.statuses {
-		if s.from <= status && status <= s.to {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.statuses, func(s statusRange) bool { return s.from <= status && status <= s.to })
 }

@@ -39,8 +39,14 @@ type Scope struct {
 	lengths [3]atomic.Uint64 // a bit for each length of network that was ever banned
 }
 
-// NewScope returns the scope of a policy, or of all policies if it is empty.
-func NewScope(policy string, shadow bool) *Scope { return &Scope{policy: policy, shadow: shadow} }
+// Scope returns the scope of a policy, or of all policies if it is empty.
+func (l *List) Scope(policy string) *Scope {
+	s, _ := l.scopes.LoadOrStore(policy, &Scope{policy: policy})
+	return s.(*Scope)
+}
+
+// NewShadowScope returns a scope of its own for bans that are only reported.
+func NewShadowScope(policy string) *Scope { return &Scope{policy: policy, shadow: true} }
 
 // Quiet reports that no ban in the scope is in force at now, in Unix nanoseconds.
 func (s *Scope) Quiet(now int64) bool { return now >= s.latest.Load() }

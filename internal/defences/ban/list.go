@@ -21,6 +21,10 @@ const (
 	candidates = 16
 	// Shadow bans stop once one part in shadowShare of the list is in use, and so displace no real ones.
 	shadowShare = 4
+	// sweepStep is the time after which the next shard is due for a sweep.
+	sweepStep = int64(250 * time.Millisecond)
+	// sweepsOverdue leaves a regular caller of Sweep time to be late.
+	sweepsOverdue = 8 * sweepStep
 )
 
 // List is safe for concurrent use. Times are Unix nanoseconds.
@@ -29,7 +33,9 @@ type List struct {
 	capacity  atomic.Int64
 	count     atomic.Int64
 	evicted   atomic.Uint64
+	swept     atomic.Int64 // the time of the last Sweep
 	nextSweep atomic.Uint32
+	scopes    sync.Map // by policy
 	shards    [shardCount]shard
 }
 
@@ -37,7 +43,9 @@ type shard struct {
 	mu      sync.RWMutex
 	records map[subject]record
 	peak    int
-	_       [88]byte // keeps neighbouring locks out of each other's cache lines
+	// soonest is a time before which none of the records is forgotten.
+	soonest int64
+	_       [80]byte // keeps neighbouring locks out of each other's cache lines
 }
 
 // NewList returns an empty list that keeps its records within the given bytes.
@@ -54,11 +62,14 @@ func NewList(bytes int64) *List {
 func (l *List) SetCeiling(bytes int64) {
 	l.capacity.Store(bytes / RecordBytes)
 	for i := 0; l.count.Load() > l.capacity.Load(); i++ {
-		sh := &l.shards[i%shardCount]
-		sh.mu.Lock()
-		l.evict(sh, 0)
-		sh.mu.Unlock()
+		l.shrink(&l.shards[i%shardCount])
 	}
+}
+
+func (l *List) shrink(sh *shard) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	l.evict(sh, 0)
 }
 
 // Bytes returns the memory that the records take.
@@ -73,16 +84,16 @@ func (l *List) shard(k key.Key) *shard { return &l.shards[l.seed.Hash(k)%shardCo
 func (l *List) Find(s *Scope, k key.Key, now int64) Hit {
 	sh := l.shard(k)
 	sh.mu.RLock()
+	defer sh.mu.RUnlock()
 	r := sh.records[subject{s, k}]
-	sh.mu.RUnlock()
 	if r.until <= now {
 		return Hit{}
 	}
 	return Hit{r.until, r.rule.Value()}
 }
 
-// Sentence describes an automatic ban.
-type Sentence struct {
+// Terms are those of an automatic ban.
+type Terms struct {
 	Rule       string
 	Client     netip.Addr
 	First, Max time.Duration
@@ -90,19 +101,19 @@ type Sentence struct {
 
 // Escalate bans a key for twice as long as the last time, if that is still
 // remembered. It does nothing to a key that is banned already.
-func (l *List) Escalate(s *Scope, k key.Key, now int64, sentence Sentence) (Ban, bool) {
+func (l *List) Escalate(s *Scope, k key.Key, now int64, terms Terms) (Ban, bool) {
 	return l.update(subject{s, k}, now, func(old record) (record, bool) {
-		r := record{client: sentence.Client, rule: unique.Make(sentence.Rule)}
+		r := record{client: terms.Client, rule: unique.Make(terms.Rule)}
 		if old.forget > now {
 			r.level = old.level + 1
 		}
-		term := int64(min(math.Ldexp(float64(sentence.First), r.level), float64(sentence.Max)))
-		r.until, r.forget = now+term, now+term+int64(sentence.Max)
+		length := int64(min(math.Ldexp(float64(terms.First), r.level), float64(terms.Max)))
+		r.until, r.forget = now+length, now+length+int64(terms.Max)
 		return r, old.until <= now
 	})
 }
 
-// Put stores a ban in place of any other of its key.
+// Put stores a ban replacing any other of its key.
 func (l *List) Put(s *Scope, b Ban, now int64) {
 	l.update(subject{s, b.Key}, now, func(record) (record, bool) { return recordOf(b), true })
 }
@@ -141,7 +152,7 @@ func (l *List) update(of subject, now int64, change func(old record) (record, bo
 		l.evict(sh, now)
 	}
 	sh.records[of] = r
-	sh.peak = max(sh.peak, len(sh.records))
+	sh.peak, sh.soonest = max(sh.peak, len(sh.records)), min(sh.soonest, r.forget)
 	of.scope.note(of.key, r.until)
 	return r.export(of), true
 }
@@ -175,29 +186,57 @@ func (l *List) evict(sh *shard, now int64) {
 	}
 }
 
-// Sweep drops the forgotten records of the next shard.
+// Overdue reports whether there are records, and Sweep has not been called for some seconds.
+func (l *List) Overdue(now int64) bool {
+	return now-l.swept.Load() > sweepsOverdue && l.count.Load() > 0
+}
+
+// Sweep drops the forgotten records of a shard for each sweepStep since the last call, and at least of one.
 func (l *List) Sweep(now int64) {
-	l.drop(&l.shards[l.nextSweep.Add(1)%shardCount], func(_ subject, r record) bool { return r.forget <= now })
+	for range min(max((now-l.swept.Swap(now))/sweepStep, 1), shardCount) {
+		l.sweep(&l.shards[l.nextSweep.Add(1)%shardCount], now)
+	}
+}
+
+func (l *List) sweep(sh *shard, now int64) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if now < sh.soonest {
+		return
+	}
+	sh.soonest = math.MaxInt64
+	l.drop(sh, func(_ subject, r record) bool {
+		if r.forget > now {
+			sh.soonest = min(sh.soonest, r.forget)
+		}
+		return r.forget <= now
+	})
 }
 
 // Remove drops the records that pick chooses, and returns the real ones among them.
 func (l *List) Remove(pick func(Ban) bool) (removed []Ban) {
 	for i := range l.shards {
-		l.drop(&l.shards[i], func(of subject, r record) bool {
-			b := r.export(of)
-			picked := pick(b)
-			if picked && !of.scope.shadow {
-				removed = append(removed, b)
-			}
-			return picked
-		})
+		removed = l.remove(&l.shards[i], pick, removed)
 	}
 	return removed
 }
 
-func (l *List) drop(sh *shard, pick func(subject, record) bool) {
+func (l *List) remove(sh *shard, pick func(Ban) bool, removed []Ban) []Ban {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
+	l.drop(sh, func(of subject, r record) bool {
+		b := r.export(of)
+		picked := pick(b)
+		if picked && !of.scope.shadow {
+			removed = append(removed, b)
+		}
+		return picked
+	})
+	return removed
+}
+
+// drop needs the shard locked.
+func (l *List) drop(sh *shard, pick func(subject, record) bool) {
 	before := len(sh.records)
 	maps.DeleteFunc(sh.records, pick)
 	l.count.Add(int64(len(sh.records) - before))
@@ -210,13 +249,16 @@ func (l *List) drop(sh *shard, pick func(subject, record) bool) {
 // Each calls visit, with a lock held, for every real record that is not yet forgotten.
 func (l *List) Each(now int64, visit func(Ban)) {
 	for i := range l.shards {
-		sh := &l.shards[i]
-		sh.mu.RLock()
-		for of, r := range sh.records {
-			if r.forget > now && !of.scope.shadow {
-				visit(r.export(of))
-			}
+		l.shards[i].each(now, visit)
+	}
+}
+
+func (sh *shard) each(now int64, visit func(Ban)) {
+	sh.mu.RLock()
+	defer sh.mu.RUnlock()
+	for of, r := range sh.records {
+		if r.forget > now && !of.scope.shadow {
+			visit(r.export(of))
 		}
-		sh.mu.RUnlock()
 	}
 }

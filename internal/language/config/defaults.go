@@ -43,16 +43,8 @@ func (r Rule) WithDefaults() Rule {
 	}
 	r.Prefix = cmp.Or(r.Prefix, &PrefixBits{V4: 32, V6: 64})
 	r.Action = cmp.Or(r.Action, ActionReject)
-	switch r.Algorithm {
-	case SlidingWindow:
-		r.Buckets = cmp.Or(r.Buckets, 10)
-	case TokenBucket:
-		r.Burst = cmp.Or(r.Burst, r.Rate.Count)
-	case LeakyBucket:
-		r.Queue = cmp.Or(r.Queue, Duration(time.Second))
-	case Sketch:
-		r.Size = cmp.Or(r.Size, 1<<20)
-	case SlidingLog, Distinct:
+	if fill := r.Algorithm.settings().fill; fill != nil {
+		fill(&r)
 	}
 	if r.Ban != nil {
 		r.Ban = &Ban{

@@ -30,19 +30,6 @@ type Policy struct {
 	Pos         Pos          `json:"-"`
 }
 
-// Algorithm names a way of counting.
-type Algorithm string
-
-// The algorithms, by their names in the rule language.
-const (
-	SlidingWindow Algorithm = "sliding_window"
-	SlidingLog    Algorithm = "sliding_log"
-	TokenBucket   Algorithm = "token_bucket"
-	LeakyBucket   Algorithm = "leaky_bucket"
-	Sketch        Algorithm = "sketch"
-	Distinct      Algorithm = "distinct"
-)
-
 // The words that settings choose between.
 const (
 	ActionReject    = "reject"

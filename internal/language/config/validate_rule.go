@@ -8,8 +8,6 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-const algorithmList = "sliding_window, sliding_log, token_bucket, leaky_bucket, sketch or distinct"
-
 func (r *Rule) validate(placeholders bool) error {
 	return cmp.Or(
 		choice("action", r.Action, ActionReject, ActionChallenge),
@@ -65,58 +63,10 @@ func validateValuePart(setting, text string, placeholders bool) error {
 	return err
 }
 
-// validateOptions refuses the options of other algorithms, which only JSON and Go can express.
-func (r *Rule) validateOptions() error {
-	for _, option := range []struct {
-		name  string
-		set   bool
-		owner Algorithm
-	}{
-		{"buckets", r.Buckets != 0, SlidingWindow},
-		{"burst", r.Burst != 0, TokenBucket},
-		{"queue", r.Queue != 0, LeakyBucket},
-		{"size", r.Size != 0, Sketch},
-		{"part", r.Part != "", Distinct},
-	} {
-		if option.set && r.Algorithm != option.owner {
-			return fault(option.name, "%s belongs to %s alone; remove it or change the algorithm", option.name, option.owner)
-		}
-	}
-	return nil
-}
-
-func (r *Rule) validateAlgorithm(placeholders bool) error {
-	name := string(r.Algorithm)
-	switch r.Algorithm {
-	case SlidingWindow:
-		err := cmp.Or(r.Rate.validate(name, MaxCount), optional("buckets", r.Buckets, minBuckets, maxBuckets))
-		if most := int(r.Rate.Window / minBucket); err == nil && r.Buckets > most {
-			return fault("buckets", "a bucket must last at least %v; use at most %d for this window", minBucket, most)
-		}
-		return err
-	case TokenBucket:
-		return cmp.Or(r.Rate.validate(name, MaxCount), optional("burst", r.Burst, 1, MaxCount))
-	case LeakyBucket:
-		return cmp.Or(r.Rate.validate(name, MaxCount), optional("queue", r.Queue, minQueue, maxQueue))
-	case Sketch:
-		return cmp.Or(r.Rate.validate(name, MaxCount), optional("size", r.Size, minSketch, maxSketch))
-	case SlidingLog:
-		if r.Rate.Count > MaxExactCount {
-			return fault(name, "sliding_log keeps a time for each request, so its count is at most %d; use sliding_window for more", MaxExactCount)
-		}
-		return r.Rate.validate(name, MaxExactCount)
-	case Distinct:
-		return cmp.Or(r.Rate.validate(name, MaxExactCount), validateValuePart(name, r.Part, placeholders))
-	case "":
-		return r.validateUncounted()
-	}
-	return fault("", "%.60q is not an algorithm; write %s", name, algorithmList)
-}
-
 func (r *Rule) validateUncounted() error {
 	switch {
 	case r.Action != ActionChallenge || r.Rate != Rate{}:
-		return fault("", "it has no algorithm; add a line such as `sliding_window 100/1m` (%s)", algorithmList)
+		return fault("", "it has no algorithm; add a line such as `sliding_window 100/1m` (%s)", algorithmList())
 	case len(r.CountStatus) > 0:
 		return fault("count_status", "count_status needs a limit to count toward; add a line such as `sliding_window 10/1m`")
 	case r.Adaptive != 0:
@@ -131,8 +81,8 @@ func (r *Rule) validateStatuses() error {
 			return fault("count_status", "%v", err)
 		}
 	}
-	if len(r.CountStatus) > 0 && r.Algorithm == LeakyBucket {
-		return fault("count_status", "leaky_bucket holds a request before its status is known; remove count_status, or use sliding_window or token_bucket")
+	if len(r.CountStatus) > 0 && r.Algorithm.settings().holds {
+		return fault("count_status", "%s holds a request before its status is known; remove count_status, or use sliding_window or token_bucket", r.Algorithm)
 	}
 	return nil
 }
@@ -141,9 +91,9 @@ func (r *Rule) validateBan() error {
 	switch {
 	case r.Ban == nil:
 		return nil
-	case r.Algorithm == Sketch:
-		return fault("ban", "a sketch may over-count, so it must not ban; remove ban, or use sliding_window")
-	case len(r.Key) > 0 && !slices.ContainsFunc(r.Key, namesOneClient):
+	case r.Algorithm.settings().overCounts:
+		return fault("ban", "a %s may over-count, so it must not ban; remove ban, or use sliding_window", r.Algorithm)
+	case len(r.Key) > 0 && !slices.ContainsFunc(r.Key, identifiesClient):
 		return fault("ban", "many clients share the key `%s`, and a ban would lock them all out; remove ban, or add client_ip to the key", strings.Join(r.Key, " "))
 	}
 	return cmp.Or(
@@ -153,6 +103,7 @@ func (r *Rule) validateBan() error {
 	)
 }
 
-func namesOneClient(part string) bool {
-	return !slices.Contains([]string{"global", "host", "path", "method", "fingerprint"}, part)
+func identifiesClient(text string) bool {
+	part, err := request.ParsePart(text)
+	return err == nil && part.IdentifiesClient()
 }

@@ -1,27 +1,125 @@
-// Package algo is the arithmetic of each limit, over one key's state and a time.
-// It has no lock, map or clock. Times are Unix nanoseconds and, for one key,
-// never run backwards.
+// Package algo is the arithmetic of each limit, over one key's state in a table.
+// It has no lock, map or clock: the caller has locked the key's shard, whose
+// time is in Unix nanoseconds and never runs backwards.
 //
-// Every algorithm looks first and counts after: Wait changes nothing and
-// returns 0 if a request may pass, and Add counts one whatever the limit. Take, where
-// there is one, does both at less cost. State does not depend on the limit, so
-// the limit may change between calls.
+// An algorithm is one file that registers it and, if nodes share it, a Lua file
+// with the same arithmetic.
 package algo
 
 import (
 	"encoding/binary"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
-const millisecond = int64(time.Millisecond)
+// Algorithm counts the requests of one rule's keys. It looks first and counts
+// after. State does not depend on the limit, so the limit may change between calls.
+type Algorithm interface {
+	// Wait returns the time until a request may pass, or 0. It changes nothing.
+	// The cost must be within the limit's Capacity.
+	Wait(r table.Ref, l *Limit, c Cost) time.Duration
+	// Add counts a request, whatever the limit.
+	Add(r table.Ref, l *Limit, c Cost)
+	// Usage returns how much of the Capacity a key has taken, and the time until it gets some back.
+	Usage(r table.Ref, l *Limit) (used int, reset time.Duration)
+	// Standing returns all but the Limit of a key's claim to its memory.
+	Standing(s table.State, at int64, l *Limit) table.Standing
+	// BlockBytes returns what a key that has used count needs beside its slot.
+	BlockBytes(count int) int
+	// Describe says what a rule allows one key, to follow "Each address gets".
+	Describe(rule *config.Rule) string
+}
+
+// Cost is how one request counts.
+type Cost struct {
+	// N is at least 1.
+	N int
+	// Value is a digest of the rule's Part, if it has one.
+	Value uint64
+}
+
+// Limit is the part of a rule that can change without loss of its counts.
+type Limit struct {
+	// Count is the rate's, and Capacity the most that a key may have used at once.
+	Count, Capacity int
+	// Full is Count before `adaptive` lowered it.
+	Full int
+	// Queue is the longest wait for which a request is held and not refused.
+	Queue time.Duration
+}
+
+// LimitOf returns a percentage of the limit of a rule, whose defaults are filled in.
+func LimitOf(rule *config.Rule, percent int) Limit {
+	scale := func(n int) int { return int(max(int64(n)*int64(percent)/100, 1)) }
+	l := Limit{Count: scale(rule.Rate.Count), Full: rule.Rate.Count, Queue: time.Duration(rule.Queue)}
+	switch {
+	case rule.Burst > 0:
+		l.Capacity = scale(rule.Burst)
+	case rule.Queue > 0: // one request that passes, and those that wait behind it
+		l.Capacity = int(float64(rule.Queue)/float64(rule.Rate.Window)*float64(l.Count)) + 1
+	default:
+		l.Capacity = l.Count
+	}
+	return l
+}
+
+// Gated is an algorithm that table.Take can apply, at a cost of 1.
+type Gated interface {
+	// Take is Wait and, if that is 0, Add.
+	Take(r table.Ref, l *Limit) time.Duration
+	// Free is that of table.Limiter.
+	Free(r table.Ref, l *Limit) (n int, until int64)
+}
+
+// Queueing is an algorithm whose requests wait for their turn.
+type Queueing interface {
+	// Return takes back the count of a request that has left, and returns by how much later turns move up.
+	Return(r table.Ref, l *Limit, c Cost) time.Duration
+}
+
+// Estimating is an algorithm that counts in memory of its own, the rule's Size, and not in the table.
+type Estimating interface {
+	// Saturated reports whether it has too many keys to be accurate. It needs no lock.
+	Saturated(now int64, l *Limit) bool
+}
+
+var constructors = map[config.Algorithm]func(*config.Rule) Algorithm{}
+
+// New returns the algorithm of a rule, whose defaults are filled in, or nil if
+// it has none. It takes next to no memory until it is used.
+func New(rule *config.Rule) Algorithm {
+	if rule.Algorithm == "" {
+		return nil
+	}
+	return constructors[rule.Algorithm](rule)
+}
+
+// Is reports whether a rule's algorithm is a T: Shared, Queueing or Estimating.
+func Is[T any](rule *config.Rule) bool {
+	_, is := New(rule).(T)
+	return is
+}
+
+// LargestBlock returns what a key at the rule's limit needs beside its slot.
+func LargestBlock(rule *config.Rule) int {
+	return New(rule).BlockBytes(LimitOf(rule, 100).Capacity)
+}
+
+const (
+	microsecond = int64(time.Microsecond)
+	millisecond = int64(time.Millisecond)
+)
 
 var le = binary.LittleEndian
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
-// word reads a state's two halves as one number.
-func word(s table.State) int64 { return int64(s.Time)<<32 | int64(s.Data) }
-
-func setWord(c *table.Cell, w int64) { c.Set(uint32(w>>32), uint32(w)) }
+// usage is the Usage of an algorithm whose Wait is for room within the Capacity.
+func usage(a Algorithm, r table.Ref, l *Limit, used int) (int, time.Duration) {
+	if used = min(used, l.Capacity); used == 0 {
+		return 0, 0
+	}
+	return used, a.Wait(r, l, Cost{N: l.Capacity - used + 1})
+}

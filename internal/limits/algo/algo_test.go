@@ -1,4 +1,4 @@
-package algo_test
+package algo
 
 import (
 	"flag"
@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
@@ -21,210 +21,234 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A subject is an algorithm, and a model is its plain counterpart.
+// A subject is an algorithm with one key in a table of its own.
 type subject struct {
-	wait     func(s table.State, now int64) time.Duration
-	add      func(c *table.Cell, now int64)
-	take     func(c *table.Cell, now int64) time.Duration // optional
-	standing func(s table.State, at int64) table.Standing
+	Algorithm
+	limit Limit
+	table *table.Table
+	ref   table.Ref
 }
 
-func (s subject) Assess(state table.State, at int64) table.Standing { return s.standing(state, at) }
+func newSubject(rule config.Rule) *subject {
+	rule = rule.WithDefaults()
+	s := &subject{Algorithm: New(&rule), limit: LimitOf(&rule, 100), table: table.New(64 << 20)}
+	s.ref.Shard, s.ref.Hash = s.table.Shard(7), 7
+	s.ref.Space, _ = s.table.Register(s)
+	return s
+}
 
+func ruleOf(a config.Algorithm, count int, window time.Duration) config.Rule {
+	return config.Rule{Algorithm: a, Rate: config.Rate{Count: count, Window: window}}
+}
+
+func (s *subject) Assess(state table.State, at int64) table.Standing {
+	return s.Standing(state, at, &s.limit)
+}
+
+// offer counts a request if it may pass, and returns its wait.
+func (s *subject) offer(now int64, c Cost, take bool) (wait time.Duration) {
+	s.ref.Shard.With(now, func() {
+		if gated, ok := s.Algorithm.(Gated); ok && take && c.N == 1 {
+			wait = gated.Take(s.ref, &s.limit)
+		} else if wait = s.Wait(s.ref, &s.limit, c); wait == 0 {
+			s.Add(s.ref, &s.limit, c)
+		}
+	})
+	return wait
+}
+
+// A model is the plain counterpart of an algorithm.
 type model struct {
-	admits func(now int64) bool
-	add    func(now int64)
+	admits func(now int64, c Cost) bool
+	add    func(now int64, c Cost)
 }
 
 var windows = rapid.SampledFrom([]time.Duration{
 	125 * time.Millisecond, 500 * time.Millisecond, time.Second, 7 * time.Second, time.Minute, time.Hour, 31 * 24 * time.Hour,
 })
 
-// compare sends the same bursts to both, and returns the times that were
-// admitted. Pauses run from nothing to beyond the wrap of every 32-bit time.
-func compare(t *rapid.T, window time.Duration, limit int, s subject, m model, before func()) (admitted []int64) {
-	tb := table.New(64 << 20)
-	space, _ := tb.Register(s)
-	shard, now := tb.Shard(7), rapid.Int64Range(0, 2e18).Draw(t, "start")
+// compare sends the same bursts to both, and returns a time for each unit of cost
+// that was admitted. Pauses run from nothing to beyond the wrap of every 32-bit time.
+func compare(t *rapid.T, rule config.Rule, m model) (admitted []int64) {
+	s, now, window := newSubject(rule), rapid.Int64Range(0, 2e18).Draw(t, "start"), int64(rule.Rate.Window)
+	most := min(s.limit.Capacity, 600)
 	pauses := rapid.OneOf(
-		rapid.Int64Range(0, int64(window)/50), rapid.Int64Range(0, int64(window)/4), rapid.Int64Range(0, 2*int64(window)),
-		rapid.SampledFrom([]int64{int64(window), int64(window) - 1, 1 << 32 * 1e4, 1 << 32 * 1e6}),
+		rapid.Int64Range(0, window/50), rapid.Int64Range(0, window/4), rapid.Int64Range(0, 2*window),
+		rapid.SampledFrom([]int64{window, window - 1, 1 << 32 * 1e4, 1 << 32 * 1e6}),
 	)
-	bursts := rapid.OneOf(rapid.IntRange(1, 3), rapid.IntRange(1, limit+1))
+	bursts, costs := rapid.OneOf(rapid.IntRange(1, 3), rapid.IntRange(1, most+1)), rapid.Just(1)
 	if rapid.Bool().Draw(t, "trickle") { // a request or two in most sub-windows
-		pauses, bursts = rapid.Int64Range(int64(window)/25, int64(window)/4), rapid.IntRange(1, 3)
+		pauses, bursts = rapid.Int64Range(window/25, window/4), rapid.IntRange(1, 3)
+	}
+	if rapid.Bool().Draw(t, "costly") {
+		costs = rapid.OneOf(rapid.IntRange(1, min(most, 4)), rapid.IntRange(1, most))
 	}
 	for range 60 {
 		now += pauses.Draw(t, "pause")
 		if rapid.IntRange(0, 5).Draw(t, "tidy") == 0 {
 			for range table.Shards {
-				tb.Maintain(now)
+				s.table.Maintain(now)
 			}
 		}
 		for range bursts.Draw(t, "burst") {
-			before()
-			var cell table.Cell
-			shard.Lock(now)
-			shard.Find(&cell, space, 7)
-			wait := int64(s.wait(cell.State, now))
-			if s.take != nil && rapid.Bool().Draw(t, "take") {
-				wait = int64(s.take(&cell, now))
-			} else if wait == 0 {
-				s.add(&cell, now)
-			}
-			shard.Unlock()
-			if (wait == 0) != m.admits(now) {
-				t.Fatalf("at %d the wait is %d, but the model disagrees", now, wait)
+			c := Cost{N: costs.Draw(t, "cost"), Value: rapid.Uint64Range(0, uint64(2*most)).Draw(t, "value")}
+			wait := int64(s.offer(now, c, rapid.Bool().Draw(t, "take")))
+			if (wait == 0) != m.admits(now, c) {
+				t.Fatalf("at %d the wait for %+v is %d, but the model disagrees", now, c, wait)
 			}
 			if wait > 0 {
-				if m.admits(now+wait-1) || !m.admits(now+wait) {
-					t.Fatalf("at %d the wait is %d, which is not when the model first admits", now, wait)
+				if m.admits(now+wait-1, c) || !m.admits(now+wait, c) {
+					t.Fatalf("at %d the wait for %+v is %d, which is not when the model first admits", now, c, wait)
 				}
 				break
 			}
-			m.add(now)
-			admitted = append(admitted, now)
+			m.add(now, c)
+			admitted = append(admitted, slices.Repeat([]int64{now}, c.N)...)
 		}
 	}
 	return admitted
 }
 
-func neverOver(t *rapid.T, admitted []int64, window time.Duration, limit int) {
-	for i := limit; i < len(admitted); i++ {
-		if admitted[i]-admitted[i-limit] < int64(window) {
-			t.Fatalf("%d requests were admitted within %v", limit+1, time.Duration(admitted[i]-admitted[i-limit]))
+func neverOver(t *rapid.T, admitted []int64, rate config.Rate) {
+	for i := rate.Count; i < len(admitted); i++ {
+		if span := time.Duration(admitted[i] - admitted[i-rate.Count]); span < rate.Window {
+			t.Fatalf("%d were admitted within %v", rate.Count+1, span)
 		}
 	}
 }
 
-// lastN is a model that admits when the limit-th latest request no longer counts.
+// lastN is a model that keeps a time for each unit of cost, and admits what fits beside those that still count.
 func lastN(limit int, counts func(then, now int64) bool) model {
 	var times []int64
 	return model{
-		admits: func(now int64) bool { return len(times) < limit || !counts(times[len(times)-limit], now) },
-		add:    func(now int64) { times = append(times, now) },
+		admits: func(now int64, c Cost) bool {
+			excess := len(times) + c.N - limit
+			return excess <= 0 || !counts(times[excess-1], now)
+		},
+		add: func(now int64, c Cost) { times = append(times, slices.Repeat([]int64{now}, c.N)...) },
+	}
+}
+
+func TestEveryAlgorithmOfTheLanguageIsHere(t *testing.T) {
+	for _, name := range config.Algorithms() {
+		if constructors[name] == nil {
+			t.Fatalf("%s has no file", name)
+		}
+		if shared, ok := newSubject(ruleOf(name, 5, time.Second)).Algorithm.(Shared); ok {
+			file, _, _ := shared.Script()
+			if _, err := Lua.ReadFile(file); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
 	}
 }
 
 func TestWindowCountsWholeSubWindowsAndIsNeverOver(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		window, buckets := windows.Draw(t, "window"), rapid.OneOf(rapid.IntRange(6, 20), rapid.IntRange(2, 120)).Draw(t, "buckets")
-		limit := rapid.OneOf(rapid.IntRange(5, 20), rapid.IntRange(1, 600)).Draw(t, "limit")
-		w := algo.NewWindow(window, buckets)
-		epoch := func(at int64) int64 { return at / 1e6 * int64(buckets) / window.Milliseconds() }
-		neverOver(t, compare(t, window, limit, subject{
-			wait:     func(s table.State, now int64) time.Duration { return w.Wait(s, now, limit) },
-			add:      func(c *table.Cell, now int64) { w.Add(c, now, 1) },
-			take:     func(c *table.Cell, now int64) time.Duration { return w.Take(c, now, limit) },
-			standing: w.Standing,
-		}, lastN(limit, func(then, now int64) bool { return epoch(now)-epoch(then) <= int64(buckets) }), func() {}), window, limit)
+		rule := ruleOf(config.SlidingWindow, rapid.OneOf(rapid.IntRange(5, 20), rapid.IntRange(1, 600)).Draw(t, "limit"), windows.Draw(t, "window"))
+		rule.Buckets = rapid.OneOf(rapid.IntRange(6, 20), rapid.IntRange(2, 120)).Draw(t, "buckets")
+		epoch := func(at int64) int64 { return at / 1e6 * int64(rule.Buckets) / rule.Rate.Window.Milliseconds() }
+		neverOver(t, compare(t, rule, lastN(rule.Rate.Count, func(then, now int64) bool { return epoch(now)-epoch(then) <= int64(rule.Buckets) })), rule.Rate)
 	})
-}
-
-func TestWindowWidensItsCountersAsTheyFill(t *testing.T) {
-	w := algo.NewWindow(time.Minute, 60)
-	tb := table.New(1 << 20)
-	space, _ := tb.Register(subject{standing: w.Standing})
-	var cell table.Cell
-	now, total := int64(1e18), 0
-	for _, step := range []struct{ n, bytes int }{{1, 0}, {1, 0}, {1, 0}, {1, 0}, {96, 62}, {155, 62}, {1, 124}, {65279, 124}, {1, 248}, {1e9, 248}} {
-		now, total = now+int64(time.Second), total+step.n
-		tb.Shard(0).Lock(now)
-		tb.Shard(0).Find(&cell, space, 0)
-		w.Add(&cell, now, step.n)
-		tb.Shard(0).Unlock()
-		if used := w.Used(cell.State, now); used != total || len(cell.Block) != step.bytes {
-			t.Fatalf("a count of %d reads %d in %d bytes, want %d bytes", total, used, len(cell.Block), step.bytes)
-		}
-	}
 }
 
 func TestLogIsExact(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		window, limit := windows.Draw(t, "window"), rapid.IntRange(1, 600).Draw(t, "limit")
-		l := algo.NewLog(window)
-		neverOver(t, compare(t, window, limit, subject{
-			wait:     func(s table.State, now int64) time.Duration { return l.Wait(s, now, limit) },
-			add:      func(c *table.Cell, now int64) { l.Add(c, now, limit) },
-			standing: l.Standing,
-		}, lastN(limit, func(then, now int64) bool { return then > now-int64(window) }), func() {}), window, limit)
+		rule := ruleOf(config.SlidingLog, rapid.IntRange(1, 600).Draw(t, "limit"), windows.Draw(t, "window"))
+		neverOver(t, compare(t, rule, lastN(rule.Rate.Count, func(then, now int64) bool { return then > now-int64(rule.Rate.Window) })), rule.Rate)
 	})
 }
 
-func TestBucketFollowsExactFractionsOfTokens(t *testing.T) {
+// Larger counts are rounded up, which the sketch's own tests cover.
+func TestSketchOfOneKeyCountsWholeQuartersOfTheWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		window := windows.Draw(t, "window")
-		count := rapid.OneOf(rapid.IntRange(1, 100), rapid.IntRange(1, 1e9)).Draw(t, "count")
-		burst := rapid.IntRange(1, 60).Draw(t, "burst")
-		b := algo.NewBucket(window)
-		one, full := big.NewRat(1, 1), big.NewRat(int64(burst), 1)
-		tokens, last := full, int64(0)
-		at := func(now int64) *big.Rat {
-			gained := big.NewRat(now-now%b.Tick()-last, int64(window))
-			if gained.Mul(gained, big.NewRat(int64(count), 1)).Add(gained, tokens).Cmp(full) > 0 || tokens == full {
-				return full
-			}
-			return gained
+		rule := ruleOf(config.Sketch, rapid.IntRange(1, 255).Draw(t, "limit"), windows.Draw(t, "window"))
+		quarter := int64(rule.Rate.Window / 4)
+		neverOver(t, compare(t, rule, lastN(rule.Rate.Count, func(then, now int64) bool { return now/quarter-then/quarter <= 4 })), rule.Rate)
+	})
+}
+
+// debts is a model that owes exact fractions of tokens, and admits while it owes no more than `most` says.
+func debts(rate config.Rate, most func(Cost) int) model {
+	tick, owed, last := newBucket(rate.Window).tick(), new(big.Rat), int64(0)
+	at := func(now int64) *big.Rat {
+		left := big.NewRat(last-(now-now%tick), int64(rate.Window))
+		if left.Mul(left, big.NewRat(int64(rate.Count), 1)).Add(left, owed).Sign() < 0 {
+			return new(big.Rat)
 		}
-		compare(t, window, burst, subject{
-			wait:     func(s table.State, now int64) time.Duration { return b.Wait(s, now, count, burst) },
-			add:      func(c *table.Cell, now int64) { b.Add(c, now, 1, count, burst) },
-			take:     func(c *table.Cell, now int64) time.Duration { return b.Take(c, now, count, burst) },
-			standing: func(s table.State, at int64) table.Standing { return b.Standing(s, at, count) },
-		}, model{
-			admits: func(now int64) bool { return at(now).Cmp(one) >= 0 },
-			add:    func(now int64) { tokens, last = new(big.Rat).Sub(at(now), one), now-now%b.Tick() },
-		}, func() {})
+		return left
+	}
+	return model{
+		admits: func(now int64, c Cost) bool { return at(now).Cmp(big.NewRat(int64(most(c)), 1)) <= 0 },
+		add: func(now int64, c Cost) {
+			owed, last = new(big.Rat).Add(at(now), big.NewRat(int64(c.N), 1)), now-now%tick
+		},
+	}
+}
+
+var counts = rapid.OneOf(rapid.IntRange(1, 100), rapid.IntRange(1, 1e9))
+
+func TestTokenBucketFollowsExactFractionsOfTokens(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rule := ruleOf(config.TokenBucket, counts.Draw(t, "count"), windows.Draw(t, "window"))
+		rule.Burst = rapid.IntRange(1, 60).Draw(t, "burst")
+		compare(t, rule, debts(rule.Rate, func(c Cost) int { return rule.Burst - c.N }))
+	})
+}
+
+func TestLeakyBucketGivesATurnOnceNothingIsOwed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rule := ruleOf(config.LeakyBucket, counts.Draw(t, "count"), windows.Draw(t, "window"))
+		compare(t, rule, debts(rule.Rate, func(Cost) int { return 0 }))
 	})
 }
 
 func TestDistinctCountsEachValueOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		window, limit := windows.Draw(t, "window"), rapid.IntRange(1, 30).Draw(t, "limit")
-		d := algo.NewDistinct(window)
-		var value uint32
-		lastUse := map[uint32]int64{}
-		compare(t, window, limit, subject{
-			wait: func(s table.State, now int64) time.Duration {
-				if d.Knows(s, now, value) {
-					return 0
-				}
-				return d.Wait(s, now, limit)
-			},
-			add:      func(c *table.Cell, now int64) { d.Add(c, now, value, limit) },
-			standing: d.Standing,
-		}, model{
-			admits: func(now int64) bool {
-				var live []uint32
+		rule, lastUse := ruleOf(config.Distinct, rapid.IntRange(1, 30).Draw(t, "limit"), windows.Draw(t, "window")), map[uint64]int64{}
+		compare(t, rule, model{
+			admits: func(now int64, c Cost) bool {
+				var live []uint64
 				for v, then := range lastUse {
-					if then > now-int64(window) {
+					if then > now-int64(rule.Rate.Window) {
 						live = append(live, v)
 					}
 				}
-				return len(live) < limit || slices.Contains(live, value)
+				return len(live) < rule.Rate.Count || slices.Contains(live, c.Value)
 			},
-			add: func(now int64) { lastUse[value] = now },
-		}, func() { value = rapid.Uint32Range(0, uint32(2*limit)).Draw(t, "value") })
+			add: func(now int64, c Cost) { lastUse[c.Value] = now },
+		})
 	})
 }
 
+func TestWindowWidensItsCountersAsTheyFill(t *testing.T) {
+	rule := ruleOf(config.SlidingWindow, 2e9, time.Minute)
+	rule.Buckets = 60
+	s, now, total := newSubject(rule), int64(1e18), 0
+	for _, step := range []struct{ n, bytes int }{{1, 0}, {1, 0}, {1, 0}, {1, 0}, {96, 62}, {155, 62}, {1, 124}, {65279, 124}, {1, 248}, {1e9, 248}} {
+		now, total = now+int64(time.Second), total+step.n
+		s.offer(now, Cost{N: step.n}, false)
+		s.ref.Shard.With(now, func() {
+			if used, _ := s.Usage(s.ref, &s.limit); used != total || len(s.ref.State().Block) != step.bytes {
+				t.Fatalf("a count of %d reads %d in %d bytes, want %d bytes", total, used, len(s.ref.State().Block), step.bytes)
+			}
+		})
+	}
+}
+
 func TestWindowWaitsForSeveralCountsWhenItsLimitFalls(t *testing.T) {
-	w := algo.NewWindow(10*time.Second, 10)
 	for _, counts := range [][]int{{2, 0, 3, 1}, {2, 1, 0, 3, 1, 1, 2}, {40, 1, 0, 30, 1, 1, 2}} { // one for each form
-		tb := table.New(1 << 20)
-		space, _ := tb.Register(subject{standing: w.Standing})
-		var cell table.Cell
+		s := newSubject(ruleOf(config.SlidingWindow, 100, 10*time.Second))
 		var seconds []int // of each request
 		for second, n := range counts {
-			if tb.Shard(0).Lock(int64(second) * 1e9); n > 0 {
-				tb.Shard(0).Find(&cell, space, 0)
-				w.Add(&cell, int64(second)*1e9, n)
+			if n > 0 {
+				s.offer(int64(second)*1e9, Cost{N: n}, false)
 			}
-			tb.Shard(0).Unlock()
 			seconds = append(seconds, slices.Repeat([]int{second}, n)...)
 		}
 		for limit := 1; limit <= len(seconds); limit++ {
-			if got, want := w.Wait(cell.State, 8e9, limit), time.Duration(seconds[len(seconds)-limit]+11-8)*time.Second; got != want {
+			s.limit.Count = limit
+			if got, want := s.offer(8e9, Cost{N: 1}, false), time.Duration(seconds[len(seconds)-limit]+11-8)*time.Second; got != want {
 				t.Errorf("%v at limit %d: waits %v, want %v", counts, limit, got, want)
 			}
 		}

@@ -1,16 +1,25 @@
 package algo
 
 import (
+	"fmt"
 	"math"
-	"math/bits"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
-// Window is a sliding window made of sub-window counters. The oldest one counts
-// in full while any of it is inside the window, so a limit is never exceeded,
-// and quota returns up to one sub-window late.
+func init() {
+	constructors[config.SlidingWindow] = func(rule *config.Rule) Algorithm {
+		return &window{length: rule.Rate.Window, ms: ceilDiv(int64(rule.Rate.Window), millisecond), buckets: int64(rule.Buckets)}
+	}
+}
+
+// window is a sliding window made of 2 to 120 sub-window counters. The oldest
+// one counts in full while any of it is inside the window, so a limit is never
+// exceeded, and quota returns up to one sub-window late.
 //
 // Time is the number of the newest sub-window that was used. A light key keeps
 // up to three counts in Data, each older one with its age in sub-windows:
@@ -19,47 +28,45 @@ import (
 //
 // or, if its requests are scattered over more sub-windows, | 1 | unary counts 31 |.
 // Any other has a ring.
-type Window struct {
+type window struct {
+	length      time.Duration
 	ms, buckets int64
+	// skew is added to the table's time, to line sub-windows up with the fleet's.
+	// The methods that take a State or a Cell get the sum.
+	skew atomic.Int64
 }
 
-// NewWindow returns a window of 2 to 120 buckets, each at least a millisecond long.
-func NewWindow(length time.Duration, buckets int) Window {
-	return Window{ms: ceilDiv(int64(length), millisecond), buckets: int64(buckets)}
+func (w *window) Describe(rule *config.Rule) string {
+	return fmt.Sprintf("at most %d in any %v, counted in %d sub-windows", rule.Rate.Count, config.Duration(w.length), w.buckets)
 }
 
-// Epoch returns the number of the sub-window that holds now.
-func (w Window) Epoch(now int64) int64 {
-	return int64(uint64(now/millisecond*w.buckets) / uint64(w.ms))
-}
-
-// Start returns the first instant of a sub-window.
-func (w Window) Start(epoch int64) int64 { return ceilDiv(epoch*w.ms, w.buckets) * millisecond }
-
-// BlockBytes returns the largest block of a key that has used the given count.
-func (w Window) BlockBytes(count int) int {
+func (w *window) BlockBytes(count int) int {
 	if count <= max(fewCounts, scatteredBits-int(w.buckets)) {
 		return 0
 	}
 	return w.ringBytes(count)
 }
 
-func (w Window) ringBytes(count int) int { return int(w.buckets+2) * widthFor(count) }
+func (w *window) ringBytes(count int) int { return int(w.buckets+2) * widthFor(count) }
+
+func (w *window) now(r table.Ref) int64 { return r.Now() + w.skew.Load() }
+
+// epoch returns the number of the sub-window that holds now.
+func (w *window) epoch(now int64) int64 {
+	return int64(uint64(now/millisecond*w.buckets) / uint64(w.ms))
+}
+
+// start returns the first instant of a sub-window.
+func (w *window) start(epoch int64) int64 { return ceilDiv(epoch*w.ms, w.buckets) * millisecond }
 
 // locate returns the state's newest sub-window, and the greatest age that still counts.
-func (w Window) locate(s table.State, now int64) (newest int64, oldest int) {
-	epoch := w.Epoch(now)
+func (w *window) locate(s table.State, now int64) (newest int64, oldest int) {
+	epoch := w.epoch(now)
 	idle := int64(int32(uint32(epoch) - s.Time))
 	return epoch - idle, int(w.buckets - max(idle, 0))
 }
 
-// Used returns the count in the window.
-func (w Window) Used(s table.State, now int64) int {
-	_, oldest := w.locate(s, now)
-	return w.used(s, oldest)
-}
-
-func (w Window) used(s table.State, oldest int) int {
+func (w *window) used(s table.State, oldest int) int {
 	switch {
 	case s.Block != nil:
 		return w.ring(s.Block).sum(oldest, int(w.buckets))
@@ -69,10 +76,14 @@ func (w Window) used(s table.State, oldest int) int {
 	return few(s.Data).sum(oldest)
 }
 
-// Wait returns the time until the count is under limit.
-func (w Window) Wait(s table.State, now int64, limit int) time.Duration {
+func (w *window) Wait(r table.Ref, l *Limit, c Cost) time.Duration {
+	return w.wait(r.State(), w.now(r), l.Count-c.N)
+}
+
+// wait returns the time until the count is down to most.
+func (w *window) wait(s table.State, now int64, most int) time.Duration {
 	newest, age := w.locate(s, now)
-	excess := w.used(s, age) - limit
+	excess := w.used(s, age) - most - 1
 	if excess < 0 {
 		return 0
 	}
@@ -84,31 +95,25 @@ func (w Window) Wait(s table.State, now int64, limit int) time.Duration {
 	default:
 		age = few(s.Data).frees(age, excess)
 	}
-	return time.Duration(w.Start(newest-int64(age)+w.buckets+1) - now)
+	return time.Duration(w.start(newest-int64(age)+w.buckets+1) - now)
 }
 
-// Add counts n requests.
-func (w Window) Add(c *table.Cell, now int64, n int) {
+func (w *window) Add(r table.Ref, _ *Limit, c Cost) {
+	var cell table.Cell
+	r.Find(&cell)
+	w.addAt(&cell, w.now(r), c.N)
+}
+
+func (w *window) addAt(c *table.Cell, now int64, n int) {
 	newest, oldest := w.locate(c.State, now)
 	used := w.used(c.State, oldest)
 	w.add(c, now, newest, oldest, used, int(min(int64(n), math.MaxInt32-int64(used))))
 }
 
-// Take is Wait and, if that is 0, an Add of one.
-func (w Window) Take(c *table.Cell, now int64, limit int) time.Duration {
-	newest, oldest := w.locate(c.State, now)
-	used := w.used(c.State, oldest)
-	if used >= limit {
-		return w.Wait(c.State, now, limit)
-	}
-	w.add(c, now, newest, oldest, used, 1)
-	return 0
-}
-
-func (w Window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
+func (w *window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
 	shift := int(w.buckets) - oldest
 	if used == 0 {
-		c.State, newest, shift = table.State{}, w.Epoch(now), 0
+		c.State, newest, shift = table.State{}, w.epoch(now), 0
 	}
 	epoch := uint32(newest + int64(shift))
 	if c.Block == nil {
@@ -124,55 +129,74 @@ func (w Window) add(c *table.Cell, now, newest int64, oldest, used, n int) {
 	c.SetTime(epoch)
 }
 
-// addInline adds to the counts in Data, if either form can hold the result.
-func addInline(data uint32, shift, oldest, n int) (uint32, bool) {
-	var s scattered
-	fits := true
-	if data >= scatteredFlag {
-		s = scattered(data).live(oldest)
-	} else if f, ok := few(data).add(shift, oldest, n); ok {
-		return uint32(f), true
-	} else {
-		s, fits = few(data).scatter(oldest)
+func (w *window) Take(r table.Ref, l *Limit) time.Duration {
+	var c table.Cell
+	r.Find(&c)
+	now := w.now(r)
+	newest, oldest := w.locate(c.State, now)
+	used := w.used(c.State, oldest)
+	if used >= l.Count {
+		return w.wait(c.State, now, l.Count-1)
 	}
-	s, ok := s.add(shift, n)
-	return uint32(s | scatteredFlag), fits && ok
+	w.add(&c, now, newest, oldest, used, 1)
+	return 0
 }
 
-// eachCount visits the sub-windows that have a count, newest first.
-func (w Window) eachCount(s table.State, visit func(age, n int)) {
-	switch {
-	case s.Block != nil:
-		for age := range int(w.buckets) + 1 {
-			if n := w.ring(s.Block).get(age); n > 0 {
-				visit(age, n)
-			}
-		}
-	case s.Data >= scatteredFlag:
-		for age, rest := 0, s.Data&^scatteredFlag; rest != 0; age++ {
-			n := bits.TrailingZeros32(^rest)
-			if rest >>= n + 1; n > 0 {
-				visit(age, n)
-			}
-		}
-	default:
-		for i := range fewCounts {
-			if age, n := few(s.Data).at(i); n > 0 {
-				visit(age, n)
-			}
-		}
+func (w *window) Free(r table.Ref, l *Limit) (n int, until int64) {
+	return l.Count - w.Standing(r.State(), r.Now(), l).Used, w.MarkEnd(r.Now())
+}
+
+func (w *window) Usage(r table.Ref, l *Limit) (int, time.Duration) {
+	return usage(w, r, l, w.Standing(r.State(), r.Now(), l).Used)
+}
+
+func (w *window) Standing(s table.State, at int64, _ *Limit) table.Standing {
+	skew := w.skew.Load()
+	newest, oldest := w.locate(s, at+skew)
+	return table.Standing{Expires: w.start(newest+w.buckets+1) - skew, Seen: w.start(newest + 1), Used: w.used(s, oldest)}
+}
+
+func (w *window) Script() (file string, a, b int64) { return "window.lua", w.ms, w.buckets }
+
+// Align makes counts older or younger by at most half a sub-window.
+func (w *window) Align(offset time.Duration) {
+	// Whole windows are left out, to keep the numbers small enough to be exact.
+	part := offset % w.length
+	w.skew.Store(int64(part) - int64(float64(w.lead(part))*w.step()))
+}
+
+// step returns the nanoseconds in a sub-window.
+func (w *window) step() float64 { return float64(w.start(w.buckets)) / float64(w.buckets) }
+
+// lead returns by how much the fleet's numbers for sub-windows exceed this node's.
+func (w *window) lead(offset time.Duration) int64 {
+	return int64(math.Round(float64(int64(offset)-w.skew.Load()) / w.step()))
+}
+
+// MarkAt returns the fleet's number for a sub-window.
+func (w *window) MarkAt(now int64, offset time.Duration) int64 {
+	return w.epoch(now+w.skew.Load()) + w.lead(offset)
+}
+
+func (w *window) MarkEnd(now int64) int64 {
+	skew := w.skew.Load()
+	return w.start(w.epoch(now+skew)+1) - skew
+}
+
+func (w *window) Merge(r table.Ref, _ *Limit, v View, offset time.Duration) {
+	now, lead, fleet := w.now(r), w.lead(offset), v.marks()
+	for i := range fleet {
+		fleet[i].At = w.start(min(fleet[i].At-lead, w.epoch(now)))
 	}
-}
-
-// widen moves the counts to a ring whose counters can hold count.
-func (w Window) widen(c *table.Cell, count int) {
-	old := c.State
-	c.Spill(old.Time, w.ringBytes(count))
-	w.eachCount(old, w.ring(c.Block).set)
-}
-
-// Standing returns all but the Limit of a key's standing.
-func (w Window) Standing(s table.State, at int64) table.Standing {
-	newest, oldest := w.locate(s, at)
-	return table.Standing{Expires: w.Start(newest + w.buckets + 1), Seen: w.Start(newest + 1), Used: w.used(s, oldest)}
+	var c table.Cell
+	r.Find(&c)
+	var local []Mark
+	newest, oldest := w.locate(c.State, now)
+	w.eachCount(c.State, func(age, n int) {
+		if age <= oldest {
+			local = append(local, Mark{w.start(newest - int64(age)), n})
+		}
+	})
+	slices.Reverse(local)
+	raise(&c, local, fleet, func(m Mark) { w.addAt(&c, m.At, m.N) })
 }

@@ -20,7 +20,7 @@ func TestOneMiBTellsAHundredHeavyClientsFromAMillionLightOnes(t *testing.T) {
 		refused, admitted := map[int]bool{}, make([]int, heavy)
 		for i := range passes * light {
 			now := start + span/(passes*light)*int64(i)
-			if !s.Take(keys[i%light], now, limit) {
+			if takes(s, keys[i%light], now, limit, 1) == 0 {
 				refused[i%light] = true
 			}
 			if i%100 == 0 { // 300 requests from each heavy client

@@ -11,7 +11,7 @@ import "math/bits"
 //
 // The tag is the low bits of the slice in which the cell was last written.
 // Readers shift the counts by its age, so nothing is ever swept. A cell left
-// alone for a multiple of 65,536 slices looks recent again for one window,
+// unwritten for a multiple of 65,536 slices looks recent again for one window,
 // which can only over-count.
 //
 // Width is the bit length of the largest count. The current count has that
@@ -85,10 +85,11 @@ func (w cell) age(slice int64) uint16 { return uint16(slice) - uint16(w>>tagShif
 
 func (w cell) width() uint { return uint(w >> countBits & widthMask) }
 
-// plusOne returns w, whose counts in the slice are c, with one more request.
-func (w cell) plusOne(c *counts, slice int64) cell {
-	if c[0]++; w.age(slice) == 0 && c[0]>>w.width() == 0 {
-		return w + 1
+// raised returns w, whose counts in the slice are c, with the current one raised to count.
+func (w cell) raised(c *counts, slice int64, count uint32) cell {
+	if w.age(slice) == 0 && count>>w.width() == 0 {
+		return w + cell(count-c[0])
 	}
+	c[0] = count
 	return pack(c, slice)
 }

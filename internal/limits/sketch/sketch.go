@@ -28,7 +28,8 @@ const (
 // its excess over the typical cell.
 //
 // Times are Unix nanoseconds, and one that runs backwards counts as the latest
-// seen. Hashes must be seeded and well mixed.
+// seen. Hashes must be seeded and well mixed. To admit no more than the limit,
+// a caller keeps others from counting the same key between its Wait and its Add.
 type Sketch struct {
 	cells       []atomic.Uint64
 	rowLength   uint64
@@ -83,17 +84,16 @@ func (s *Sketch) advance(now int64) {
 	}
 }
 
-// raise counts one request by raising the cells that hold the least, and fails
-// if one of them has changed since it was read. All callers go through the rows
-// in the same order, so of those who race to take a key from n to n+1, exactly
-// one raises the last such cell, and the others have not moved the estimate.
-func (s *Sketch) raise(r *reading) bool {
+// raise counts n requests by raising the cells that hold less than the new
+// estimate. It fails if one of them has changed since it was read.
+func (s *Sketch) raise(r *reading, n int) bool {
+	count := uint32(min(int64(r.least[0])+int64(n), maxCount))
 	for row := range rows {
 		c := &r.counts[row]
-		if c[0] != r.least[0] || c[0] == maxCount {
+		if c[0] >= count {
 			continue
 		}
-		if !s.cells[r.index[row]].CompareAndSwap(uint64(r.words[row]), uint64(r.words[row].plusOne(c, r.slice))) {
+		if !s.cells[r.index[row]].CompareAndSwap(uint64(r.words[row]), uint64(r.words[row].raised(c, r.slice, count))) {
 			return false
 		}
 		if r.index[row] < samples {
@@ -116,40 +116,33 @@ func (s *Sketch) used(r *reading, ahead, limit int) int64 {
 
 func saturates(typical int64, limit int) bool { return 2*typical > int64(limit) }
 
-// Peek returns a key's count, at most the limit, and changes nothing. Wait is 0
-// if Take would admit the key, and otherwise the time from which it will.
-func (s *Sketch) Peek(hash uint64, now int64, limit int) (used int, wait time.Duration) {
+// Count returns a key's count, at most the limit.
+func (s *Sketch) Count(hash uint64, now int64, limit int) int {
 	var r reading
 	s.read(&r, hash, now)
-	if n := s.used(&r, 0, limit); n < int64(limit) {
-		return int(n), 0
+	return int(min(s.used(&r, 0, limit), int64(limit)))
+}
+
+// Wait returns the time from which n more requests fit the limit, or 0 if they do.
+func (s *Sketch) Wait(hash uint64, now int64, limit, n int) time.Duration {
+	var r reading
+	s.read(&r, hash, now)
+	most := int64(limit - n)
+	if s.used(&r, 0, limit) <= most {
+		return 0
 	}
 	// From the far end, since a count can rise again when saturation ends.
 	ahead := pastSlices
-	for ahead > 0 && s.used(&r, ahead, limit) < int64(limit) {
+	for ahead > 0 && s.used(&r, ahead, limit) <= most {
 		ahead--
 	}
-	return limit, time.Duration((r.slice+int64(ahead)+1)*s.sliceLength - now)
+	return time.Duration((r.slice+int64(ahead)+1)*s.sliceLength - now)
 }
 
-// Take counts a request and returns true, unless the key is at the limit.
-func (s *Sketch) Take(hash uint64, now int64, limit int) bool {
+// Add counts n requests whatever the limit.
+func (s *Sketch) Add(hash uint64, now int64, n int) {
 	var r reading
-	for {
-		s.read(&r, hash, now)
-		if s.used(&r, 0, limit) >= int64(limit) {
-			return false
-		}
-		if s.raise(&r) {
-			return true
-		}
-	}
-}
-
-// Add counts a request whatever the limit.
-func (s *Sketch) Add(hash uint64, now int64) {
-	var r reading
-	for s.read(&r, hash, now); !s.raise(&r); {
+	for s.read(&r, hash, now); !s.raise(&r, n); {
 		s.read(&r, hash, now)
 	}
 }

@@ -2,8 +2,8 @@ package sketch
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -17,7 +17,8 @@ const (
 // takes offers n requests at once, and returns how many were admitted.
 func takes(s *Sketch, hash uint64, now int64, limit, n int) (admitted int) {
 	for range n {
-		if s.Take(hash, now, limit) {
+		if s.Wait(hash, now, limit, 1) == 0 {
+			s.Add(hash, now, 1)
 			admitted++
 		}
 	}
@@ -60,56 +61,28 @@ func TestCountsAgainstAnExactModel(t *testing.T) {
 			}
 			key := keys[r.IntN(1+r.IntN(len(keys)))]
 			least, most := model[key].after(now-window), model[key].after(now-5*s.sliceLength)
-			used, wait := s.Peek(key, now, limit)
+			n := 1 + r.IntN(2)*r.IntN(limit)
+			used, wait := s.Count(key, now, limit), s.Wait(key, now, limit, n)
 			if !s.Saturated(now, limit) && used < min(least, limit) || !crowded && used > most {
 				t.Fatalf("seed %d: used %d of %d, truly %d to %d", seed, used, limit, least, most)
 			}
-			if r.IntN(10) == 0 {
-				s.Add(key, now)
-			} else if admitted := s.Take(key, now, limit); admitted != (wait == 0) {
-				t.Fatalf("seed %d: admitted %v after a wait of %v", seed, admitted, wait)
-			} else if !admitted {
+			if (used+n <= limit) != (wait == 0) {
+				t.Fatalf("seed %d: %d more after %d of %d wait for %v", seed, n, used, limit, wait)
+			}
+			if wait > 0 && r.IntN(10) > 0 {
 				if r.IntN(20) == 0 {
-					if _, early := s.Peek(key, now+int64(wait)-1, limit); early != 1 {
+					if early := s.Wait(key, now+int64(wait)-1, limit, n); early != 1 {
 						t.Fatalf("seed %d: a nanosecond early, the wait is %v", seed, early)
 					}
 					now += int64(wait)
-					if _, left := s.Peek(key, now, limit); left != 0 {
+					if left := s.Wait(key, now, limit, n); left != 0 {
 						t.Fatalf("seed %d: %v more after the wait", seed, left)
 					}
 				}
 				continue
 			}
-			model[key] = append(model[key], now)
-		}
-	}
-}
-
-func TestConcurrentTakesAdmitExactlyTheLimit(t *testing.T) {
-	for _, c := range []struct{ callers, each, limit, rounds int }{{1000, 1, 10, 10}, {8, 5000, 200, 5}, {8, 5000, 30_000, 5}} {
-		for round := range c.rounds {
-			// Even rounds stay in one slice. Odd ones rotate under the callers, within one window.
-			slices := int64(1 + round%2*pastSlices)
-			s := New(64<<10, time.Minute)
-			var admitted atomic.Int64
-			var wg sync.WaitGroup
-			gate := make(chan struct{})
-			for caller := range c.callers {
-				wg.Go(func() {
-					<-gate
-					now := start + int64(caller)%slices*slice
-					admitted.Add(int64(takes(s, 0x243f6a8885a308d3, now, c.limit, c.each)))
-				})
-			}
-			close(gate)
-			wg.Wait()
-			got, least := int(admitted.Load()), c.limit
-			if slices > 1 && c.limit > 255 {
-				least = c.limit * 9 / 10 // Large past counts are rounded up.
-			}
-			if got > c.limit || got < least {
-				t.Fatalf("%+v, round %d: admitted %d", c, round, got)
-			}
+			s.Add(key, now, n)
+			model[key] = append(model[key], slices.Repeat([]int64{now}, n)...)
 		}
 	}
 }
@@ -121,13 +94,13 @@ func TestKeysThatRaceForTheSameCellsLoseNoCount(t *testing.T) {
 	for caller := range int64(4) {
 		wg.Go(func() {
 			for i := range uint64(keys * each) {
-				s.Add(i%keys*0x9e3779b97f4a7c15, start+caller*slice)
+				s.Add(i%keys*0x9e3779b97f4a7c15, start+caller*slice, 1)
 			}
 		})
 	}
 	wg.Wait()
 	for key := range uint64(keys) {
-		if used, _ := s.Peek(key*0x9e3779b97f4a7c15, start, 1e9); used < 4*each {
+		if used := s.Count(key*0x9e3779b97f4a7c15, start, 1e9); used < 4*each {
 			t.Fatalf("key %d has %d of its %d", key, used, 4*each)
 		}
 	}
@@ -144,11 +117,11 @@ func TestALimitOfABillionHolds(t *testing.T) {
 	if n := takes(s, key, start, limit, 10); n != 3 {
 		t.Errorf("admitted %d of the last 3", n)
 	}
-	s.Add(key, start+slice)
+	s.Add(key, start+slice, 1)
 	if n := takes(s, key, start+minute, limit, 1); n != 0 {
 		t.Error("admitted within the window")
 	}
-	if used, _ := s.Peek(key, start+minute+slice, limit); used != 1 {
+	if used := s.Count(key, start+minute+slice, limit); used != 1 {
 		t.Errorf("%d left after the window, want the later 1", used)
 	}
 }
@@ -190,8 +163,7 @@ func TestDecidingAllocatesNothing(t *testing.T) {
 	s, now := New(64<<10, time.Minute), start
 	if n := testing.AllocsPerRun(100, func() {
 		now += slice
-		s.Take(1, now, 1)
-		s.Peek(1, now, 1)
+		takes(s, 1, now, 1, 1)
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
@@ -200,6 +172,6 @@ func TestDecidingAllocatesNothing(t *testing.T) {
 func BenchmarkTake(b *testing.B) {
 	s := New(1<<20, time.Minute)
 	for i := uint64(0); b.Loop(); i++ {
-		s.Take(i*0x9e3779b97f4a7c15, start+int64(i)*int64(60*time.Microsecond), 100)
+		takes(s, i*0x9e3779b97f4a7c15, start+int64(i)*int64(60*time.Microsecond), 100, 1)
 	}
 }

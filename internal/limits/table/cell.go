@@ -22,6 +22,9 @@ func (c *Cell) Set(time, data uint32) {
 	c.State = State{Time: time, Data: data}
 }
 
+// SetWord makes the state one number, which State.Word returns.
+func (c *Cell) SetWord(w int64) { c.Set(uint32(w>>32), uint32(w)) }
+
 // SetTime changes Time and keeps the rest. The key must have state.
 func (c *Cell) SetTime(time uint32) {
 	c.segment.slots[c.at].time = time

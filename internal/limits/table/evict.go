@@ -44,7 +44,7 @@ func span(ns int64) rank {
 func (e *entry) cost() int { return slotBytes*100/evictedLoad + e.blockSize() }
 
 // evict drops the lowest entries that together free the given bytes.
-func (p *pile) evict(bytes int) {
+func (p *survivors) evict(bytes int) {
 	var cost [pinned + 1]int32
 	for i := range p.entries {
 		cost[p.entries[i].rank] += int32(p.entries[i].cost())

@@ -31,30 +31,30 @@ type demand struct{ slots, block int }
 type entry struct {
 	slot
 	rank  rank
-	arena uint16 // which of the pile's arenas holds its block
+	arena uint16 // which of the survivors' arenas holds its block
 }
 
-// A pile holds a segment's unexpired entries, in order.
-type pile struct {
+// survivors are a segment's unexpired entries, in order.
+type survivors struct {
 	entries    []entry
 	blockBytes int
 	arenas     [][]byte
 }
 
-var piles = sync.Pool{New: func() any { return new(pile) }}
+var scratch = sync.Pool{New: func() any { return new(survivors) }}
 
 // rebuild drops what has expired in g, and resizes it to fit what is left and
 // the demand, evicting if its share of memory does not suffice.
 func (s *Shard) rebuild(g *segment, d demand) {
-	p, _ := piles.Get().(*pile)
+	p, _ := scratch.Get().(*survivors)
 	p.gather(s, g)
-	s.settle(g, p, d)
+	s.refill(g, p, d)
 	clear(p.arenas)
-	*p = pile{entries: p.entries[:0], arenas: p.arenas[:0]}
-	piles.Put(p)
+	*p = survivors{entries: p.entries[:0], arenas: p.arenas[:0]}
+	scratch.Put(p)
 }
 
-func (p *pile) gather(s *Shard, g *segment) {
+func (p *survivors) gather(s *Shard, g *segment) {
 	kinds := *s.table.kinds.Load()
 	// Past the due time, wrapped times could be misread. No slot was written since.
 	at := min(s.now, g.due)
@@ -72,8 +72,8 @@ func (p *pile) gather(s *Shard, g *segment) {
 	}
 }
 
-// settle replaces the contents of g with the pile.
-func (s *Shard) settle(g *segment, p *pile, d demand) {
+// refill replaces the contents of g with the survivors.
+func (s *Shard) refill(g *segment, p *survivors, d demand) {
 	had, unexpired := g.bytes(), len(p.entries)
 	slots, arena := p.fit(s.allowance(g, p, d), d)
 	s.table.evicted.Add(uint64(unexpired - len(p.entries)))
@@ -94,16 +94,16 @@ func (s *Shard) settle(g *segment, p *pile, d demand) {
 	}
 	g.count, g.room, g.due = len(p.entries), slots*fullLoad/100, s.now+TidyEvery
 	g.homes = uint64(max(slots-overflowSlots, 0))
-	for slots > 0 && !g.place(p.entries, s.depth) {
+	for slots > 0 && !g.layOut(p.entries, s.depth) {
 		g.homes -= min(g.homes, max(overflowSlots, g.homes/128))
 	}
 	g.publish()
 	s.table.bytes.Add(int64(g.bytes() - had))
 }
 
-// place lays entries out, and reports whether they left the last two slots
+// layOut puts entries into the slots, and reports whether they left the last two slots
 // empty: one to end scans, one for the next key.
-func (g *segment) place(entries []entry, depth uint) bool {
+func (g *segment) layOut(entries []entry, depth uint) bool {
 	clear(g.slots)
 	next := 0
 	for i := range entries {
@@ -117,9 +117,9 @@ func (g *segment) place(entries []entry, depth uint) bool {
 	return true
 }
 
-// fit returns the number of slots and the arena size for the pile and the
+// fit returns the number of slots and the arena size for the survivors and the
 // demand, having evicted until they are within share.
-func (p *pile) fit(share int, d demand) (slots, arena int) {
+func (p *survivors) fit(share int, d demand) (slots, arena int) {
 	for {
 		n := len(p.entries) + d.slots
 		if n == 0 {

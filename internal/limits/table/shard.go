@@ -17,40 +17,34 @@ type Shard struct {
 	table    *Table
 	segments []segment // 1<<depth of them
 	depth    uint
-	lastTag  uint64
-	gate     gate // in a cache line of its own, which is seldom written
+	lastTag  uint64 // of the last Take
+	gate     gate   // in a cache line of its own, which is seldom written
 }
 
-// Lock locks the shard and returns its time: now, unless it has seen a later
-// one. State therefore never meets a clock that runs backwards.
-func (s *Shard) Lock(now int64) int64 {
-	s.mu.Lock()
-	s.enter(now)
-	return s.now
+// Ref is where one key's state is. Its methods need the shard locked.
+type Ref struct {
+	Shard *Shard
+	Space Space
+	Hash  uint64
 }
 
-func (s *Shard) enter(now int64) {
-	s.settleGate()
-	s.now = max(s.now, now)
-}
+// Now returns the shard's time.
+func (r Ref) Now() int64 { return r.Shard.now }
 
-// Unlock ends the use of every Cell found since Lock.
-func (s *Shard) Unlock() { s.mu.Unlock() }
-
-// Now returns the time that Lock returned.
-func (s *Shard) Now() int64 { return s.now }
-
-// Find points c at a key's state. The shard must be locked. Finding or changing
-// another cell of the shard may move slots, after which c must be found again
-// before it is changed.
-func (s *Shard) Find(c *Cell, sp Space, hash uint64) {
-	id := sp.id(hash)
-	g := s.segmentOf(id)
-	if s.now >= g.due {
-		s.rebuild(g, demand{})
+// State returns the key's state, to be read before anything in the shard changes.
+func (r Ref) State() State {
+	g, at, id := r.seek()
+	if found := g.slots[at]; found.id&^spilled == id {
+		return found.state(g.arena)
 	}
-	at := g.seek(id, s.depth)
-	c.shard, c.segment, c.id, c.at = s, g, id, at
+	return State{}
+}
+
+// Find points c at the key's state. Finding or changing another cell of the
+// shard may move slots, after which c must be found again before it is changed.
+func (r Ref) Find(c *Cell) {
+	g, at, id := r.seek()
+	c.shard, c.segment, c.id, c.at = r.Shard, g, id, at
 	if found := g.slots[at]; found.id&^spilled == id {
 		c.State, c.Found = found.state(g.arena), true
 	} else {
@@ -58,24 +52,37 @@ func (s *Shard) Find(c *Cell, sp Space, hash uint64) {
 	}
 }
 
+// Clear forgets the key.
+func (r Ref) Clear() {
+	var c Cell
+	r.Find(&c)
+	c.Clear()
+}
+
+func (r Ref) seek() (g *segment, at int, id uint64) {
+	s, id := r.Shard, r.Space.id(r.Hash)
+	if g = s.segmentOf(id); s.now >= g.due {
+		s.rebuild(g, demand{})
+	}
+	return g, g.seek(id, s.depth), id
+}
+
 func (s *Shard) segmentOf(id uint64) *segment { return &s.segments[^id>>1>>(63-s.depth&63)] }
 
 // tidy rebuilds the segments that want it, letting requests in between them.
 func (s *Shard) tidy(now int64, wants func(*segment) bool) {
 	for i, more := 0, true; more; i++ {
-		s.Lock(now)
-		if more = i < len(s.segments); more && wants(&s.segments[i]) {
-			s.rebuild(&s.segments[i], demand{})
-		}
-		s.Unlock()
+		s.With(now, func() {
+			if more = i < len(s.segments); more && wants(&s.segments[i]) {
+				s.rebuild(&s.segments[i], demand{})
+			}
+		})
 	}
 }
 
-// reshape deals the shard's slots out to 1<<depth segments.
+// reshape deals the shard's slots out to 1<<depth segments. The shard is locked.
 func (s *Shard) reshape(depth uint, hints []atomic.Uint64) {
-	s.Lock(0)
-	defer s.Unlock()
-	var all pile
+	var all survivors
 	for i := range s.segments {
 		all.gather(s, &s.segments[i])
 		s.table.bytes.Add(-int64(s.segments[i].bytes()))
@@ -86,11 +93,11 @@ func (s *Shard) reshape(depth uint, hints []atomic.Uint64) {
 		s.segments[i].hint = &hints[i]
 	}
 	for rest := all.entries; len(rest) > 0; {
-		g, part, n := s.segmentOf(rest[0].id), pile{arenas: all.arenas}, 0
+		g, part, n := s.segmentOf(rest[0].id), survivors{arenas: all.arenas}, 0
 		for ; n < len(rest) && s.segmentOf(rest[n].id) == g; n++ {
 			part.blockBytes += rest[n].blockSize()
 		}
 		part.entries, rest = rest[:n], rest[n:]
-		s.settle(g, &part, demand{})
+		s.refill(g, &part, demand{})
 	}
 }

@@ -4,7 +4,8 @@ package table
 // segment alike. Large blocks are few and fall unevenly. So that they do not
 // evict each other while memory is free, their segment may borrow.
 const (
-	largeBlock = 512
+	// LargeBlock is the size in bytes from which a block counts as large.
+	LargeBlock = 512
 	// maxLoan keeps an arena within what a slot's offset can reach.
 	maxLoan = 512 << 10
 	// All loans together take at most one part in loanShare of the table's memory.
@@ -19,13 +20,13 @@ func (s *Shard) share() int {
 }
 
 // allowance renews g's loan, and returns the bytes that it may own.
-func (s *Shard) allowance(g *segment, p *pile, d demand) int {
+func (s *Shard) allowance(g *segment, p *survivors, d demand) int {
 	t, large := s.table, 0
-	if d.block >= largeBlock {
+	if d.block >= LargeBlock {
 		large = d.block
 	}
-	for i := 0; i < len(p.entries) && p.blockBytes >= largeBlock; i++ {
-		if size := p.entries[i].blockSize(); size >= largeBlock {
+	for i := 0; i < len(p.entries) && p.blockBytes >= LargeBlock; i++ {
+		if size := p.entries[i].blockSize(); size >= LargeBlock {
 			large += size
 		}
 	}

@@ -78,6 +78,9 @@ type State struct {
 	Block      []byte
 }
 
+// Word returns Time and Data as one number.
+func (s State) Word() int64 { return int64(s.Time)<<32 | int64(s.Data) }
+
 // Kind tells a table what a State is worth.
 type Kind interface {
 	// Assess is called with a shard locked. No time in s is later than at, and

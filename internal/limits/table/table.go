@@ -28,7 +28,7 @@ import (
 
 const (
 	// Shards is the number of locks. It leaves them uncontended on any machine
-	// of today, and costs 48 KiB.
+	// of today, and costs 32 KiB.
 	Shards = 256
 	// maxSegment is the largest share of memory that one segment may have, and
 	// so bounds what one request may have to rebuild.
@@ -41,7 +41,6 @@ const (
 // Table is safe for concurrent use through the locks of its shards.
 type Table struct {
 	shards [Shards]Shard
-	lanes  [laneCount]lane
 
 	kinds    atomic.Pointer[[]Kind] // by number; nil where retired
 	hints    atomic.Pointer[hints]
@@ -50,10 +49,10 @@ type Table struct {
 	lent     atomic.Int64 // to segments, beyond their shares
 	bytes    atomic.Int64
 	evicted  atomic.Uint64
+	nextTidy atomic.Uint32
 
 	mu       sync.Mutex // guards what follows, and changes to kinds
 	lastKind int
-	nextTidy int
 }
 
 // New returns an empty table that grows up to ceiling bytes.
@@ -61,7 +60,7 @@ func New(ceiling int64) *Table {
 	t := new(Table)
 	t.kinds.Store(&[]Kind{nil})
 	for i := range t.shards {
-		t.shards[i].table, t.shards[i].gate.number = t, uint8(i)
+		t.shards[i].table = t
 	}
 	t.SetCeiling(ceiling)
 	return t
@@ -82,28 +81,26 @@ func (t *Table) SetCeiling(ceiling int64) {
 		h := &hints{depth, make([]atomic.Uint64, Shards<<depth)}
 		t.hints.Store(h)
 		for i := range t.shards {
-			t.shards[i].reshape(depth, h.words[i<<depth:])
+			s := &t.shards[i]
+			s.With(0, func() { s.reshape(depth, h.words[i<<depth:]) })
 		}
 	}
-	t.trim()
+	t.Trim()
 }
 
 // Reserve sets how much of the ceiling is taken by state outside the table.
-// The table gives way at the next Maintain.
+// The table gives way at the next Trim.
 func (t *Table) Reserve(bytes int64) { t.reserved.Store(bytes) }
 
-// Maintain brings the table back under its ceiling, and frees what has expired
-// in one shard. A table stays correct without it.
+// Maintain trims the table, and frees what has expired in one shard. A table
+// stays correct without it.
 func (t *Table) Maintain(now int64) {
-	t.trim()
-	t.mu.Lock()
-	s := &t.shards[t.nextTidy%Shards]
-	t.nextTidy++
-	t.mu.Unlock()
-	s.tidy(now, func(g *segment) bool { return g.count > 0 })
+	t.Trim()
+	t.shards[(t.nextTidy.Add(1)-1)%Shards].tidy(now, func(g *segment) bool { return g.count > 0 })
 }
 
-func (t *Table) trim() {
+// Trim brings the table back under its ceiling. It costs nothing while the table is.
+func (t *Table) Trim() {
 	if t.bytes.Load()+t.reserved.Load() <= t.ceiling.Load() {
 		return
 	}
@@ -162,11 +159,11 @@ func (t *Table) Usage() Usage {
 	u := Usage{Bytes: t.bytes.Load(), Evicted: t.evicted.Load()}
 	for i := range t.shards {
 		s := &t.shards[i]
-		s.Lock(0)
-		for j := range s.segments {
-			u.Keys += s.segments[j].count
-		}
-		s.Unlock()
+		s.With(0, func() {
+			for j := range s.segments {
+				u.Keys += s.segments[j].count
+			}
+		})
 	}
 	return u
 }

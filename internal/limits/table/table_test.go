@@ -36,10 +36,10 @@ func hashOf(key int) uint64 { return rand.NewPCG(uint64(key), 1).Uint64() &^ (Sh
 func (f *fixture) with(key int, use func(*Cell)) {
 	var c Cell
 	s := f.Shard(hashOf(key))
-	s.Lock(f.now)
-	defer s.Unlock()
-	s.Find(&c, f.space, hashOf(key))
-	use(&c)
+	s.With(f.now, func() {
+		Ref{s, f.space, hashOf(key)}.Find(&c)
+		use(&c)
+	})
 }
 
 func (f *fixture) put(from, to, used, block int) {
@@ -143,7 +143,7 @@ func TestEvictionGoesExpiredLightHeavyLimited(t *testing.T) {
 func TestSlotsAndBlocksTakeMemoryFromEachOtherWithinTheCeiling(t *testing.T) {
 	const ceiling = 8 << 20
 	f := newFixture(ceiling)
-	for round, block := range []int{0, 62, 0, largeBlock - 1, 12, 0} {
+	for round, block := range []int{0, 62, 0, LargeBlock - 1, 12, 0} {
 		f.now += 60 * second
 		for key := round * 10_000; key < round*10_000+3000; key++ {
 			if f.put(key, key+1, 1, block); f.bytes.Load() > ceiling/Shards {

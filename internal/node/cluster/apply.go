@@ -10,11 +10,11 @@ import (
 	"github.com/ccguard/ccguard/internal/engine"
 )
 
-// carryOut does what must happen before the other nodes hear of a notice. An
+// prepare does what must happen before the other nodes hear of a notice. An
 // unban clears the counts in Redis, and again here, where they may have come back.
-func (s *session) carryOut(n *notice) error {
+func (s *session) prepare(n *notice) error {
 	if n.Kind == engine.EventMode {
-		s.ledger.noteMode(n.Policy, n.Mode)
+		s.events.noteMode(n.Policy, n.Mode)
 	}
 	if n.Kind != engine.EventUnbanned {
 		return nil
@@ -38,7 +38,7 @@ func (s *session) carryOut(n *notice) error {
 func (s *session) unwatch(unban engine.Event) (subjects []subject) {
 	s.absorb()
 	for counter, k := range s.engine.Unbanned(unban.Policy, unban.Key, unban.Lifted) {
-		if counter.Shared() {
+		if counter.Shared != nil {
 			subjects = append(subjects, subject{counter, k})
 			delete(s.watches, subject{counter, k})
 		}
@@ -48,7 +48,7 @@ func (s *session) unwatch(unban engine.Event) (subjects []subject) {
 
 // apply passes over an entry that it cannot read, which a later version may have written.
 func (s *session) apply(text string) {
-	l := s.ledger
+	l := s.events
 	var e entry
 	if json.Unmarshal([]byte(text), &e) != nil {
 		return
@@ -69,13 +69,13 @@ func (s *session) apply(text string) {
 	}
 }
 
-func (l *ledger) noteMode(policy string, mode engine.Mode) {
+func (l *eventLog) noteMode(policy string, mode engine.Mode) {
 	l.modes = slices.DeleteFunc(l.modes, func(n notice) bool { return policy == "" || n.Policy == policy })
 	l.modes = append(l.modes, notice{Event: engine.Event{Kind: engine.EventMode, Policy: policy, Mode: mode}})
 }
 
 // withhold drops the unsent notices of bans that a later unban has lifted.
-func (l *ledger) withhold(lifted []engine.Ban, at time.Time) {
+func (l *eventLog) withhold(lifted []engine.Ban, at time.Time) {
 	gone := map[engine.Ban]bool{}
 	for _, b := range lifted {
 		gone[engine.Ban{Policy: b.Policy, Key: b.Key}] = true

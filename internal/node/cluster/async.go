@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
 const (
@@ -16,18 +16,18 @@ const (
 	roundKeys = 2048
 	// watchFor is how long a key is still read after its last count on this node.
 	watchFor = 3 * time.Second
-	// glance is the time between reads of an unused key. It shrinks with the quota
+	// idleReadGap is the time between reads of an unused key. It shrinks with the quota
 	// that is left, so a client that spends less than a limit in that time never
 	// gets there unseen.
-	glance = time.Second
-	// lateness is how long after its time a count may still reach Redis.
-	lateness = 2 * patience
+	idleReadGap = time.Second
+	// maxLateness is how long after its time a count may still reach Redis.
+	maxLateness = 2 * backgroundTimeout
 )
 
 // A watch is a subject that this node has counted, or looked at, lately.
 type watch struct {
 	subject
-	unsent []engine.Mark
+	unsent []algo.Mark
 	// repeats means that the node has counted more than one request.
 	repeats      bool
 	counted, due time.Time
@@ -37,18 +37,10 @@ type watch struct {
 	offset time.Duration
 }
 
-func total(marks []engine.Mark) (n int) {
-	for _, m := range marks {
-		n += m.N
-	}
-	return n
-}
-
-// absorb moves the journal's counts to their watches.
+// absorb moves the pending counts to their watches.
 func (s *session) absorb() {
-	s.engine.Report()
 	now, offset := time.Now(), s.clockOffset()
-	s.journal.drain(func(l line) {
+	s.pending.drain(func(l line) {
 		w, known := s.watches[l.subject]
 		if !known {
 			if len(s.watches) >= maxWatches {
@@ -62,14 +54,14 @@ func (s *session) absorb() {
 			return
 		}
 		w.repeats = known || l.n > 1
-		at := l.counter.MarkAt(l.at, offset)
+		at := l.counter.Shared.MarkAt(l.at, offset)
 		if last := len(w.unsent) - 1; last >= 0 && w.unsent[last].At == at {
 			w.unsent[last].N += l.n
 		} else {
-			w.unsent = append(w.unsent, engine.Mark{At: at, N: l.n})
+			w.unsent = append(w.unsent, algo.Mark{At: at, N: l.n})
 		}
-		// Only a log has so many marks, and it keeps only its newest.
-		if rule := l.counter.Rule(); rule.Algorithm == config.SlidingLog && len(w.unsent) > rule.Rate.Count {
+		// The newer marks fill the limit by themselves.
+		if len(w.unsent) > l.counter.Rule().Rate.Count {
 			w.unsent = w.unsent[1:]
 		}
 	})
@@ -92,14 +84,14 @@ func (s *session) dueWatches() (due []*watch, backlog bool) {
 }
 
 // packMerge appends an item for merge.lua.
-func packMerge(row []byte, index int64, c *engine.Charge, since int64, marks []engine.Mark) []byte {
+func packMerge(row []byte, index int64, c *engine.Charge, since int64, marks []algo.Mark) []byte {
 	// What the nodes admit beyond a bucket's burst is owed, or each would get the
 	// full rate. What is counted whatever the limit stops at the burst, as it does locally.
 	var most int
 	if c.Role == engine.Count || c.LookOnly {
-		most = c.Burst
+		most = c.Limit.Capacity
 	}
-	row = pack(row, index, int64(c.Limit), int64(most), since, int64(len(marks)))
+	row = pack(row, index, int64(c.Limit.Count), int64(most), since, int64(len(marks)))
 	for _, m := range marks {
 		row = pack(row, m.At, int64(m.N))
 	}
@@ -125,9 +117,9 @@ func (s *session) reconcile() (backlog bool) {
 			w.since, w.offset = 0, offset
 		}
 		p.split()
-		b, index := p.place(w.subject)
+		b, index := p.batchOf(w.subject)
 		b.row = packMerge(b.row, index, new(w.counter.Charge(w.key)), w.since, w.unsent)
-		b.items, w.unsent = append(b.items, delivery{w, total(w.unsent)}), w.unsent[:0]
+		b.items, w.unsent = append(b.items, delivery{w, algo.Total(w.unsent)}), w.unsent[:0]
 	}
 	p.execute(s.scripts.merge)
 	s.absorb()
@@ -140,34 +132,22 @@ func (s *session) reconcile() (backlog bool) {
 			}
 			pairs := reply[1 : 1+reply[0]]
 			reply = reply[1+len(pairs):]
-			used, wait := d.counter.Merge(d.key, d.view(pairs), offset)
-			d.since = sent - lateness.Microseconds()
+			used, wait := d.counter.Merge(d.key, algo.View{Dump: pairs, Since: d.since, Unsent: d.unsent}, s.engine.Now().UnixNano(), offset)
+			d.since = sent - maxLateness.Microseconds()
 			s.schedule(d, used, wait)
 		}
 	}
 	return backlog
 }
 
-// view adds what has been counted here since the call to what Redis answered.
-func (w *watch) view(pairs []int64) engine.View {
-	if w.counter.Rule().Algorithm == config.TokenBucket {
-		return engine.View{Tokens: pairs[0] + int64(total(w.unsent)), Part: pairs[1]}
-	}
-	v := engine.View{Since: w.since, Marks: append(make([]engine.Mark, 0, len(w.unsent)+len(pairs)/2), w.unsent...)}
-	for i := 0; i < len(pairs); i += 2 {
-		v.Marks = append(v.Marks, engine.Mark{At: pairs[i], N: int(pairs[i+1])})
-	}
-	return v
-}
-
 // schedule decides when to read a key again, if at all. Without such reads, every
 // node would admit one more request on an old count before it learnt better.
 func (s *session) schedule(d delivery, used int, wait time.Duration) {
-	now, burst := time.Now(), d.counter.Charge(d.key).Burst
-	left := glance * time.Duration(burst-used) / time.Duration(burst)
+	now, burst := time.Now(), d.counter.Charge(d.key).Limit.Capacity
+	left := idleReadGap * time.Duration(burst-used) / time.Duration(burst)
 	// A full key is refused from memory, and needs no reading until it has quota again.
 	d.due = now.Add(max(left, wait) - syncEvery)
-	abandoned := d.counts == 0 && used <= d.used && now.Sub(d.counted) > glance/2 && wait == 0 && 2*used < burst
+	abandoned := d.counts == 0 && used <= d.used && now.Sub(d.counted) > idleReadGap/2 && wait == 0 && 2*used < burst
 	d.used = used
 	if len(d.unsent) == 0 && (s.strict || abandoned || d.due.Sub(d.counted) > watchFor || len(s.watches) > maxWatches/2) {
 		delete(s.watches, d.subject)

@@ -115,7 +115,7 @@ func TestAsyncLogKeepsWhatItNoLongerReads(t *testing.T) {
 		for _, n := range nodes {
 			n.awaitUsed(alice, 6*round)
 		}
-		clock.advance(lateness * 2 / 3)
+		clock.advance(maxLateness * 2 / 3)
 	}
 }
 
@@ -160,7 +160,7 @@ func TestUnsentCountsAreBounded(t *testing.T) {
 	for i := range counts {
 		s.Counted(counter, keyOf(t, address(i)), uint64(i), 0, 1)
 	}
-	equal(t, "counts that the journal had no room for", s.unshared.Load(), counts-room)
+	equal(t, "counts that there was no room for", s.unshared.Load(), counts-room)
 	s.absorb()
 	equal(t, "watches", len(s.watches), maxWatches)
 	equal(t, "counts dropped", s.unshared.Load(), counts-maxWatches)
@@ -170,7 +170,7 @@ func TestUnsentCountsAreBounded(t *testing.T) {
 		s.Counted(counter, keyOf(t, alice), 0, int64(now), 1)
 	}
 	var lines []int
-	s.journal.drain(func(l line) { lines = append(lines, l.n) })
+	s.pending.drain(func(l line) { lines = append(lines, l.n) })
 	equal(t, "lines", fmt.Sprint(lines), "[2 1]")
 
 	// A key that keeps coming goes before the flood.

@@ -10,20 +10,11 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/language/config"
-	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // batchKeys keeps one script from holding up Redis for more than a few milliseconds.
 const batchKeys = 256
-
-// The kinds of counter, as counters.lua numbers them.
-const (
-	windowKind = iota + 1
-	logKind
-	bucketKind
-)
 
 // A subject is one key of one counter, and so one key in Redis.
 type subject struct {
@@ -55,16 +46,8 @@ func bit(set bool) int64 {
 
 // packShape appends what counters.lua must know to load a subject.
 func packShape(row []byte, of subject) []byte {
-	rule, vital := of.counter.Rule(), bit(of.key == key.Key{})
-	switch window := rule.Rate.Window; rule.Algorithm {
-	case config.SlidingWindow:
-		return pack(row, windowKind, (window + time.Millisecond - 1).Milliseconds(), int64(rule.Buckets), vital)
-	case config.SlidingLog:
-		return pack(row, logKind, (window + time.Microsecond - 1).Microseconds(), 0, vital)
-	default:
-		bucket := algo.NewBucket(window)
-		return pack(row, bucketKind, bucket.Cost(), time.Duration(bucket.Tick()).Microseconds(), vital)
-	}
+	file, a, b := of.counter.Shared.Script()
+	return pack(row, algorithmNumbers[file], a, b, bit(of.key == key.Key{}))
 }
 
 // A batch is one run of take.lua or merge.lua. Its items are whatever the caller
@@ -91,8 +74,8 @@ func newPlan[Item any](s *session) *plan[Item] {
 	return &plan[Item]{session: s, bySlot: map[key.Key]*batch[Item]{}, indexes: map[subject]int64{}}
 }
 
-// place returns a subject's batch, and its index among the keys there.
-func (p *plan[Item]) place(of subject) (*batch[Item], int64) {
+// batchOf returns a subject's batch, and its index among the keys there.
+func (p *plan[Item]) batchOf(of subject) (*batch[Item], int64) {
 	var slot key.Key
 	if p.clustered {
 		slot = of.key
@@ -126,7 +109,7 @@ var errReply = errors.New("a script's reply has the wrong form")
 func (p *plan[Item]) execute(lua script) {
 	invocations, deadline := make([]invocation, len(p.batches)), p.deadline()
 	for i, b := range p.batches {
-		b.room = p.budget.reserve(len(b.subjects))
+		b.room = p.keys.reserve(len(b.subjects))
 		keys, head := make([]string, len(b.subjects)), pack(make([]byte, 0, 16+32*len(b.subjects)), deadline, int64(b.room))
 		for j, of := range b.subjects {
 			keys[j], head = p.name(of), packShape(head, of)
@@ -142,13 +125,13 @@ func (p *plan[Item]) execute(lua script) {
 			err = errReply
 		}
 		if err != nil {
-			p.budget.settle(b.room, 0, nil, nil)
+			p.keys.release(b.room, 0, nil, nil)
 			suspects = append(suspects, invocations[i].keys[0])
 			p.fail(err)
 			continue
 		}
 		b.reply = reply[1:expiries]
-		p.unshared.Add(p.budget.settle(b.room, reply[0], b.subjects, reply[expiries:]))
+		p.unshared.Add(p.keys.release(b.room, reply[0], b.subjects, reply[expiries:]))
 	}
 	if suspects != nil {
 		p.suspect.Store(new(suspects))
@@ -157,14 +140,14 @@ func (p *plan[Item]) execute(lua script) {
 
 // deadline returns the time after which Redis must ignore a call, lest a server
 // that was frozen count it when it thaws.
-func (s *session) deadline() int64 { return s.now() + (s.timeout + patience).Microseconds() }
+func (s *session) deadline() int64 { return s.now() + (s.timeout + backgroundTimeout).Microseconds() }
 
 // probe makes an empty call to the slot of each key. Under `sync strict` the
 // answers must come as fast as a request needs them.
 func (s *session) probe(keys []string) error {
 	invocations := make([]invocation, len(keys))
 	for i, name := range keys {
-		head := pack(nil, s.deadline(), 0, windowKind, 1, 1, 0)
+		head := pack(nil, s.deadline(), 0, algorithmNumbers["window.lua"], 1, 1, 0)
 		invocations[i] = invocation{[]string{name + ":probe"}, []string{string(head), ""}}
 	}
 	var took time.Duration

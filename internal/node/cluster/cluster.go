@@ -1,6 +1,6 @@
 // Package cluster makes the engines of many nodes act as one, through Redis. It
 // shares counts, either by deciding in Redis (strict.go) or by reconciling with
-// it in the background (async.go), and it passes on bans (ledger.go). A request
+// it in the background (async.go), and it passes on bans (events.go). A request
 // never calls the Redis client itself, so nothing there can hold it past the timeout.
 package cluster
 
@@ -20,10 +20,10 @@ import (
 const (
 	// format is part of every key's name. Nodes of different formats share nothing.
 	format = "1"
-	// patience is how long a call that no request waits for may take.
-	patience = time.Second
-	// farewell is how long Close tries to send what is still unsent.
-	farewell = 250 * time.Millisecond
+	// backgroundTimeout is how long a call that no request waits for may take.
+	backgroundTimeout = time.Second
+	// closeTimeout is how long Close tries to send what is still unsent.
+	closeTimeout = 250 * time.Millisecond
 )
 
 // Options say how the nodes come to sign passes alike. Both are nil if a secret is configured.
@@ -45,9 +45,9 @@ type Cluster struct {
 	rejects bool
 
 	breaker breaker
-	budget  budget
-	journal journal
-	ledger  *ledger
+	keys    keyLimit
+	pending pendingCounts
+	events  *eventLog
 	// offset is how far Redis's clock is ahead of the engine's.
 	offset          atomic.Int64
 	calls, unshared atomic.Uint64
@@ -73,11 +73,11 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 	c := &Cluster{
 		engine: e, options: options, scripts: lua, prefix: cfg.Prefix + ":" + format + ":", timeout: time.Duration(cfg.Timeout),
 		strict: cfg.Sync == config.SyncStrict, rejects: cfg.OnError == config.OnErrorReject,
-		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, budget: budget{log: log},
+		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, keys: keyLimit{log: log},
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
-	c.ledger = newLedger(e, c.prefix, o)
-	c.budget.advance(0, c.ceiling())
+	c.events = newEventLog(e, c.prefix, o)
+	c.keys.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())
 	var life context.Context
 	life, c.abort = context.WithCancel(context.Background())
@@ -95,7 +95,7 @@ func (c *Cluster) Close() {
 	if c.breaker.session.Load() != nil {
 		select {
 		case <-c.closed:
-		case <-time.After(farewell):
+		case <-time.After(closeTimeout):
 		}
 	}
 	c.abort()
@@ -105,12 +105,12 @@ func (c *Cluster) Close() {
 // Publish passes a ban, an unban or an attack mode on to the other nodes, and
 // ignores other events. It does not block.
 func (c *Cluster) Publish(event engine.Event) {
-	if c.ledger.post(event) {
-		c.hurry()
+	if c.events.post(event) {
+		c.wakeUp()
 	}
 }
 
-func (c *Cluster) hurry() {
+func (c *Cluster) wakeUp() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -125,10 +125,10 @@ func (c *Cluster) Up() bool { return !c.rejects || c.breaker.session.Load() != n
 
 // Counted implements engine.Fleet.
 func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64, n int) {
-	if c.breaker.session.Load() == nil || !c.journal.add(subject{counter, k}, hash, now, n) {
+	if c.breaker.session.Load() == nil || !c.pending.add(subject{counter, k}, hash^counter.Salt(), now, n) {
 		c.unshared.Add(uint64(n))
 	} else if c.strict {
-		c.hurry()
+		c.wakeUp()
 	}
 }
 
@@ -159,6 +159,6 @@ func (c *Cluster) Health() Health {
 		h.Sync = config.SyncStrict
 	}
 	c.breaker.report(&h)
-	h.Keys, h.MaxKeys = c.budget.usage()
+	h.Keys, h.MaxKeys = c.keys.usage()
 	return h
 }

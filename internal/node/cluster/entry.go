@@ -26,7 +26,7 @@ const (
 	modeLife = 365 * 24 * time.Hour
 )
 
-// An entry is an event as the ledger stores it. Its JSON is part of the format.
+// An entry is an event as the event log stores it. Its JSON is part of the format.
 // Times are Unix milliseconds on Redis's clock, so the nodes' clocks do not matter.
 type entry struct {
 	Kind string `json:"kind"`
@@ -39,7 +39,7 @@ type entry struct {
 	Rule   string     `json:"rule,omitempty"`
 	Level  int        `json:"level,omitempty"`
 	Until  int64      `json:"until,omitempty"`
-	// Forget is when the ledger may drop the entry.
+	// Forget is when the event log may drop the entry.
 	Forget int64  `json:"forget"`
 	Mode   string `json:"mode,omitempty"`
 }
@@ -47,16 +47,16 @@ type entry struct {
 // A notice is an event that waits to be written.
 type notice struct {
 	engine.Event
-	// at is on the engine's clock. It is zero for an offer: old news, for a ledger that may lack it.
+	// at is on the engine's clock. It is zero for an offer: old news, for an event log that may lack it.
 	at time.Time
 }
 
-// entryID has no spaces, which separate ids in ledger.lua.
+// entryID has no spaces, which separate ids in events.lua.
 func entryID(kind, policy string, k key.Key) string {
 	return kind + ":" + url.QueryEscape(policy) + ":" + k.String()
 }
 
-// arguments returns the five values with which ledger.lua writes a notice.
+// arguments returns the five values with which events.lua writes a notice.
 func (n *notice) arguments(node string, now time.Time, offset time.Duration) []string {
 	fleetTime := func(t time.Time) int64 { return t.Add(offset).UnixMilli() }
 	e := entry{Node: node, Policy: n.Policy, Key: n.Key}

@@ -43,7 +43,7 @@ func TestKeysExpireAndHoldNoClientText(t *testing.T) {
 			}
 		}
 		if entries := r.Do("HGETALL", "ccguard:1:{ledger}:entries").String(); strings.Contains(entries, "private") || !strings.Contains(entries, "key:") {
-			t.Errorf("the ledger holds %s", entries)
+			t.Errorf("the event log holds %s", entries)
 		}
 	})
 }

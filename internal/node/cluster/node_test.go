@@ -174,7 +174,7 @@ func (n *node) awaitUsed(client string, want int) {
 }
 
 // flush returns once what the node has counted is in Redis. It relies on the
-// ledger and the counts taking turns.
+// event log and the counts taking turns.
 func (n *node) flush(witness *node) {
 	n.t.Helper()
 	for range 2 {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
 const (
@@ -31,10 +33,10 @@ type session struct {
 	// must reach their slots too.
 	suspect atomic.Pointer[[]string]
 
-	queue   chan *call
-	senders sync.WaitGroup
-	doubts  doubts
-	watches map[subject]*watch // only serve's goroutine uses it
+	queue    chan *call
+	senders  sync.WaitGroup
+	rechecks rechecks
+	watches  map[subject]*watch // only serve's goroutine uses it
 }
 
 func (c *Cluster) newSession(life context.Context) *session {
@@ -48,11 +50,11 @@ func (s *session) start(members, suspects []string) error {
 	if err := s.connect(members); err != nil {
 		return err
 	}
-	s.ledger.rejoin()
+	s.events.rejoin()
 	if err := s.exchange(); err != nil {
 		return err
 	}
-	return s.probe(append(suspects, s.ledger.keys[0]))
+	return s.probe(append(suspects, s.events.keys[0]))
 }
 
 // serve does the background work until the session fails or the Cluster is closed.
@@ -63,21 +65,20 @@ func (s *session) serve() {
 			s.senders.Go(s.send)
 		}
 	}
-	s.engine.Report() // what gates gave during the outage stays on this node too
 	s.breaker.close(s)
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()
 	var polled time.Time
 	for s.ctx.Err() == nil {
 		closing := s.closing.Err() != nil
-		if s.ledger.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
+		if s.events.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
 			polled = time.Now()
 			if err := s.exchange(); err != nil {
 				s.fail(err)
 			}
 		}
-		s.settleDoubts()
-		if backlog := s.reconcile(); backlog || s.ledger.busy() {
+		s.recheck()
+		if backlog := s.reconcile(); backlog || s.events.busy() {
 			continue
 		}
 		if closing {
@@ -111,7 +112,7 @@ func (s *session) end() {
 	}
 	s.absorb()
 	for _, w := range s.watches {
-		s.unshared.Add(uint64(total(w.unsent)))
+		s.unshared.Add(uint64(algo.Total(w.unsent)))
 	}
 }
 
@@ -155,5 +156,9 @@ func (s *session) setClock(redis, before, after time.Time) {
 	if offset := s.clockOffset(); offset < least-tolerance || offset > most+tolerance {
 		s.offset.Store(int64(least + (most-least)/2))
 	}
-	s.engine.Align(s.clockOffset())
+	for counter := range s.engine.Counters() {
+		if counter.Shared != nil {
+			counter.Shared.Align(s.clockOffset())
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
 const (
@@ -128,23 +129,23 @@ func (s *session) gather(waiting []*call) []*call {
 	return waiting
 }
 
-// A stake is one charge of a call.
-type stake struct {
+// A callCharge is a charge with the call that it belongs to.
+type callCharge struct {
 	call   *call
 	charge *engine.Charge
 }
 
 // take fills in the results of the calls' charges, and returns the calls that lack any.
 func (s *session) take(waiting []*call) (failed map[*call]bool) {
-	p := newPlan[stake](s)
+	p := newPlan[callCharge](s)
 	for _, q := range waiting {
 		p.split()
 		for i := 0; i < len(q.charges) && !q.refund; i++ {
 			c := &q.charges[i]
-			b, index := p.place(subject{c.Counter, c.Key})
+			b, index := p.batchOf(subject{c.Counter, c.Key})
 			first := len(b.items) == 0 || b.items[len(b.items)-1].call != q
-			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit), int64(c.Burst))
-			b.items = append(b.items, stake{q, c})
+			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit.Count), int64(c.Limit.Capacity), int64(c.Cost))
+			b.items = append(b.items, callCharge{q, c})
 		}
 	}
 	p.execute(s.scripts.take)
@@ -170,7 +171,7 @@ func (s *session) withdraw(q *call, refunds []*engine.Charge) []*engine.Charge {
 		if c := &q.charges[i]; counted(*c) {
 			refunds = append(refunds, c)
 		} else if spans && c.Wait > syncEvery {
-			s.doubts.add(*c)
+			s.rechecks.add(*c)
 		}
 	}
 	return refunds
@@ -182,9 +183,9 @@ func (s *session) refund(charges []*engine.Charge) {
 	}
 	p := newPlan[struct{}](s)
 	for _, c := range charges {
-		b, index := p.place(subject{c.Counter, c.Key})
-		b.row = packMerge(b.row, index, c, c.Mark, []engine.Mark{{At: c.Mark, N: -1}})
-		c.Used, c.Mark = c.Used-1, 0
+		b, index := p.batchOf(subject{c.Counter, c.Key})
+		b.row = packMerge(b.row, index, c, c.Mark, []algo.Mark{{At: c.Mark, N: -c.Cost}})
+		c.Used, c.Mark = c.Used-c.Cost, 0
 	}
 	p.execute(s.scripts.merge)
 }

@@ -57,7 +57,7 @@ func (c *stillClock) scripts() *scripts {
 	}
 	const read = "call('MGET', 'seconds', 'micros')"
 	counters := swap(swap(countersLua, "call('TIME')", read), "local life =", "local life = 3600000 +")
-	return &scripts{newScript(counters + takeLua), newScript(counters + mergeLua), newScript(swap(ledgerLua, "call('TIME')", read))}
+	return &scripts{newScript(counters + takeLua), newScript(counters + mergeLua), newScript(swap(eventsLua, "call('TIME')", read))}
 }
 
 func TestStrictFleetDecidesAsOneEngine(t *testing.T) {
@@ -84,7 +84,7 @@ func TestStrictFleetDecidesAsOneEngine(t *testing.T) {
 			r := testbed.StartRedis(t)
 			clock := newStillClock(t, r)
 			rules := "quota_headers draft10\n" + c.rules
-			alone := loadNode(t, setup{rules: rules, now: clock.now})
+			single := loadNode(t, setup{rules: rules, now: clock.now})
 			var nodes []*node
 			for _, skew := range []time.Duration{0, 61_234 * time.Millisecond, -62_345 * time.Millisecond} {
 				now := func() time.Time { return clock.now().Add(skew) }
@@ -102,7 +102,7 @@ func TestStrictFleetDecidesAsOneEngine(t *testing.T) {
 				}
 				clock.advance(gap.Truncate(time.Microsecond))
 				client := []string{alice, bob}[random.IntN(2)]
-				got, want := nodes[random.IntN(len(nodes))].decide(client), alone.decide(client)
+				got, want := nodes[random.IntN(len(nodes))].decide(client), single.decide(client)
 				if want.Verdict.Refuses() {
 					refused++
 				}

@@ -47,7 +47,7 @@ func clientOptions(cfg config.Redis) (rueidis.ClientOption, error) {
 	}
 	o.Dialer.Timeout = dialTimeout
 	o.Sentinel.Dialer = o.Dialer
-	o.ConnWriteTimeout = max(patience, time.Duration(cfg.Timeout))
+	o.ConnWriteTimeout = max(backgroundTimeout, time.Duration(cfg.Timeout))
 	o.ReadBufferEachConn, o.WriteBufferEachConn = bufferSize, bufferSize
 	o.PipelineMultiplex = -1 // one connection, as calls are batched already
 	o.DisableCache = true

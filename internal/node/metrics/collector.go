@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/node/cluster"
 )
 
@@ -140,7 +140,7 @@ func (out scrape) rule(policy string, r *Rule) {
 	if r.Config.Algorithm != "" {
 		out.put(ruleLimit, float64(r.Limit), policy, r.Name)
 	}
-	if r.Config.Algorithm == config.Sketch {
+	if algo.Is[algo.Estimating](&r.Config) {
 		out.put(saturated, truth(r.Saturated), policy, r.Name)
 	}
 }

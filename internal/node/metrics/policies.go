@@ -5,6 +5,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
 // Policy is what operators know by one name: a policy, or several inline ones.
@@ -87,7 +88,7 @@ func (r *Rule) gives(v engine.Verdict) bool {
 	if r.Name == "" {
 		return v == engine.Banned || v == engine.Denied
 	}
-	return v == engine.Delay && r.Config.Algorithm == config.LeakyBucket ||
+	return v == engine.Delay && algo.Is[algo.Queueing](&r.Config) ||
 		v == engine.Reject && r.Config.Action == config.ActionReject ||
 		v == engine.Challenge && r.Config.Action == config.ActionChallenge ||
 		v == engine.Banned && r.Config.Ban != nil

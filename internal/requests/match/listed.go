@@ -3,7 +3,6 @@ package match
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/lists"
@@ -38,14 +37,7 @@ func (s *Set) compileListed(c *conditions, l config.Listed) error {
 		s.refreshers = append(s.refreshers, networks.Refresh)
 		return nil
 	}
-	values, err := lists.NewValues(l.File, func(line string) string {
-		// These are looked up normalised, so the file's must be too.
-		if part.Kind == request.Host || part.Kind == request.Path || part.Kind == request.Method {
-			r := request.Request{Host: line, Target: line, Method: strings.ToUpper(line)}
-			return r.Value(part)
-		}
-		return line
-	})
+	values, err := lists.NewValues(l.File, part.Normalise)
 	if err != nil {
 		return err
 	}

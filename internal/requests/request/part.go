@@ -26,7 +26,40 @@ const (
 	Placeholder
 )
 
-var kindNames = [...]string{"client_ip", "global", "host", "path", "method", "header", "cookie", "query", "fingerprint"}
+// A kind is all that differs between parts.
+type kind struct {
+	word string
+	// named means that the word takes ":<name>".
+	named bool
+	// identifies means that a value can stand for one client, so that a key with it may be banned.
+	identifies bool
+	// chosen means that a client can give it a new value for each request, and be served the same.
+	chosen bool
+	// read is nil for a part that has no text. It gets a copy of the request, since
+	// a pointer that is passed to a function value would move every request to the heap.
+	read func(r Request, name Name) string
+	// normalise, if set, gives a line of a list the form in which read returns it.
+	normalise func(line string) string
+}
+
+var kinds = [...]kind{
+	ClientIP: {word: "client_ip", identifies: true},
+	Global:   {word: "global"},
+	Host: {
+		word: "host", read: func(r Request, _ Name) string { return r.Hostname() },
+		normalise: func(line string) string { return (&Request{Host: line}).Hostname() },
+	},
+	Path: {
+		word: "path", read: func(r Request, _ Name) string { return r.Path() },
+		normalise: func(line string) string { return (&Request{Target: line}).Path() },
+	},
+	Method:      {word: "method", read: func(r Request, _ Name) string { return r.Method }, normalise: strings.ToUpper},
+	Header:      {word: "header", named: true, identifies: true, chosen: true, read: func(r Request, n Name) string { return r.Header(n) }},
+	Cookie:      {word: "cookie", named: true, identifies: true, chosen: true, read: readCookie},
+	Query:       {word: "query", named: true, identifies: true, chosen: true, read: readQuery},
+	Fingerprint: {word: "fingerprint", chosen: true, read: readFingerprint},
+	Placeholder: {identifies: true, chosen: true, read: readPlaceholder},
+}
 
 // Part is one thing about a request that a rule can key on, count or look up.
 type Part struct {
@@ -41,66 +74,88 @@ func ParsePart(s string) (Part, error) {
 		return Part{Placeholder, Name{Lower: s[1 : len(s)-1]}}, nil
 	}
 	word, name, named := strings.Cut(s, ":")
-	for i, known := range kindNames {
-		kind := Kind(i)
-		takesName := kind == Header || kind == Cookie || kind == Query
-		switch {
-		case word != known || named && !takesName:
-			continue
-		case takesName && name == "":
+	var known []string
+	for i, k := range kinds {
+		switch kind := Kind(i); {
+		case k.word == "":
+		case word != k.word && k.named:
+			known = append(known, k.word+":<name>")
+		case word != k.word || named && !k.named:
+			known = append(known, k.word)
+		case k.named && name == "":
 			return Part{}, fmt.Errorf("%s needs a name: write %[1]s:<name>", word)
 		case kind != Query && tokenLength(name) < len(name):
 			return Part{}, fmt.Errorf("%.60q is not a valid %s name", name, word)
 		case kind == Header:
 			return Part{kind, HeaderName(name)}, nil
+		default:
+			return Part{kind, Name{Lower: name}}, nil
 		}
-		return Part{kind, Name{Lower: name}}, nil
 	}
-	return Part{}, fmt.Errorf("unknown part %.60q: use client_ip, global, host, path, method, header:<name>, cookie:<name>, query:<name>, fingerprint or a {placeholder}", s)
+	return Part{}, fmt.Errorf("unknown part %.60q: use %s or a {placeholder}", s, strings.Join(known, ", "))
 }
 
 // String returns the one spelling that all ways of writing p share.
 func (p Part) String() string {
-	switch {
+	switch k := &kinds[p.Kind]; {
 	case p.Kind == Placeholder:
 		return "{" + p.name.Lower + "}"
-	case p.name.Lower != "":
-		return kindNames[p.Kind] + ":" + p.name.Lower
+	case k.named:
+		return k.word + ":" + p.name.Lower
+	default:
+		return k.word
 	}
-	return kindNames[p.Kind]
+}
+
+// IdentifiesClient reports whether a value can stand for one client, so that a key with the part may be banned.
+func (p Part) IdentifiesClient() bool { return kinds[p.Kind].identifies }
+
+// ChosenByClient reports whether a client can give the part a new value for each request, and be served the same.
+func (p Part) ChosenByClient() bool { return kinds[p.Kind].chosen }
+
+// Normalise gives a line of a list the form in which Value would return it.
+func (p Part) Normalise(line string) string {
+	if normalise := kinds[p.Kind].normalise; normalise != nil {
+		return normalise(line)
+	}
+	return line
 }
 
 // Value returns a part's value, with repeated values joined by commas. It is
 // empty if the part is absent, and for ClientIP and Global.
 func (r *Request) Value(p Part) string {
+	if read := kinds[p.Kind].read; read != nil {
+		return read(*r, p.name)
+	}
+	return ""
+}
+
+func readCookie(r Request, n Name) string {
 	var values joiner
-	switch p.Kind {
-	case ClientIP, Global:
-	case Host:
-		return r.Hostname()
-	case Path:
-		return r.Path()
-	case Method:
-		return r.Method
-	case Header:
-		return r.Header(p.name)
-	case Cookie:
-		for v := range r.Cookies(p.name.Lower) {
-			values.add(v)
-		}
-	case Query:
-		for v := range r.Query(p.name.Lower) {
-			values.add(v)
-		}
-	case Fingerprint:
-		var text [16]byte
-		return string(r.AppendFingerprint(text[:0]))
-	case Placeholder:
-		if r.Placeholder != nil {
-			return r.Placeholder(p.name.Lower)
-		}
+	for v := range r.Cookies(n.Lower) {
+		values.add(v)
 	}
 	return values.String()
+}
+
+func readQuery(r Request, n Name) string {
+	var values joiner
+	for v := range r.Query(n.Lower) {
+		values.add(v)
+	}
+	return values.String()
+}
+
+func readFingerprint(r Request, _ Name) string {
+	var text [16]byte
+	return string(r.AppendFingerprint(text[:0]))
+}
+
+func readPlaceholder(r Request, n Name) string {
+	if r.Placeholder == nil {
+		return ""
+	}
+	return r.Placeholder(n.Lower)
 }
 
 // joiner joins values with commas, and copies nothing while there is only one.

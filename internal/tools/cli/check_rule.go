@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
 // rule describes r, whose defaults are filled in.
@@ -18,7 +19,7 @@ func (p *prose) rule(r config.Rule, shared bool) {
 	if r.Algorithm == "" {
 		p.say(2, "Challenges every such request that has no pass.")
 	} else {
-		p.say(2, "%s %s.", keyWords(r), limitWords(r))
+		p.say(2, "%s %s.", keyWords(r), algo.New(&r).Describe(&r))
 		p.sayIf(len(r.CountStatus) > 0, 2, "Only requests answered with %s count.", strings.Join(r.CountStatus, " or "))
 		p.sayIf(challenges(r), 2, "Past that, browsers are challenged and other clients get 429.")
 	}
@@ -28,7 +29,7 @@ func (p *prose) rule(r config.Rule, shared bool) {
 		p.say(2, "Strike %d bans from the whole policy for %v. Repeats double that, up to %v.", b.After, b.Duration, b.Max)
 	}
 	p.sayIf(r.Shadow, 2, "Shadow: reports what it would refuse, and admits it.")
-	perNode := r.Algorithm == config.Sketch || r.Algorithm == config.Distinct || r.Algorithm == config.LeakyBucket
+	perNode := r.Algorithm != "" && !algo.Is[algo.Shared](&r)
 	p.sayIf(shared && perNode, 2, "It stays per node: Redis does not share a %s rule.", r.Algorithm)
 	p.say(2, "Memory: %s.", memoryWords(r))
 }
@@ -52,30 +53,13 @@ func keyWords(r config.Rule) string {
 	return "Each " + strings.Join(parts, " + ") + " gets"
 }
 
-func limitWords(r config.Rule) string {
-	count, window := r.Rate.Count, config.Duration(r.Rate.Window)
-	switch r.Algorithm {
-	case config.SlidingWindow:
-		return fmt.Sprintf("at most %d in any %v, counted in %d sub-windows", count, window, r.Buckets)
-	case config.SlidingLog:
-		return fmt.Sprintf("at most %d in any %v, counted exactly", count, window)
-	case config.TokenBucket:
-		return fmt.Sprintf("%d at once, refilled at %d every %v", r.Burst, count, window)
-	case config.LeakyBucket:
-		return fmt.Sprintf("%d every %v, evenly spaced by holding a request for up to %v", count, window, r.Queue)
-	case config.Sketch:
-		return fmt.Sprintf("%d in %v, by an estimate that may over-count", count, window)
-	case config.Distinct:
-	}
-	return fmt.Sprintf("at most %d different values of %s in %v", count, r.Part, window)
-}
-
 func memoryWords(r config.Rule) string {
-	light, full := engine.Footprint(r)
-	switch {
-	case r.Algorithm == "":
+	if r.Algorithm == "" {
 		return "none per client"
-	case r.Algorithm == config.Sketch:
+	}
+	light, full := table.KeyBytes+algo.New(&r).BlockBytes(1), table.KeyBytes+algo.LargestBlock(&r)
+	switch {
+	case algo.Is[algo.Estimating](&r):
 		return fmt.Sprintf("%v for any number of clients", r.Size)
 	case slices.Equal(r.Key, []string{"global"}):
 		return fmt.Sprintf("%d bytes in all", full)

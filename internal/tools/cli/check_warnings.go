@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // shortSecret is the length under which a secret is worth guessing: any pass lets its holder test guesses offline.
@@ -40,7 +41,7 @@ func configWarnings(c *config.Config) []string {
 			if mistake := pathMistake(r.Match); mistake != "" {
 				warn(r.Pos, "rule %s: %s", r.Name, mistake)
 			}
-			if r.Algorithm == config.Distinct && r.Part != "client_ip" && slices.Contains(r.Key, r.Part) {
+			if r.Part != "client_ip" && slices.Contains(r.Key, r.Part) {
 				warn(r.Pos, "rule %s: each key has only one %s, so it never refuses; take that part out of the key", r.Name, r.Part)
 			}
 			if r.Ban != nil && challenges(r) {
@@ -79,11 +80,11 @@ func pathMistake(blocks []config.Match) string {
 // chosenPart returns a part of the key to which a client can give any number of values.
 func chosenPart(r config.Rule) string {
 	for _, part := range r.Key {
-		chosen := part == "fingerprint" || strings.ContainsAny(part, ":{")
+		parsed, _ := request.ParsePart(part) // the rule is valid
 		unlisted := len(r.Match) == 0 || slices.ContainsFunc(r.Match, func(m config.Match) bool {
 			return !slices.ContainsFunc(m.Listed, func(l config.Listed) bool { return strings.EqualFold(l.Part, part) })
 		})
-		if chosen && unlisted {
+		if parsed.ChosenByClient() && unlisted {
 			return part
 		}
 	}

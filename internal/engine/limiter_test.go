@@ -6,12 +6,11 @@ import (
 	"time"
 )
 
-func TestTheShortWaysGiveTheAnswersOfATrial(t *testing.T) {
+func TestARuleByItselfGivesTheAnswersOfAnEvaluation(t *testing.T) {
 	for _, policy := range []string{
 		"rule r { sliding_window 300/10s }",
 		"rule r { token_bucket 300/10s }",
 		"rule r { sliding_log 300/10s }",
-		// These have quota enough to be dealt out to lanes.
 		"rule r { sliding_window 2003/1m }",
 		"rule r { token_bucket 2003/1m }",
 		"rule site { key global; sliding_window 5003/1m } rule r { sliding_window 2003/1m }",
@@ -19,7 +18,7 @@ func TestTheShortWaysGiveTheAnswersOfATrial(t *testing.T) {
 		"rule r { sliding_window 300/10s } rule one { match { client_ip 10.0.0.1 }; sliding_window 100/5s }",
 		"rule r { token_bucket 300/20s } rule site { key global; token_bucket 400/10s }",
 	} {
-		// Quota headers rule the short ways out.
+		// With quota headers, every request gets an evaluation.
 		short, long, random := newRig(t, policy), newRig(t, "quota_headers legacy;"+policy), rand.New(rand.NewPCG(3, 4))
 		for range 1500 {
 			pause, client := time.Duration(random.Int64N(6e8)-1e7), random.IntN(3)

@@ -24,7 +24,7 @@ func TestGreaterHasSinceAnyTimeWhatTheFullerViewHas(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := view.Draw(t, "a"), view.Draw(t, "b")
-		merged := Greater(a, b)
+		merged := greater(a, b)
 		for at := range int64(21) {
 			if got, want := since(merged, at), max(since(a, at), since(b, at)); got != want {
 				t.Fatalf("%v has %d since %d, want %d", merged, got, at, want)

@@ -1,5 +1,5 @@
 #!lua
--- The ledger holds what nodes tell each other: bans, unbans and attack modes.
+-- The event log holds what nodes tell each other: bans, unbans and attack modes.
 -- It keeps the latest entry of each id, in the order of writing, so a node
 -- catches up by reading on from the last position that it saw.
 --
@@ -14,7 +14,7 @@
 --
 -- Returns the time in microseconds, the epoch, the secret, the new position, the
 -- entries' texts, and 1 if it wrote. An empty epoch means that Redis has lost
--- the ledger.
+-- the event log.
 local meta, entries, order, expiry = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local fresh, secret, known, cursor = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 local page, capacity = tonumber(ARGV[5]), tonumber(ARGV[6])

@@ -147,7 +147,7 @@ func TestFleetRefillsAnEmptiedRedis(t *testing.T) {
 	first.leave()
 
 	r.Do("FLUSHALL")
-	testbed.Eventually(t, "the ledger", func() bool { return len(r.Keys("*:entries")) == 1 })
+	testbed.Eventually(t, "the event log", func() bool { return len(r.Keys("*:entries")) == 1 })
 	s, thirdSecret := withSecret(base, "third")
 	third := startNode(t, s)
 	third.awaitBanned(alice, true)
@@ -166,17 +166,17 @@ func TestMoreBansThanTheQueueHoldsAllArrive(t *testing.T) {
 	for i := range bans {
 		a.ban(address(i), time.Hour)
 	}
-	equal(t, "queued", len(a.cluster.Load().ledger.inbox), maxNotices)
+	equal(t, "queued", len(a.cluster.Load().events.inbox), maxNotices)
 	r.Do("ACL", "SETUSER", "default", "+@scripting")
 	b := startNode(t, s)
 	testbed.Eventually(t, "all bans", func() bool { return b.Usage().Bans == bans })
 }
 
-func TestFullLedgerDropsWhatExpiresFirst(t *testing.T) {
+func TestFullEventLogDropsWhatExpiresFirst(t *testing.T) {
 	t.Parallel()
 	r := testbed.StartRedis(t)
-	l := newLedger(nil, "ccguard:1:", Options{})
-	command := append(append([]string{"EVAL", ledgerLua, "4"}, l.keys...), "epoch", "", "", "0", "10", "2")
+	l := newEventLog(nil, "ccguard:1:", Options{})
+	command := append(append([]string{"EVAL", eventsLua, "4"}, l.keys...), "epoch", "", "", "0", "10", "2")
 	now := time.Now()
 	for i, life := range []time.Duration{3 * time.Hour, time.Hour, 2 * time.Hour} {
 		b := engine.Ban{Key: keyOf(t, address(i)), Until: now.Add(life), Forget: now.Add(life)}

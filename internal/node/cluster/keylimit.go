@@ -11,14 +11,14 @@ const (
 	// A node may keep one key alive for each keyBytes of its own `memory`, so
 	// that it takes about as much of Redis's.
 	keyBytes = 128
-	// grains is the number of steps in which the expiries of a rule's keys are tracked.
-	grains = 16
+	// expirySteps is the number of steps in which the expiries of a rule's keys are tracked.
+	expirySteps = 16
 )
 
-// A budget bounds the keys that a node keeps alive in Redis, without listing
-// them. Whoever creates a key, or moves its expiry, answers for it from the old
+// A keyLimit bounds the keys that a node keeps alive in Redis, without listing
+// them. The node that creates a key, or moves its expiry, counts it from the old
 // expiry to the new one. So the nodes' figures add up to the keys that exist.
-type budget struct {
+type keyLimit struct {
 	log *zap.Logger
 
 	mu             sync.Mutex
@@ -30,7 +30,7 @@ type budget struct {
 }
 
 // reserve returns how many of n keys a call may create.
-func (b *budget) reserve(n int) int {
+func (b *keyLimit) reserve(n int) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n = max(min(n, b.limit-b.held-b.reserved), 0)
@@ -38,46 +38,46 @@ func (b *budget) reserve(n int) int {
 	return n
 }
 
-// settle ends a reservation. expiries has each subject's before and after the
+// release ends a reservation. expiries has each subject's before and after the
 // call. It returns the number of subjects that there was no room for.
-func (b *budget) settle(reserved int, now int64, subjects []subject, expiries []int64) (unplaced uint64) {
+func (b *keyLimit) release(reserved int, now int64, subjects []subject, expiries []int64) (refused uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reserved -= reserved
 	for i, of := range subjects {
 		before, after := expiries[2*i], expiries[2*i+1]
 		if after < 0 {
-			unplaced++
+			refused++
 		} else if after != before {
-			b.move(now, before, grain(of), +1)
-			b.move(now, after, grain(of), -1)
+			b.move(now, before, expiryStep(of), +1)
+			b.move(now, after, expiryStep(of), -1)
 		}
 	}
-	if unplaced > 0 && !b.full {
+	if refused > 0 && !b.full {
 		b.full = true
 		b.log.Warn("redis key limit reached: new clients are limited per node; raising `memory` raises the limit", zap.Int("keys", b.limit))
 	}
-	return unplaced
+	return refused
 }
 
-func (b *budget) move(now, at, grain int64, change int) {
+func (b *keyLimit) move(now, at, expiryStep int64, change int) {
 	if at <= now {
 		b.held += change
 	} else {
-		b.changes[at-at%grain+grain] += change
+		b.changes[at-at%expiryStep+expiryStep] += change
 	}
 }
 
-// grain returns a step, in microseconds, of the longest life of a subject's key.
-func grain(of subject) int64 {
+// expiryStep returns a step, in microseconds, of the longest life of a subject's key.
+func expiryStep(of subject) int64 {
 	const century = float64(100 * 365 * 24 * time.Hour)
 	rule := of.counter.Rule()
 	life := float64(rule.Rate.Window) * max(float64(rule.Burst)/float64(rule.Rate.Count), 1)
-	return time.Duration(min(life, century) / grains).Microseconds()
+	return time.Duration(min(life, century) / expirySteps).Microseconds()
 }
 
 // advance lets keys expire, and follows the node's memory ceiling.
-func (b *budget) advance(now, ceiling int64) {
+func (b *keyLimit) advance(now, ceiling int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.limit = int(ceiling / keyBytes)
@@ -95,13 +95,13 @@ func (b *budget) advance(now, ceiling int64) {
 }
 
 // reset starts over, for a Redis that has none of the keys.
-func (b *budget) reset() {
+func (b *keyLimit) reset() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.held, b.changes = 0, map[int64]int{}
 }
 
-func (b *budget) usage() (held, limit int) {
+func (b *keyLimit) usage() (held, limit int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return max(b.held, 0), b.limit

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// ledgerCapacity bounds the entries in Redis. Those that expire first make room.
-	ledgerCapacity = 250_000
+	// maxEntries bounds the entries in Redis. Those that expire first make room.
+	maxEntries = 250_000
 	// pageLength is the most entries that one call reads or writes.
 	pageLength = 256
 	// maxNotices bounds the bans that wait to be written. Any more are offered
@@ -25,10 +25,10 @@ const (
 	maxNotices = 8192
 )
 
-// A ledger is a node's side of ledger.lua. Every node applies the entries in the
-// ledger's order, so all end up alike. A node reads to the end before it writes
+// An eventLog is a node's side of events.lua. Every node applies the entries in the
+// event log's order, so all end up alike. A node reads to the end before it writes
 // what it has kept through an outage, so it knows of the unbans that it missed.
-type ledger struct {
+type eventLog struct {
 	engine  *engine.Engine
 	keys    []string
 	node    string
@@ -39,29 +39,30 @@ type ledger struct {
 	overflow bool
 
 	// Only the goroutine of the sessions uses the rest.
-	outbox  []notice
-	modes   []notice // the last of each policy, in order
-	epoch   string
-	cursor  int64
-	joining bool // the next call creates the ledger if there is none
-	current bool // has read to the end since joining
-	behind  bool // the last page that it read was full
-	owes    bool // must offer all that it knows
+	outbox    []notice
+	modes     []notice // the last of each policy, in order
+	epoch     string
+	cursor    int64
+	joining   bool // the next call creates the event log if there is none
+	current   bool // has read to the end since joining
+	behind    bool // the last page that it read was full
+	mustOffer bool // must write again all the bans and modes that it knows
 	// crossed means that others' entries may have overtaken this node's own, which
 	// must then be applied again in their turn.
 	crossed bool
 }
 
-func newLedger(e *engine.Engine, prefix string, o Options) *ledger {
-	l := &ledger{engine: e, node: rand.Text()[:10], options: o}
+func newEventLog(e *engine.Engine, prefix string, o Options) *eventLog {
+	l := &eventLog{engine: e, node: rand.Text()[:10], options: o}
+	// "ledger" is the stored name of the event log.
 	for _, name := range []string{"meta", "entries", "order", "expiry"} {
 		l.keys = append(l.keys, prefix+"{ledger}:"+name)
 	}
 	return l
 }
 
-// post reports whether the event is one for the ledger.
-func (l *ledger) post(event engine.Event) bool {
+// post reports whether the event is one for the event log.
+func (l *eventLog) post(event engine.Event) bool {
 	room := 2 * maxNotices
 	switch {
 	case event.Remote || event.Shadow:
@@ -81,28 +82,25 @@ func (l *ledger) post(event engine.Event) bool {
 	return true
 }
 
-func (l *ledger) rejoin() { l.joining, l.current = true, false }
+func (l *eventLog) rejoin() { l.joining, l.current = true, false }
 
 // busy reports whether there is more to do than to look for news.
-func (l *ledger) busy() bool {
+func (l *eventLog) busy() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.current || l.behind || l.owes || len(l.inbox)+len(l.outbox) > 0
+	return !l.current || l.behind || l.mustOffer || len(l.inbox)+len(l.outbox) > 0
 }
 
 // nextPage returns the notices to write now.
-func (l *ledger) nextPage() []notice {
+func (l *eventLog) nextPage() []notice {
 	if !l.current {
 		return nil
 	}
 	if len(l.outbox) == 0 {
-		l.mu.Lock()
-		l.outbox, l.inbox = l.inbox, nil
-		l.owes, l.overflow = l.owes || l.overflow, false
-		l.mu.Unlock()
+		l.emptyInbox()
 	}
-	if len(l.outbox) == 0 && l.owes {
-		l.outbox, l.owes = slices.Clone(l.modes), false
+	if len(l.outbox) == 0 && l.mustOffer {
+		l.outbox, l.mustOffer = slices.Clone(l.modes), false
 		for _, b := range l.engine.Bans() {
 			l.outbox = append(l.outbox, notice{Event: engine.Event{Kind: engine.EventBanned, Policy: b.Policy, Key: b.Key, Ban: b}})
 		}
@@ -110,8 +108,15 @@ func (l *ledger) nextPage() []notice {
 	return l.outbox[:min(len(l.outbox), pageLength)]
 }
 
-// A ledgerReply is what ledger.lua returns.
-type ledgerReply struct {
+func (l *eventLog) emptyInbox() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.outbox, l.inbox = l.inbox, nil
+	l.mustOffer, l.overflow = l.mustOffer || l.overflow, false
+}
+
+// An eventsReply is what events.lua returns.
+type eventsReply struct {
 	now           time.Time
 	epoch, secret string
 	cursor        int64
@@ -119,7 +124,7 @@ type ledgerReply struct {
 	wrote         bool
 }
 
-func parseLedgerReply(result rueidis.RedisResult) (r ledgerReply, err error) {
+func parseEventsReply(result rueidis.RedisResult) (r eventsReply, err error) {
 	fields, err := result.ToArray()
 	if err != nil || len(fields) != 6 {
 		return r, cmp.Or(err, errReply)
@@ -136,22 +141,22 @@ func parseLedgerReply(result rueidis.RedisResult) (r ledgerReply, err error) {
 	return r, errors.Join(errs[:]...)
 }
 
-// exchange writes a page of the ledger and reads one. It is also the heartbeat,
+// exchange writes a page of the event log and reads one. It is also the heartbeat,
 // and what sets the clock. Writing a page twice does no harm.
 func (s *session) exchange() error {
-	l := s.ledger
+	l := s.events
 	page, before := l.nextPage(), s.engine.Now()
-	args := []string{"", "", l.epoch, strconv.FormatInt(l.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(ledgerCapacity)}
+	args := []string{"", "", l.epoch, strconv.FormatInt(l.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(maxEntries)}
 	if l.joining {
 		args[0], args[1] = rand.Text(), string(l.options.Secret)
 	}
 	for i := range page {
-		if err := s.carryOut(&page[i]); err != nil {
+		if err := s.prepare(&page[i]); err != nil {
 			return err
 		}
 		args = append(args, page[i].arguments(l.node, before, s.clockOffset())...)
 	}
-	r, err := parseLedgerReply(s.run(s.scripts.ledger, invocation{l.keys, args})[0])
+	r, err := parseEventsReply(s.run(s.scripts.events, invocation{l.keys, args})[0])
 	if err != nil {
 		return err
 	}
@@ -161,10 +166,10 @@ func (s *session) exchange() error {
 		return nil
 	}
 	if r.epoch != l.epoch {
-		s.budget.reset()
+		s.keys.reset()
 	}
-	s.budget.advance(r.now.UnixMicro(), s.ceiling())
-	l.owes = l.owes || r.epoch != l.epoch || r.cursor < l.cursor
+	s.keys.advance(r.now.UnixMicro(), s.ceiling())
+	l.mustOffer = l.mustOffer || r.epoch != l.epoch || r.cursor < l.cursor
 	l.epoch, l.cursor, l.joining = r.epoch, r.cursor, false
 	if r.wrote {
 		l.outbox = l.outbox[len(page):]

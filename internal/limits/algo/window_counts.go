@@ -3,12 +3,14 @@ package algo
 import (
 	"math"
 	"math/bits"
+
+	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
-// The three forms in which a Window keeps its counts. In each, age 0 is the
+// The three forms in which a window keeps its counts. In each, age 0 is the
 // newest sub-window that was used, and only ages up to `oldest` still count.
 
-// few is up to three counts in one word, newest first. Window draws the layout.
+// few is up to three counts in one word, newest first. The type window draws the layout.
 type few uint32
 
 const (
@@ -143,7 +145,7 @@ func widthFor(count int) int {
 	return 4
 }
 
-func (w Window) ring(block []byte) ring {
+func (w *window) ring(block []byte) ring {
 	width := 1
 	for width*int(w.buckets+2) < len(block) {
 		width *= 2
@@ -202,4 +204,51 @@ func (r ring) add(shift, used, n int) {
 	}
 	r.set(0, r.get(0)+n)
 	r.set(totalAge, used+n)
+}
+
+// addInline adds to the counts in Data, if either form can hold the result.
+func addInline(data uint32, shift, oldest, n int) (uint32, bool) {
+	var s scattered
+	fits := true
+	if data >= scatteredFlag {
+		s = scattered(data).live(oldest)
+	} else if f, ok := few(data).add(shift, oldest, n); ok {
+		return uint32(f), true
+	} else {
+		s, fits = few(data).scatter(oldest)
+	}
+	s, ok := s.add(shift, n)
+	return uint32(s | scatteredFlag), fits && ok
+}
+
+// eachCount visits the sub-windows that have a count, newest first.
+func (w *window) eachCount(s table.State, visit func(age, n int)) {
+	switch {
+	case s.Block != nil:
+		for age := range int(w.buckets) + 1 {
+			if n := w.ring(s.Block).get(age); n > 0 {
+				visit(age, n)
+			}
+		}
+	case s.Data >= scatteredFlag:
+		for age, rest := 0, s.Data&^scatteredFlag; rest != 0; age++ {
+			n := bits.TrailingZeros32(^rest)
+			if rest >>= n + 1; n > 0 {
+				visit(age, n)
+			}
+		}
+	default:
+		for i := range fewCounts {
+			if age, n := few(s.Data).at(i); n > 0 {
+				visit(age, n)
+			}
+		}
+	}
+}
+
+// widen moves the counts to a ring whose counters can hold count.
+func (w *window) widen(c *table.Cell, count int) {
+	old := c.State
+	c.Spill(old.Time, w.ringBytes(count))
+	w.eachCount(old, w.ring(c.Block).set)
 }

@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/limits/counter"
+	"github.com/ccguard/ccguard/internal/limits/queue"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+// An evaluation applies all of a policy's matching rules to one request. It holds
+// the locks of all their keys at once, looks at every count, and changes them
+// only if no rule refuses. So no limit is exceeded, and a refusal costs no quota.
+//
+// It lives on the stack. A pointer in it to the policy or the request would make
+// the compiler move its checks to the heap.
+type evaluation struct {
+	checks []check
+	shards table.ShardSet
+	// navigation is known only if a check is sticky.
+	navigation bool
+	maxHold    time.Duration
+	// strict means that the fleet has a say on the shared rules. Until it has been
+	// asked, they go by its remembered refusals only, and not by the local counts.
+	strict, asked bool
+}
+
+// fewChecks is enough for most requests, which then need not clear room for all.
+const fewChecks = 6
+
+// evaluate decides by the given rules, and returns the one that it names, or nil.
+func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *rule {
+	var ev evaluation
+	if matched.len() <= fewChecks {
+		ev.checks = make([]check, 0, fewChecks)
+	} else {
+		ev.checks = make([]check, 0, config.MaxPolicyRules)
+	}
+	p.gather(&ev, q, matched)
+
+	store, admit := p.engine.store, true
+	var charges []Charge
+	outage := fleet != nil && !fleet.Up()
+	if ev.strict = fleet != nil && fleet.Strict(); ev.strict {
+		store.With(&ev.shards, q.now, func() { admit = ev.look() })
+		if admit {
+			charges, outage = ev.ask(fleet)
+			q.now = p.engine.now()
+		}
+	}
+	store.With(&ev.shards, q.now, func() {
+		// The local counts have a say even after the fleet's. They hold what it
+		// has lost, missed in an outage, or has no room for.
+		admit = admit && ev.look() && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
+		p.commit(&ev, q, d, admit)
+	})
+	switch {
+	case ev.strict && !admit:
+		fleet.Refund(charges)
+	case fleet != nil && !ev.strict && admit:
+		ev.report(fleet, q.now)
+	}
+
+	named := ev.conclude(d)
+	for i := range ev.checks {
+		if c := &ev.checks[i]; c.lastStrike && p.ban(q, d, c) {
+			named = c.rule
+		}
+	}
+	return named
+}
+
+// gather makes the checks of a request. It takes no lock.
+func (p *Policy) gather(ev *evaluation, q *query, matched ruleSet) {
+	ev.maxHold = q.request.MaxWait
+	var pass pass
+	underAttack, sticky := p.underAttack(), false
+	for ; matched != 0; matched &= matched - 1 {
+		r := p.rules[matched.first()]
+		role := r.role(underAttack)
+		switch {
+		case r.challenges && pass.valid(p, q):
+			ev.addPass(r, role, pass.key)
+		case r.counter != nil || role != Count:
+			c := ev.addRule(r, role, q)
+			sticky = sticky || c.sticky
+			c.shadowBanned = role == Shadow && r.config.Ban != nil && r.findShadowBan(q).Until != 0
+		}
+	}
+	ev.navigation = sticky && q.request.Navigation()
+}
+
+func (ev *evaluation) addRule(r *rule, role Role, q *query) *check {
+	k, hash := r.locate(q)
+	c := ev.add(r, r, role, k, hash)
+	c.cost, c.sticky = r.cost(q), r.challenges && r.counter != nil && role != Count
+	return c
+}
+
+func (ev *evaluation) add(r, counting *rule, role Role, k key.Key, hash uint64) *check {
+	ev.checks = ev.checks[:len(ev.checks)+1]
+	c := &ev.checks[len(ev.checks)-1]
+	c.rule, c.role = r, role
+	if c.key, c.counter = k, counting.counter; c.counter != nil {
+		c.limit, c.ref, c.deferred = counting.limit(), c.counter.Ref(hash), counting.statuses != nil
+		ev.shards.Add(hash)
+	}
+	return c
+}
+
+// look reports whether every enforcing rule would admit the request. The shards are locked.
+func (ev *evaluation) look() (admit bool) {
+	admit = true
+	for i := range ev.checks {
+		if c := &ev.checks[i]; c.role != Count {
+			c.look(ev)
+			admit = admit && (c.wait == 0 || c.role != Enforce)
+		}
+	}
+	return admit
+}
+
+// enqueue finds a delayed request room in the queue, or turns its delays into refusals. The shards are locked.
+func (p *Policy) enqueue(ev *evaluation, q *query, d *Decision) (admit bool) {
+	var turns []queue.Turn
+	for i := range ev.checks {
+		if c := &ev.checks[i]; c.delay > 0 && c.role == Enforce && !p.config.Shadow {
+			turns = append(turns, queue.Turn{Counter: c.counter.Counter, Hash: c.ref.Hash, Limit: c.limit, Cost: c.cost, Due: c.ref.Now() + int64(c.delay)})
+		}
+	}
+	if turns == nil {
+		return true
+	}
+	if d.hold = p.engine.queue.Join(q.now, turns); d.hold != nil {
+		return true
+	}
+	for i := range ev.checks {
+		if c := &ev.checks[i]; c.delay > 0 && c.role == Enforce {
+			c.wait, c.delay, c.blameless = c.delay, 0, true
+		}
+	}
+	return false
+}
+
+// commit counts an admitted request, and notes refusals. The shards are locked.
+func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
+	for i := range ev.checks {
+		c := &ev.checks[i]
+		switch {
+		case c.counter == nil || c.shadowBanned:
+			continue
+		case c.wait > 0 && !c.blameless:
+			p.noteRefusal(c, q, ev.navigation)
+		case c.wait > 0 || !admit:
+		case c.deferred:
+			d.Receipt.add(debit{c.counter.id, c.key, c.cost.Value})
+		default:
+			c.counter.Add(c.ref, c.limit, c.cost)
+		}
+		if p.showsQuotas() && c.role == Enforce {
+			d.Quotas = append(d.Quotas, c.quota())
+		}
+	}
+}
+
+func (p *Policy) showsQuotas() bool { return p.config.QuotaHeaders != "" && !p.config.Shadow }
+
+// noteRefusal notes what follows from being over a limit. The shard is locked.
+func (p *Policy) noteRefusal(c *check, q *query, navigation bool) {
+	if c.charge != nil {
+		c.counter.SetNote(c.ref, counter.RefusedByFleet, limitTag(c.limit), c.ref.Now()+int64(c.wait))
+	}
+	switch cfg := &c.rule.config; {
+	case c.sticky:
+		c.counter.SetNote(c.ref, counter.Challenged, 0, c.ref.Now()+int64(recentRefusal))
+		if navigation {
+			c.wait = max(c.wait, recentRefusal)
+		}
+	case cfg.Ban != nil && !c.rule.challenges && p.blames(q):
+		c.lastStrike = c.counter.Strike(c.ref, cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
+	}
+}
+
+// conclude writes the verdict, and returns the rule that it names, or nil.
+func (ev *evaluation) conclude(d *Decision) *rule {
+	var worst [Enforce + 1]*check
+	var wait time.Duration
+	for i := range ev.checks {
+		c := &ev.checks[i]
+		if c.wait == 0 && c.delay == 0 && !c.shadowBanned {
+			continue
+		}
+		if worst[c.role] == nil || c.outranks(worst[c.role]) {
+			worst[c.role] = c
+		}
+		if c.role == Enforce && c.wait > 0 {
+			wait = max(wait, c.wait)
+			d.refusedWhenAttacked = d.refusedWhenAttacked || c.rule.whenAttacked
+		}
+	}
+	named := cmp.Or(worst[Enforce], worst[Shadow])
+	if named == nil {
+		return nil
+	}
+	if d.Rule = named.rule.config.Name; named.role == Enforce {
+		d.Verdict, d.Wait = named.verdict(), cmp.Or(wait, named.delay)
+	} else {
+		d.Shadow = named.verdict()
+	}
+	return named.rule
+}
+
+// peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.
+func (p *Policy) peek(q *query, r *rule, visit func(check)) {
+	fleet := p.engine.Fleet()
+	ev := evaluation{checks: make([]check, 0, 1), maxHold: q.request.MaxWait, strict: fleet != nil && fleet.Strict(), asked: true}
+	c := ev.addRule(r, r.role(p.underAttack()), q)
+	p.engine.store.With(&ev.shards, q.now, func() {
+		ev.look()
+		visit(*c)
+	})
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/limits/counter"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
+)
+
+// Explanation is all that a policy holds about an address.
+type Explanation struct {
+	Listing lists.Listing
+	// Bans are those in force on the address, or on a key that it earned them with.
+	Bans  []Ban
+	Rules []RuleExplanation
+}
+
+// RuleExplanation is where an address stands with one rule, whatever the rule matches.
+type RuleExplanation struct {
+	Quota
+	Key key.Key
+	// ByAddress is false if the key has other parts. The figures are then those of a request without them.
+	ByAddress bool
+	Role      Role
+	// Wait is the time until the rule would admit a request, or 0.
+	Wait    time.Duration
+	Strikes int
+}
+
+// Explain looks an address up, and changes nothing.
+func (p *Policy) Explain(client netip.Addr) Explanation {
+	var x Explanation
+	if p.access != nil {
+		x.Listing = p.access.Lookup(client)
+	}
+	q := query{request: &request.Request{}, now: p.engine.now(), addr: &client}
+	p.identify(&q)
+	if p.mayBeBanned(q.now) {
+		address := addressKey(client)
+		p.engine.bans.Each(q.now, func(b Ban) {
+			concerns := b.Key.Contains(address) || b.Client == client.Unmap()
+			if concerns && (b.Policy == "" || b.Policy == p.Name()) && b.Until.UnixNano() > q.now {
+				x.Bans = append(x.Bans, b)
+			}
+		})
+	}
+	for _, r := range p.rules {
+		p.peek(&q, r, func(c check) {
+			rx := RuleExplanation{Quota: Quota{Rule: r.config.Name}, Key: c.key, ByAddress: r.keyer.Form != request.ByDigest, Role: c.role, Wait: c.wait}
+			if c.counter != nil {
+				rx.Quota = c.quota()
+				rx.Strikes, _ = c.counter.Note(c.ref, counter.Strikes)
+			}
+			x.Rules = append(x.Rules, rx)
+		})
+	}
+	return x
+}
