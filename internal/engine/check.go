@@ -71,7 +71,7 @@ func (c *check) look(ev *evaluation) {
 		c.wait = c.counter.Wait(c.ref, c.limit, c.cost)
 	}
 	if c.wait > 0 && c.limit.Queue > 0 {
-		c.waitInQueue(ev.maxHold)
+		c.waitInQueue(ev.maxWait)
 	}
 	if c.wait == 0 && c.sticky && ev.navigation {
 		if _, until := c.counter.Note(c.ref, counter.Challenged); until != 0 {
@@ -81,11 +81,11 @@ func (c *check) look(ev *evaluation) {
 }
 
 // waitInQueue turns a wait into a delay, if the rule and the front door can hold the request that long.
-func (c *check) waitInQueue(maxHold time.Duration) {
+func (c *check) waitInQueue(maxWait time.Duration) {
 	longest := c.limit.Queue
 	c.blameless = c.wait <= longest
-	if maxHold > 0 {
-		longest = min(longest, maxHold)
+	if maxWait > 0 {
+		longest = min(longest, maxWait)
 	}
 	if c.wait <= longest {
 		c.wait, c.delay = 0, c.wait

@@ -22,7 +22,7 @@ type evaluation struct {
 	shards table.ShardSet
 	// navigation is known only if a check is sticky.
 	navigation bool
-	maxHold    time.Duration
+	maxWait    time.Duration
 	// strict means that the fleet has a say on the shared rules. Until it has been
 	// asked, they go by its remembered refusals only, and not by the local counts.
 	strict, asked bool
@@ -75,7 +75,7 @@ func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *
 
 // gather makes the checks of a request. It takes no lock.
 func (p *Policy) gather(ev *evaluation, q *query, matched ruleSet) {
-	ev.maxHold = q.request.MaxWait
+	ev.maxWait = q.request.MaxWait
 	var pass pass
 	underAttack, sticky := p.underAttack(), false
 	for ; matched != 0; matched &= matched - 1 {
@@ -216,7 +216,7 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 // peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.
 func (p *Policy) peek(q *query, r *rule, visit func(check)) {
 	fleet := p.engine.Fleet()
-	ev := evaluation{checks: make([]check, 0, 1), maxHold: q.request.MaxWait, strict: fleet != nil && fleet.Strict(), asked: true}
+	ev := evaluation{checks: make([]check, 0, 1), maxWait: q.request.MaxWait, strict: fleet != nil && fleet.Strict(), asked: true}
 	c := ev.addRule(r, r.role(p.underAttack()), q)
 	p.engine.store.With(&ev.shards, q.now, func() {
 		ev.look()
