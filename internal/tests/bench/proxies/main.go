@@ -29,11 +29,12 @@ var parts = map[string]func(testbed.T, effort){
 	"envoy":     benchEnvoy,
 	"ext_authz": benchCheck,
 	"memory":    benchMemory,
+	"refusals":  benchRefusals,
 }
 
 func main() {
 	short := flag.Bool("short", false, "run briefly, to see that it works; the figures mean little")
-	only := flag.String("only", "", "run one part: caddy, envoy, ext_authz or memory")
+	only := flag.String("only", "", "run one part: caddy, envoy, ext_authz, memory or refusals")
 	idle := flag.String(idleFlag, "", "be the do-nothing Check server on this address (the benchmark starts it)")
 	flag.Parse()
 	log.SetFlags(0)

@@ -58,6 +58,11 @@ var wrkScript string
 // wrk returns a function that loads a server for a time, and carries on through
 // the crowd where it left off.
 func wrk(t testbed.T, addr string, clients crowd) func(time.Duration) sample {
+	return wrkAccepting(t, addr, clients, "*/*")
+}
+
+// wrkAccepting is wrk with another Accept header.
+func wrkAccepting(t testbed.T, addr string, clients crowd, accept string) func(time.Duration) sample {
 	script := testbed.WriteFile(t, filepath.Join(t.TempDir(), "traffic.lua"), wrkScript)
 	next := 0
 	return func(d time.Duration) (s sample) {
@@ -65,6 +70,7 @@ func wrk(t testbed.T, addr string, clients crowd) func(time.Duration) sample {
 		for _, h := range browserHeaders {
 			args = append(args, "-H", h[0]+": "+h[1])
 		}
+		args = append(args, "-H", "accept: "+accept) // the last of a name stands
 		args = append(args, "http://"+addr+target, "--", strconv.Itoa(next), strconv.Itoa(int(clients)))
 		out, err := exec.Command(testbed.Program(t, "wrk"), args...).CombinedOutput()
 		_, result, _ := strings.Cut(string(out), "result:")
