@@ -58,8 +58,7 @@ func (t *Ticket) refuse(w http.ResponseWriter) {
 		w.WriteHeader(respond.StatusClientGone)
 		return
 	}
-	w.WriteHeader(t.reply.Status)
-	_, _ = w.Write(t.reply.Body) // a client that has gone is no error of the site's
+	t.reply.WriteBody(w)
 }
 
 // SetHeader is the part of Serve that adds the Reply's header to w, for a server

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +33,13 @@ func TestABrowserThatSolvesTheChallengeIsServed(t *testing.T) {
 	must(t, err)
 	if w := get(t.Context(), h, pass); page.Code != http.StatusTooManyRequests || w.Body.String() != "Welcome" {
 		t.Errorf("%d without a pass, and %d %q with one", page.Code, w.Code, w.Body)
+	}
+}
+
+func TestTheChallengePageIsNotChunked(t *testing.T) {
+	page := get(t.Context(), open(t, policy("default", "action challenge")).guard.Middleware(welcome))
+	if got := page.Header().Get("Content-Length"); got != strconv.Itoa(page.Body.Len()) {
+		t.Errorf("Content-Length %q for %d bytes", got, page.Body.Len())
 	}
 }
 

@@ -101,6 +101,18 @@ func (y *Reply) SetHeader(h http.Header) {
 	}
 }
 
+// longestUnchunked is the longest body for which net/http sets Content-Length by itself.
+const longestUnchunked = 2048
+
+// WriteBody writes a refusal's status and body, after SetHeader.
+func (y *Reply) WriteBody(w http.ResponseWriter) {
+	if len(y.Body) > longestUnchunked {
+		w.Header()["Content-Length"] = []string{decimal(len(y.Body))}
+	}
+	w.WriteHeader(y.Status)
+	_, _ = w.Write(y.Body) // a client that has gone is no error of the site's
+}
+
 func (y *Reply) add(name string, value string) {
 	y.Header = append(y.Header, Field{name, value})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
@@ -43,6 +44,22 @@ func interleave(t testbed.T, e effort, subjects []*subject) {
 			s := subjects[(round+i)%len(subjects)]
 			s.samples = append(s.samples, s.turn(t, e.each))
 		}
+	}
+}
+
+// together runs all the subjects at once, after a round to warm them up. Each needs
+// a server of its own. The machine's drift is then the same for all, which resolves
+// smaller differences in CPU time than turns do, but says nothing of throughput.
+func together(t testbed.T, e effort, subjects []*subject) {
+	for range 1 + e.rounds {
+		var round sync.WaitGroup
+		for _, s := range subjects {
+			round.Go(func() { s.samples = append(s.samples, s.turn(t, e.each)) })
+		}
+		round.Wait()
+	}
+	for _, s := range subjects {
+		s.samples = s.samples[1:]
 	}
 }
 

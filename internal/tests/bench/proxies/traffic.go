@@ -32,10 +32,16 @@ const rules = `policy default {
 
 const target = "/articles/how-it-works?page=2"
 
+// What a script accepts, and what a browser does when it asks for a page.
+const (
+	anything   = "*/*"
+	navigation = "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,*/*;q=0.8"
+)
+
 // browserHeaders go with every request.
 var browserHeaders = [][2]string{
 	{"user-agent", "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"},
-	{"accept", "*/*"},
+	{"accept", anything},
 	{"accept-encoding", "gzip, deflate, br, zstd"},
 	{"accept-language", "en-US,en;q=0.9"},
 	{"cookie", "session=5f0c1c0de4b0a1b2c3d4e5f60718293a; theme=dark"},
@@ -58,7 +64,7 @@ var wrkScript string
 // wrk returns a function that loads a server for a time, and carries on through
 // the crowd where it left off.
 func wrk(t testbed.T, addr string, clients crowd) func(time.Duration) sample {
-	return wrkAccepting(t, addr, clients, "*/*")
+	return wrkAccepting(t, addr, clients, anything)
 }
 
 // wrkAccepting is wrk with another Accept header.
@@ -70,7 +76,7 @@ func wrkAccepting(t testbed.T, addr string, clients crowd, accept string) func(t
 		for _, h := range browserHeaders {
 			args = append(args, "-H", h[0]+": "+h[1])
 		}
-		args = append(args, "-H", "accept: "+accept) // the last of a name stands
+		args = append(args, "-H", "accept: "+accept) // wrk keeps the last value of a name
 		args = append(args, "http://"+addr+target, "--", strconv.Itoa(next), strconv.Itoa(int(clients)))
 		out, err := exec.Command(testbed.Program(t, "wrk"), args...).CombinedOutput()
 		_, result, _ := strings.Cut(string(out), "result:")
