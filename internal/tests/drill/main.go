@@ -23,7 +23,7 @@ const (
 	// gcPercent spends memory to leave the proxies more of the machine.
 	gcPercent = 400
 	// usableShare of the cores can be planned for before the proxies wait for them.
-	usableShare = 0.7
+	usableShare = 0.75
 	// noRules leaves a proxy unprotected.
 	noRules = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 )

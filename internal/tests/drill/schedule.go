@@ -16,7 +16,7 @@ var requestCPU = map[testbed.Kind]time.Duration{
 }
 
 // startCores is what starting a door's programs takes, for a second.
-const startCores = 0.4
+const startCores = 0.35
 
 // demand returns the cores that a trial takes in each of its seconds.
 func (t *trial) demand() []float64 {

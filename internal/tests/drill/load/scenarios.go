@@ -178,6 +178,10 @@ func (s *Scenario) Rate(at time.Duration) float64 {
 	case at >= start && at < end:
 		rate = users(max(s.usersLoad()*float64(1+s.joiners), min(1, s.crowd)))
 		for _, f := range s.floods {
+			// Trials start a second or so off their plan.
+			if f.pulses && (at-start+pulseTime)%pulsePeriod >= 4*pulseTime {
+				continue
+			}
 			rate += f.rate(s.Origin)
 			if f.passes != neverSolve {
 				rate += f.rate(s.Origin) / 2
