@@ -1,0 +1,115 @@
+// Package known remembers, for each client of an origin, how long it has used
+// that origin in peace and how much of the origin's time it asks for.
+//
+// The table is set-associative and grows up to a ceiling. A new client takes the
+// slot of an unknown one, never that of a known one, so no flood of addresses
+// makes it forget anybody. Times are Unix nanoseconds, and costs are seconds of
+// the origin's time.
+package known
+
+import (
+	"math"
+	"math/bits"
+	"time"
+)
+
+const (
+	// leastStanding is the span of successful answers that makes a client known.
+	// Standing is cheap to earn at any span, so a longer one would only leave real
+	// visitors out.
+	leastStanding = 3
+	// Life is how long a client stays known after its last successful answer in peace.
+	Life = 7 * 24 * time.Hour
+	// halfLife is how fast what a client has asked for is forgotten. It spans the
+	// pauses of a botnet whose members take turns.
+	halfLife = 20 * time.Second
+	// usualHalfLife is how fast a client's busiest moment in peace is forgotten.
+	usualHalfLife = 24 * time.Hour
+	// creditLife is the longest pause between a page and what follows it.
+	creditLife = 10 * time.Second
+	// tickShift makes ticks of 17 ms, of which 32 bits last two years.
+	tickShift = 24
+)
+
+// ID is the digest of an address, a pass or a session, and of the policy that saw
+// it. It is the same in every process. 0 is no ID.
+type ID uint64
+
+// Standing is what is stored and shared about a known client.
+type Standing struct {
+	ID ID
+	// Since and Seen are its first and last successful answers in peace, in Unix seconds.
+	Since, Seen uint32
+	// Usual is the most that it has asked for in peace, in the terms of Client.Asked.
+	Usual float32
+}
+
+// Client is one ID at one moment.
+type Client struct {
+	// Standing is 0 unless the client is known.
+	Standing time.Duration
+	// Asked is the cost of its requests, refused ones too, halved for every 20 s of their age.
+	Asked, Usual float64
+	// Credited means that the request was paid for by a Grant.
+	Credited bool
+}
+
+type record struct {
+	since, seen uint32 // 0 before the first successful answer
+	tick        uint32 // when asked and credit were last brought up to date
+	asked       float32
+	usual       float32
+	credit      float32
+}
+
+func seconds(now int64) uint32 { return uint32(now / int64(time.Second)) }
+
+func (r *record) lapsed(now int64) bool {
+	return int64(seconds(now))-int64(r.seen) > int64(Life/time.Second)
+}
+
+func (r *record) known(now int64) bool { return r.seen-r.since >= leastStanding && !r.lapsed(now) }
+
+// age brings asked and credit up to date.
+func (r *record) age(now int64) {
+	tick := uint32(now >> tickShift)
+	idle := time.Duration(int32(tick-r.tick)) << tickShift
+	if idle <= 0 && idle > -halfLife {
+		return
+	}
+	r.tick = tick
+	r.asked *= float32(math.Exp2(-float64(idle.Abs()) / float64(halfLife)))
+	if idle > creditLife {
+		r.credit = 0
+	}
+}
+
+func (r *record) client(now int64) Client {
+	c := Client{Asked: float64(r.asked)}
+	if r.known(now) {
+		c.Standing, c.Usual = time.Duration(r.seen-r.since)*time.Second, float64(r.usual)
+	}
+	return c
+}
+
+// succeed notes a successful answer in peace, and reports whether the standing
+// has changed enough to be stored again: it has grown fourfold, or an hour has begun.
+func (r *record) succeed(now int64) (news bool) {
+	const hour = 3600
+	level := func() int { return (bits.Len32((r.seen-r.since)/leastStanding) + 1) / 2 }
+	at := seconds(now)
+	if r.seen == 0 || r.lapsed(now) {
+		r.since, r.seen, r.usual = at, at, 0
+	}
+	levelBefore, seenBefore := level(), r.seen
+	if at > r.seen {
+		r.usual *= float32(math.Exp2(-float64(at-r.seen) / usualHalfLife.Seconds()))
+		r.seen = at
+	}
+	r.usual = max(r.usual, r.asked)
+	return level() > levelBefore || level() > 0 && r.seen/hour > seenBefore/hour
+}
+
+// worth orders known clients for eviction: each second of standing counts as one
+// of recency.
+func (r *record) worth() int64 { return 2*int64(r.seen) - int64(r.since) }

@@ -1,0 +1,250 @@
+package known
+
+import (
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+const (
+	// shards keeps the doubling of one short enough for the request path.
+	shards = 64
+	ways   = 16
+	// mostKnown leaves each set room for the clients that are yet to become known.
+	mostKnown = ways - 2
+	setBytes  = int64(unsafe.Sizeof(set{}))
+)
+
+// Table is safe for concurrent use.
+type Table struct {
+	// seed keeps clients from aiming IDs at one set.
+	seed     [2]uint64
+	onChange func(Standing)
+	mostSets atomic.Int64 // in a shard
+	bytes    atomic.Int64
+	shards   [shards]shard
+}
+
+type shard struct {
+	mu   sync.Mutex
+	sets []set
+}
+
+type set struct {
+	ids     [ways]ID
+	records [ways]record
+}
+
+// NewTable returns an empty table. onChange, which may be nil, hears of standing
+// that was earned here and is worth storing. It is called on the request path.
+func NewTable(ceiling int64, onChange func(Standing)) *Table {
+	t := &Table{seed: [2]uint64{rand.Uint64(), rand.Uint64() | 1}, onChange: onChange}
+	t.SetCeiling(ceiling, 0)
+	return t
+}
+
+// SetCeiling changes the bytes that the table may take, and shrinks it to them.
+func (t *Table) SetCeiling(bytes, now int64) {
+	most := max(bytes/shards/setBytes, 1)
+	t.mostSets.Store(most)
+	for i := range t.shards {
+		t.shards[i].locked(func(s *shard) {
+			if len(s.sets) > int(most) {
+				t.resize(s, int(most), now)
+			}
+		})
+	}
+}
+
+func (s *shard) locked(f func(*shard)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f(s)
+}
+
+// Bytes returns the memory that the table takes.
+func (t *Table) Bytes() int64 { return t.bytes.Load() }
+
+func (t *Table) hash(id ID) uint64 {
+	hi, lo := bits.Mul64(uint64(id)^t.seed[0], t.seed[1])
+	hi, lo = bits.Mul64(hi^lo, 0x9e3779b97f4a7c15)
+	return hi ^ lo
+}
+
+func (t *Table) shardOf(id ID) *shard { return &t.shards[t.hash(id)%shards] }
+
+func (t *Table) setOf(s *shard, id ID) *set {
+	at, _ := bits.Mul64(t.hash(id), uint64(len(s.sets)))
+	return &s.sets[at]
+}
+
+func (s *set) find(id ID) *record {
+	for i := range s.ids {
+		if s.ids[i] == id {
+			return &s.records[i]
+		}
+	}
+	return nil
+}
+
+// open returns an ID's record, up to date, and makes one if there is none. The shard is locked.
+func (t *Table) open(s *shard, id ID, now int64) *record {
+	if s.sets == nil {
+		t.resize(s, 1, now)
+	}
+	r := t.setOf(s, id).find(id)
+	if r == nil {
+		for most := int(t.mostSets.Load()); len(s.sets) < most && t.setOf(s, id).ids[mostKnown-1] != 0; {
+			t.resize(s, min(2*len(s.sets), most), now)
+		}
+		r = t.setOf(s, id).insert(id, now)
+	}
+	r.age(now)
+	return r
+}
+
+// insert takes a free slot, or that of the unknown client that matters least.
+func (s *set) insert(id ID, now int64) *record {
+	victim, least := 0, float32(math.MaxFloat32)
+	for i := range s.ids {
+		r := &s.records[i]
+		if s.ids[i] == 0 {
+			victim = i
+			break
+		}
+		if r.known(now) {
+			continue
+		}
+		if r.age(now); r.asked+r.credit < least {
+			victim, least = i, r.asked+r.credit
+		}
+	}
+	s.ids[victim], s.records[victim] = id, record{tick: uint32(now >> tickShift)}
+	return &s.records[victim]
+}
+
+// trim takes the standing of the client with the least, if too many have any.
+func (s *set) trim(now int64) {
+	var weakest *record
+	count := 0
+	for i := range s.records {
+		if r := &s.records[i]; r.known(now) {
+			if count++; weakest == nil || r.worth() < weakest.worth() {
+				weakest = r
+			}
+		}
+	}
+	if count > mostKnown {
+		weakest.since, weakest.seen = 0, 0
+	}
+}
+
+func (t *Table) resize(s *shard, sets int, now int64) {
+	old := s.sets
+	s.sets = make([]set, sets)
+	t.bytes.Add(int64(sets-len(old)) * setBytes)
+	for i := range old {
+		for way, id := range old[i].ids {
+			if id != 0 {
+				to := t.setOf(s, id)
+				*to.insert(id, now) = old[i].records[way]
+				if to.ids[mostKnown] != 0 {
+					to.trim(now)
+				}
+			}
+		}
+	}
+}
+
+// Ask charges a request to a client. If mayUseCredit is set and the client has
+// credit enough, that pays for it instead.
+func (t *Table) Ask(id ID, now int64, cost float64, mayUseCredit bool) Client {
+	s := t.shardOf(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := t.open(s, id, now)
+	credited := mayUseCredit && r.credit >= float32(cost)
+	if credited {
+		r.credit -= float32(cost)
+	} else {
+		r.asked += float32(cost)
+	}
+	c := r.client(now)
+	c.Credited = credited
+	return c
+}
+
+// Grant sets a client's credit, which lapses when it pauses for ten seconds.
+func (t *Table) Grant(id ID, now int64, credit float64) {
+	t.shardOf(id).locked(func(s *shard) { t.open(s, id, now).credit = float32(credit) })
+}
+
+// Succeed notes that a client had a successful answer in peace.
+func (t *Table) Succeed(id ID, now int64) {
+	var news Standing
+	t.shardOf(id).locked(func(s *shard) {
+		if r := t.open(s, id, now); r.succeed(now) {
+			news = Standing{id, r.since, r.seen, r.usual}
+			t.setOf(s, id).trim(now)
+		}
+	})
+	if news.ID != 0 && t.onChange != nil {
+		t.onChange(news)
+	}
+}
+
+// Look returns a client, and changes nothing.
+func (t *Table) Look(id ID, now int64) (c Client) {
+	t.shardOf(id).locked(func(s *shard) {
+		if s.sets == nil {
+			return
+		}
+		if found := t.setOf(s, id).find(id); found != nil {
+			r := *found
+			r.age(now)
+			c = r.client(now)
+		}
+	})
+	return c
+}
+
+// Merge takes in standing from the state file or another node, and reports whether it was news.
+func (t *Table) Merge(other Standing, now int64) (news bool) {
+	theirs := record{since: other.Since, seen: min(other.Seen, seconds(now+int64(time.Hour)))}
+	if other.ID == 0 || theirs.since > theirs.seen || !theirs.known(now) {
+		return false
+	}
+	t.shardOf(other.ID).locked(func(s *shard) {
+		r := t.open(s, other.ID, now)
+		before := *r
+		if !r.known(now) {
+			r.since, r.seen = theirs.since, theirs.seen
+		}
+		r.since, r.seen = min(r.since, theirs.since), max(r.seen, theirs.seen)
+		if other.Usual > r.usual {
+			r.usual = other.Usual
+		}
+		news = *r != before
+		t.setOf(s, other.ID).trim(now)
+	})
+	return news
+}
+
+// Each visits every known client, with a lock held.
+func (t *Table) Each(now int64, visit func(Standing)) {
+	for i := range t.shards {
+		t.shards[i].locked(func(s *shard) {
+			for j := range s.sets {
+				for way, id := range s.sets[j].ids {
+					if r := &s.sets[j].records[way]; r.known(now) {
+						visit(Standing{id, r.since, r.seen, r.usual})
+					}
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,148 @@
+package protect
+
+import (
+	"net/http"
+	"time"
+)
+
+// Phase is how far an admitted request has come.
+type Phase uint8
+
+// The phases. A request ends with one of the last three.
+const (
+	// Sending waits for the client's body, or for anything else but the origin.
+	Sending Phase = iota
+	// Waiting is with the origin.
+	Waiting
+	// Responding has its response's header, and will be reported as Answered later.
+	Responding
+	Answered
+	// Abandoned lost its client, or failed by its client's fault.
+	Abandoned
+	// Withdrawn never went to the origin.
+	Withdrawn
+)
+
+// Report is news of an admitted request.
+type Report struct {
+	Phase  Phase
+	Status int
+	// Took is how long the origin has had the whole request.
+	Took time.Duration
+}
+
+// Report takes in news of a request that goes on in this process.
+func (o *Origin) Report(l *Lease, r Report) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now := o.now()
+	if r.Phase == Waiting && l.serial != 0 { // its time starts over, and it may have lost its place meanwhile
+		limited := false
+		if p := o.places.find(l.place, l.serial); p != nil {
+			limited, p.limited = p.limited, false
+			o.endPlace(l.place)
+		}
+		o.takePlace(l, now, limited)
+		return
+	}
+	o.report(&l.Receipt, r, now)
+}
+
+// ReportRemote takes in news of a request that goes on in a proxy. It passes over
+// the receipts of other nodes, whose requests took no place here.
+func (o *Origin) ReportRemote(rc *Receipt, r Report) {
+	if rc.instance != o.instance {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now := o.now()
+	if p := o.places.find(rc.place, rc.serial); p != nil {
+		p.heard, p.expires = true, now+int64(reportGap)
+		o.reports.hear(now)
+	}
+	o.report(rc, r, now)
+}
+
+func overloadStatus(status int) bool {
+	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
+}
+
+func (o *Origin) report(rc *Receipt, r Report, now int64) {
+	took, failed := r.Took.Seconds(), overloadStatus(r.Status)
+	if p := o.places.find(rc.place, rc.serial); p != nil {
+		late := took > p.lateAfter
+		switch r.Phase {
+		case Waiting:
+			p.sending = false
+			if o.places.park(p, false); late {
+				o.judge(p, true)
+			}
+		case Sending:
+			p.sending, p.expires = true, p.began+int64(longestLease)
+		case Abandoned:
+			// Most origins work on. If the place ended now, such clients would meet no limit.
+			if late {
+				o.judge(p, true)
+			}
+			p.judged, p.expires = true, after(p.began, p.cost*o.surge.stretch)
+		case Responding, Answered:
+			o.judge(p, late || failed || o.slowing(rc, p, took))
+			if took < p.cost && p.cost >= unfamiliarCost && !failed && o.profile.classOf(rc.kind).samples == 0 {
+				o.addDemand(now, took-p.cost)
+			}
+			o.endPlace(rc.place)
+		case Withdrawn:
+			o.endPlace(rc.place)
+		}
+	}
+	if r.Phase == Answered && !failed {
+		o.learn(rc, now, took, r.Status < http.StatusBadRequest)
+	}
+	o.advance(now)
+	if o.surge.limiting {
+		o.limit.advance(now)
+	}
+	o.dispatch(now)
+}
+
+// slowing holds a doubling limit to a young class's fastest answers. By the time
+// that it showed in their lenient late time, the limit would be far too high.
+func (o *Origin) slowing(rc *Receipt, p *place, took float64) bool {
+	c := o.profile.classOf(rc.kind)
+	return p.limited && o.limit.cutFrom == 0 && c.samples == 0 && c.guesses > 0 && took > leastLateFactor*c.usual+lateSlack
+}
+
+func (o *Origin) learn(rc *Receipt, now int64, took float64, success bool) {
+	if c := o.profile.classOf(rc.kind); c != &o.profile.unfamiliar && !c.waitsForEvents() {
+		o.observeInPeriod(c, now, took)
+	}
+	o.profile.observe(rc, now, took, success)
+	if !success || !o.peaceful() {
+		return
+	}
+	for _, id := range rc.ids.all() {
+		if id != 0 {
+			o.clients.Succeed(id, now)
+		}
+	}
+}
+
+// reports is whether a proxy tells of the requests that it was let to send.
+type reports struct {
+	// missing suspends all limits. overdue means that reports have been expected in vain.
+	missing, overdue bool
+	heardAt          int64
+}
+
+// expect has a proxy's first requests pass, until it shows that it reports them.
+func (r *reports) expect(remote bool) { r.missing = r.overdue && remote || remote && r.heardAt == 0 }
+
+func (r *reports) hear(now int64) { *r = reports{heardAt: now} }
+
+// miss notes a request of which nothing was heard. That alone is only a lost report.
+func (r *reports) miss(_, began int64) {
+	if r.heardAt < began {
+		r.missing, r.overdue = true, true
+	}
+}
