@@ -43,6 +43,8 @@ type Engine struct {
 	fleet    atomic.Pointer[Fleet]
 	sketches atomic.Int64 // their bytes
 
+	wallOffset atomic.Int64 // in nanoseconds
+
 	counters reload.Registry[*Counter]
 	states   reload.Registry[*policyState]
 	monitors reload.Registry[*attack.Monitor]

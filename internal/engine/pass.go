@@ -30,7 +30,7 @@ type pass struct {
 
 func (ps *pass) valid(p *Policy, q *query) bool {
 	if !ps.verified {
-		id, ok := p.engine.Signer().Pass(q.request, time.Unix(0, q.now), p.difficulty)
+		id, ok := p.engine.Signer().Pass(q.request, time.Unix(0, q.now).Add(p.engine.WallOffset()), p.difficulty)
 		*ps = pass{true, ok, key.FromDigest(id)}
 	}
 	return ps.ok

@@ -12,6 +12,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
@@ -50,6 +51,8 @@ type Node struct {
 	events  *eventLog
 	meter   *cpu.Meter
 	secret  secret
+	// wallClock is the system's time, which may be corrected while the process runs.
+	wallClock func() time.Time
 
 	// Requests read these, so they are not behind mu. Either may be nil.
 	store   atomic.Pointer[statefile.Store]
@@ -73,8 +76,12 @@ type Node struct {
 // New returns a node that does nothing until a Revision starts.
 func New(o Options) *Node {
 	n := &Node{options: o, meter: cpu.NewMeter(os.DirFS("/")), endpoints: map[listenerID]*endpoint{}}
+	n.wallClock = clock.Source()
+	if n.wallClock == nil {
+		n.wallClock = time.Now
+	}
 	n.engine = engine.New(engine.Options{Now: clock.Source(), OnEvent: n.dispatch, CPU: n.meter.Percent})
-	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.Now, o.OnBan)
+	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
 	return n
@@ -124,7 +131,20 @@ func (n *Node) dispatch(ev engine.Event) {
 	if c := n.cluster.Load(); c != nil {
 		c.Publish(ev)
 	}
+	ev.Ban = ev.Ban.Shifted(n.engine.WallOffset())
 	n.events.note(ev)
+}
+
+// followWallClock keeps passes and stored bans true when the system's clock is corrected.
+func (n *Node) followWallClock() {
+	step := n.engine.FollowWallClock(n.wallClock())
+	if step == 0 {
+		return
+	}
+	if s := n.store.Load(); s != nil {
+		s.Rewrite()
+	}
+	n.events.sampled.Info("the system clock was corrected", zap.Duration("by", step))
 }
 
 func (n *Node) backend() admin.Backend {

@@ -177,6 +177,9 @@ func (n *Node) applySoleRevision() {
 		if n.workers == nil && r.stateDir == "" {
 			n.events.log.Error("bans are in force but are not being saved", zap.Error(errNoStateDir))
 		}
+		if n.workers == nil {
+			n.followWallClock() // before stored bans are read; from now on a worker does it
+		}
 		n.useStateDir(r.stateDir)
 		n.secret.use(r.secret)
 		n.useFleet(r.fleet)

@@ -110,3 +110,9 @@ func (r record) export(of subject) Ban {
 		Until: time.Unix(0, r.until), Level: r.level, Forget: time.Unix(0, r.forget),
 	}
 }
+
+// Shifted returns b as a clock that is ahead by d tells it.
+func (b Ban) Shifted(d time.Duration) Ban {
+	b.Until, b.Forget = b.Until.Add(d), b.Forget.Add(d)
+	return b
+}

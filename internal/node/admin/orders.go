@@ -47,15 +47,15 @@ func (b Backend) listed(bans []engine.Ban, n int) []Ban {
 	})
 	now, list := b.Engine.Now(), make([]Ban, min(len(bans), n))
 	for i := range list {
-		list[i] = banAt(now, bans[i])
+		list[i] = b.banAt(now, bans[i])
 	}
 	return list
 }
 
-func banAt(now time.Time, b engine.Ban) Ban {
+func (b Backend) banAt(now time.Time, ban engine.Ban) Ban {
 	return Ban{
-		Key: b.Key, Policy: b.Policy, Rule: b.Rule, Client: b.Client, Repeat: b.Level,
-		Until: b.Until.UTC().Truncate(time.Second), SecondsLeft: seconds(b.Until.Sub(now)),
+		Key: ban.Key, Policy: ban.Policy, Rule: ban.Rule, Client: ban.Client, Repeat: ban.Level,
+		Until: ban.Until.Add(b.Engine.WallOffset()).UTC().Truncate(time.Second), SecondsLeft: seconds(ban.Until.Sub(now)),
 	}
 }
 
@@ -72,7 +72,7 @@ func (b Backend) ban(o Order) (Ban, error) {
 	if err != nil {
 		return Ban{}, err
 	}
-	reply := banAt(b.Engine.Now(), ban)
+	reply := b.banAt(b.Engine.Now(), ban)
 	return reply, b.save("the ban of", network)
 }
 

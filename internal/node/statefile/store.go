@@ -69,7 +69,7 @@ func Open(dir string, e *engine.Engine, log *zap.Logger) (s *Store, secret []byt
 // Note queues what an event changed. It never waits for the disk.
 func (s *Store) Note(ev engine.Event) {
 	if ev.Kind == engine.EventBanned && !ev.Shadow {
-		b := ev.Ban
+		b := ev.Ban.Shifted(s.engine.WallOffset())
 		s.queue(recordName(b), &b)
 	}
 	if ev.Kind == engine.EventUnbanned {
@@ -103,6 +103,14 @@ func (s *Store) SetSecret(secret []byte) {
 	if !bytes.Equal(secret, s.secret) {
 		s.secret, s.pending.whole = secret, true
 	}
+}
+
+// Rewrite queues every ban again. The file has wall-clock times, so they are wrong
+// once that clock has been corrected.
+func (s *Store) Rewrite() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending.whole = true
 }
 
 // Sync returns nil once all that was queued before the call is on disk.
@@ -179,6 +187,7 @@ func (s *Store) write(l backlog, secret []byte) error {
 	records := s.engine.Records()
 	all := make(changes, len(records))
 	for i, b := range records {
+		records[i] = b.Shifted(s.engine.WallOffset())
 		all[recordName(b)] = &records[i]
 	}
 	batch := all
@@ -218,7 +227,7 @@ func (s *Store) open() (secret []byte, err error) {
 		_, outdated := s.pending.changes[recordName(b)]
 		s.mu.Unlock()
 		if !outdated {
-			s.engine.Restore(b)
+			s.engine.Restore(b.Shifted(-s.engine.WallOffset()))
 		}
 	}
 	s.mu.Lock()

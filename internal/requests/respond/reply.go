@@ -70,7 +70,7 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 	case wants.html && d.Verdict == engine.Challenge && r.Navigation():
 		c := p.Config().ChallengeSettings()
 		y.add(securityPolicy, challenge.ContentSecurityPolicy)
-		y.setBody(htmlType, e.Signer().AppendPage(y.buf[:0], r, e.Now(), c.Difficulty, time.Duration(c.PassTTL)))
+		y.setBody(htmlType, e.Signer().AppendPage(y.buf[:0], r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
 	case wants.html && (d.Verdict == engine.Reject || d.Verdict == engine.Banned) && len(p.RefusalPage()) > 0:
 		y.add(contentType, htmlType)
 		y.Body = p.RefusalPage()

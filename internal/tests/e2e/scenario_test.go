@@ -5,19 +5,21 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
-	"github.com/ccguard/ccguard/internal/requests/request"
-	"github.com/ccguard/ccguard/internal/requests/respond"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/scenario"
 )
@@ -39,7 +41,7 @@ func TestScenarios(t *testing.T) {
 	t.Parallel()
 	scenarios := scenario.All(t)
 	for name, open := range map[string]func(*testing.T, *testbed.Clock) scenarioDoor{
-		"engine":                     openEngineDoor,
+		"core":                       openCoreDoor,
 		"caddy":                      openProxyDoor(testbed.Caddy, true),
 		"envoy+serve":                openProxyDoor(testbed.EnvoyServe, true),
 		"envoy+serve,joined_headers": openProxyDoor(testbed.EnvoyServe, false),
@@ -98,21 +100,20 @@ func playScenario(t *testing.T, door scenarioDoor, clock *testbed.Clock, s scena
 	}
 }
 
-// engineDoor calls the engine with no proxy in between.
-type engineDoor struct {
-	t       *testing.T
-	dir     string
-	engine  *engine.Engine
-	current *engine.Generation
+// coreDoor takes requests through core's life cycle, with no proxy in between.
+type coreDoor struct {
+	t        *testing.T
+	dir      string
+	selector *selector.Selector
 }
 
-func openEngineDoor(t *testing.T, clock *testbed.Clock) scenarioDoor {
-	return &engineDoor{t: t, dir: t.TempDir(), engine: engine.New(engine.Options{Now: clock.Now})}
+func openCoreDoor(t *testing.T, clock *testbed.Clock) scenarioDoor {
+	return &coreDoor{t: t, dir: t.TempDir(), selector: selector.Owning(engine.New(engine.Options{Now: clock.Now}))}
 }
 
-func (d *engineDoor) reset() error { return d.load(&scenario.Load{Rules: scenarioIdleRules}) }
+func (d *coreDoor) reset() error { return d.load(&scenario.Load{Rules: scenarioIdleRules}) }
 
-func (d *engineDoor) load(l *scenario.Load) error {
+func (d *coreDoor) load(l *scenario.Load) error {
 	for name, text := range l.Files {
 		testbed.WriteFile(d.t, filepath.Join(d.dir, name), text)
 	}
@@ -120,59 +121,38 @@ func (d *engineDoor) load(l *scenario.Load) error {
 	if err != nil {
 		return err
 	}
-	next, err := d.engine.Stage(cfg)
-	if err != nil {
-		return err
-	}
-	next.Commit()
-	if d.current != nil {
-		d.current.Release()
-	}
-	d.current = next
-	return nil
+	return d.selector.Reload(cfg)
 }
 
-func (d *engineDoor) try(r testbed.Request) (testbed.Response, error) {
+func (d *coreDoor) try(r testbed.Request) (testbed.Response, error) {
 	if r.Client != "" {
 		r.Header.Set("X-Forwarded-For", r.Client)
 	}
-	view := request.Request{
+	ticket := (*core.Guard)(d.selector).Admit(&core.Request{
 		Peer:   netip.MustParseAddr(cmp.Or(r.Peer, "127.0.0.1")),
-		Method: r.Method, Host: r.Host, Target: r.Path, Headers: request.HTTPHeaders(r.Header),
+		Method: r.Method, Host: r.Host, Target: r.Path, Headers: r.Header,
+	})
+	defer ticket.Finish()
+	if err := ticket.Wait(context.Background()); err != nil {
+		return testbed.Response{}, err
 	}
-	var (
-		decision engine.Decision
-		reply    respond.Reply
-	)
-	policy := d.current.Default()
-	policy.Decide(&view, &decision)
-	if decision.Verdict == engine.Delay {
-		if err := policy.Hold(context.Background(), &decision); err != nil {
-			return testbed.Response{}, err
-		}
-	}
-	reply.Build(d.engine, policy, &view, &decision)
-	response := testbed.Response{
-		Status: reply.Status, Header: http.Header{}, Body: string(reply.Body),
-		Verdict: decision.Verdict.String(), Rule: decision.Rule, RetryAfter: decision.RetryAfter(),
-	}
-	for _, field := range reply.Header {
-		response.Header.Add(field.Name, field.Value)
-	}
-	if decision.Shadow != engine.Allow {
+	w := httptest.NewRecorder()
+	ticket.Serve(w, func(w http.ResponseWriter) int {
+		status, latency := testbed.AskedAnswer(r.Header)
+		ticket.Report(core.Response{Status: status, Latency: latency}) // which spares the wait
+		w.WriteHeader(status)
+		return status
+	})
+	decision := ticket.Decision()
+	response := testbed.Response{Status: w.Code, Header: w.Header(), Body: w.Body.String(), Verdict: decision.Verdict.String(), Rule: decision.Rule}
+	response.RetryAfter, _ = strconv.Atoi(w.Header().Get("Retry-After")) // 0 if there is none
+	if decision.Shadow != core.Allow {
 		response.Shadow = decision.Shadow.String()
-	}
-	if !decision.Verdict.Refuses() {
-		var latency time.Duration
-		response.Status, latency = testbed.AskedAnswer(r.Header)
-		if decision.Receipt.Wanted() {
-			policy.Observe(&decision.Receipt, response.Status, latency)
-		}
 	}
 	return response, nil
 }
 
-func (d *engineDoor) settle() {}
+func (d *coreDoor) settle() {}
 
 const scenarioIdleRules = "policy idle {\nallow 192.0.2.1\n}\n"
 
