@@ -64,6 +64,8 @@ func routes(r ...*origin.Route) []*origin.Route { return r }
 var (
 	pages    = routes(origin.Page)
 	searches = routes(origin.Search)
+	// mostlyPages is for floods that, in pages alone, would saturate Envoy's worker before the origin.
+	mostlyPages = append(slices.Repeat(pages, 5), origin.Search)
 )
 
 // tenfold is an attack at ten times the capacity.
@@ -85,7 +87,7 @@ var Scenarios = []*Scenario{
 	{Name: "crowd, large", Origin: cpu(64), crowd: 3},
 
 	{Name: "flood", Origin: pool(8), floods: tenfold(flood{bots: 5, routes: pages})},
-	{Name: "hundredfold flood", Origin: pool(2), floods: []flood{{load: 100, bots: 1000, routes: append(slices.Repeat(pages, 5), origin.Search)}}},
+	{Name: "hundredfold flood", Origin: pool(2), floods: []flood{{load: 100, bots: 1000, routes: mostlyPages}}},
 	{Name: "pulse", Origin: pool(8), floods: tenfold(flood{bots: 101, routes: pages, pulses: true})},
 	{Name: "slow botnet", Origin: cpu(8), floods: tenfold(flood{bots: 10_000, routes: pages})},
 	{Name: "guessing and scanning", Origin: pool(2), floods: tenfold(flood{bots: 60, routes: routes(origin.BadLogin, origin.Missing)})},
@@ -102,7 +104,7 @@ var Scenarios = []*Scenario{
 	{Name: "200 solvers", Origin: cpu(2), floods: tenfold(flood{bots: 200, routes: searches, passes: keepPasses})},
 	{Name: "1,000 solvers", Origin: pool(8), floods: tenfold(flood{bots: 1000, routes: searches, passes: keepPasses})},
 	{Name: "1,000 solvers, dropping", Origin: cpu(8), floods: tenfold(flood{bots: 1000, routes: searches, passes: dropPasses})},
-	{Name: "10,000 solvers", Origin: pool(8), manySolvers: true, floods: tenfold(flood{bots: 10_000, routes: pages, passes: keepPasses})},
+	{Name: "10,000 solvers", Origin: pool(8), manySolvers: true, floods: tenfold(flood{bots: 10_000, routes: mostlyPages, passes: keepPasses})},
 	{Name: "10,000 solvers, large", Origin: cpu(64), manySolvers: true, floods: tenfold(flood{bots: 10_000, routes: searches, passes: keepPasses})},
 	{Name: "10,000 solvers, dropping", Origin: pool(2), manySolvers: true, floods: tenfold(flood{bots: 10_000, routes: pages, passes: dropPasses})},
 
