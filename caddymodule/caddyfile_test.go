@@ -52,8 +52,6 @@ func TestCaddyfileGivesItsGoldenJSON(t *testing.T) {
 func TestCaddyfileMistakes(t *testing.T) {
 	const named = "{\nccguard {\npolicy api {\n}\n}\n}\n"
 	for text, want := range map[string]string{
-		":80\nccguard":                                   "Caddyfile:2: `ccguard` limits nothing",
-		":80\nccguard /login {\nerror_routes\n}":         "Caddyfile:2: `ccguard` limits nothing",
 		":80\nccguard 5/s 10/s":                          "Caddyfile:2: `ccguard` has too many values",
 		":80\nccguard 300":                               `Caddyfile:2: "300" is not a rate`,
 		":80\nccguard 5/40d":                             "Caddyfile:2: policy: rule limit: the window of sliding_window is 40d",

@@ -93,6 +93,10 @@ func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.S
 }
 
 func hasPlaceholders(p *config.Policy) bool {
+	if x := p.Protect; x != nil && (slices.ContainsFunc(x.Session, isPlaceholder) ||
+		slices.ContainsFunc(x.Reserves, func(r config.Reserve) bool { return listsPlaceholder(r.Match) })) {
+		return true
+	}
 	return listsPlaceholder(p.Skip) || slices.ContainsFunc(p.Rules, func(r config.Rule) bool {
 		return slices.ContainsFunc(r.Key, isPlaceholder) || isPlaceholder(r.Part) || listsPlaceholder(r.Match)
 	})

@@ -39,7 +39,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		w.Header().Del("Content-Type")
 		return caddyhttp.HandlerError{StatusCode: t.Reply().Status, Err: errRefused}
 	}
-	t.Serve(w, func(w http.ResponseWriter) int {
+	t.Serve(w, r, func(w http.ResponseWriter) int {
 		err = next.ServeHTTP(w, r)
 		return statusOf(err)
 	})

@@ -14,7 +14,7 @@ type Decision struct {
 	// RetryAfter is how long a refused client must wait to pass, if nobody else
 	// uses its key.
 	RetryAfter time.Duration
-	// Delay is how long a request with the verdict Delay is to wait.
+	// Delay is how long a request with the verdict Delay is to wait, at the most.
 	Delay time.Duration
 	// Shadow is the verdict that a shadow rule or policy would have given an
 	// admitted request, and otherwise Allow.
@@ -48,6 +48,8 @@ const (
 	Banned = Verdict(engine.Banned)
 	// Denied is for a client on the policy's Deny list.
 	Denied = Verdict(engine.Denied)
+	// Shed is for a request that Protect has no room for.
+	Shed = Verdict(engine.Shed)
 )
 
 // Refuses reports whether the request must not reach the origin.

@@ -3,8 +3,8 @@ package core
 import (
 	"net/http"
 	"net/netip"
+	"time"
 
-	"github.com/ccguard/ccguard/internal/engine/mono"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
@@ -17,7 +17,10 @@ func (g *Guard) Middleware(next http.Handler) http.Handler {
 		t := g.Admit(&view)
 		defer t.Finish()
 		_ = t.Wait(r.Context()) // Serve answers for a wait that failed
-		t.Serve(w, func(w http.ResponseWriter) int {
+		if t.reportDue && r.ContentLength != 0 {
+			r = new(*r) // the server looks at the body of its own
+		}
+		t.Serve(w, r, func(w http.ResponseWriter) int {
 			next.ServeHTTP(w, r)
 			return http.StatusOK
 		})
@@ -34,8 +37,8 @@ func viewOf(r *http.Request) Request {
 
 // Serve writes the refusal to w, or else calls origin and reports the status
 // that it writes. If origin writes none, the status that it returns is reported.
-// Call Wait first.
-func (t *Ticket) Serve(w http.ResponseWriter, origin func(http.ResponseWriter) (status int)) {
+// It may replace r.Body, to tell the client's time from the origin's. Call Wait first.
+func (t *Ticket) Serve(w http.ResponseWriter, r *http.Request, origin func(http.ResponseWriter) (status int)) {
 	if t.decision.Verdict.Refuses() {
 		t.refuse(w)
 		return
@@ -47,7 +50,8 @@ func (t *Ticket) Serve(w http.ResponseWriter, origin func(http.ResponseWriter) (
 		origin(w)
 		return
 	}
-	o := &observer{ResponseWriter: w, ticket: t, start: mono.Now()}
+	o := &observer{ResponseWriter: w, request: r, ticket: t, start: time.Now()}
+	o.watchBody(r)
 	defer o.detach()
 	o.observe(origin(o))
 }
@@ -70,9 +74,10 @@ func (t *Ticket) refuse(w http.ResponseWriter) {
 func (t *Ticket) SetHeader(w http.ResponseWriter) {
 	for outer := range observersOf(w) {
 		if t.decision.Verdict.Refuses() {
+			outer.withTicket(func(t *Ticket) { t.place.Withdraw() })
 			outer.detach()
 		} else if t.waited {
-			outer.start = mono.Now()
+			outer.withTicket(func(*Ticket) { outer.start = time.Now() })
 		}
 	}
 	if !t.gone {

@@ -2,13 +2,16 @@ package core
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"io"
 	"iter"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/engine/mono"
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // observer is a ResponseWriter that reports the status as it is written. The
@@ -20,18 +23,49 @@ import (
 // another client.
 type observer struct {
 	http.ResponseWriter
-	ticket *Ticket // nil once there is nothing to report
-	start  int64
+	request *http.Request
+	// detached spares each Write the lock.
+	detached bool
+
+	mu     sync.Mutex // guards what follows against the reader of the body
+	ticket *Ticket    // nil once there is nothing to report
+	start  time.Time
+	// awaitsClient means that a Read of the body is in progress, and badBody that one failed.
+	awaitsClient, badBody bool
 }
 
-func (o *observer) observe(status int) {
-	if t := o.ticket; t != nil {
-		o.detach()
-		t.Report(Response{Status: status, Latency: time.Duration(max(0, mono.Now()-o.start))})
+func (o *observer) withTicket(f func(*Ticket)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ticket != nil {
+		f(o.ticket)
 	}
 }
 
-func (o *observer) detach() { o.ticket = nil }
+func (o *observer) observe(status int) {
+	if o.detached {
+		return
+	}
+	o.withTicket(func(t *Ticket) {
+		r := Response{Status: status, Latency: time.Since(o.start)}
+		if o.awaitsClient || o.badBody {
+			r.Latency = -1
+		}
+		// A proxy answers with a 5xx of its own when the client breaks off.
+		if status >= http.StatusInternalServerError && (r.Latency < 0 || errors.Is(o.request.Context().Err(), context.Canceled)) {
+			r.Status = respond.StatusClientGone
+		}
+		t.Report(r)
+	})
+	o.detach()
+}
+
+func (o *observer) detach() {
+	if !o.detached {
+		o.detached = true
+		o.withTicket(func(*Ticket) { o.ticket = nil })
+	}
+}
 
 // observersOf yields the observers that w is or wraps.
 func observersOf(w http.ResponseWriter) iter.Seq[*observer] {

@@ -11,6 +11,9 @@ import (
 type Policy struct {
 	// Rules all apply: a request must pass each one that it matches.
 	Rules []Rule
+	// Protect learns what the origin can take, and in overload serves its real users
+	// first. It needs to see responses, so Decide and DecideAddr pass over it.
+	Protect bool
 	// Allow passes over the rules, and Deny is refused. The longest prefix wins,
 	// and Allow wins a tie.
 	Allow, Deny []netip.Prefix
@@ -67,6 +70,9 @@ func TokenBucket(count int, window time.Duration, burst int) Limit {
 
 func (p Policy) config() *config.Config {
 	policy := config.Policy{Name: config.DefaultPolicy, Allow: p.Allow, Deny: p.Deny}
+	if p.Protect {
+		policy.Protect = new(config.Protect)
+	}
 	for _, r := range p.Rules {
 		rule := r.Limit.rule
 		rule.Name, rule.Key = r.Name, r.Key

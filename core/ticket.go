@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"sync"
 	"time"
@@ -39,6 +40,10 @@ type Response struct {
 	Status int
 	// Latency is the time until the response's header. It is negative if unknown.
 	Latency time.Duration
+	// Pending marks news of a request that is not over, from a proxy that reports
+	// by receipt. Without a Status, Latency is how long the origin has had the whole
+	// request so far, or negative while the client is still sending it.
+	Pending bool
 }
 
 // Ticket is one request's way through a Guard. Every server takes the same steps:
@@ -62,6 +67,7 @@ type Ticket struct {
 	policy   *engine.Policy // nil if the Guard has none, which admits everything
 	request  request.Request
 	decision engine.Decision
+	place    engine.Place
 	reply    respond.Reply
 	progress
 }
@@ -93,9 +99,14 @@ func (g *Guard) Admit(r *Request) *Ticket {
 		t.decision = engine.Decision{}
 		return t
 	}
+	t.decision.Place = &t.place
 	t.policy.Decide(&t.request, &t.decision)
-	t.reportDue = !t.decision.Verdict.Refuses() && t.decision.Receipt.Wanted()
+	t.expectReport()
 	return t
+}
+
+func (t *Ticket) expectReport() {
+	t.reportDue = !t.decision.Verdict.Refuses() && (t.decision.Receipt.Wanted() || t.place.Held())
 }
 
 // Wait returns when it is the request's turn, which for all but a Delay is at
@@ -106,11 +117,11 @@ func (t *Ticket) Wait(ctx context.Context) error {
 		return nil
 	}
 	t.waited, t.replyBuilt = true, false
-	err := t.policy.Hold(ctx, &t.decision)
-	if err != nil {
-		t.decision.Verdict, t.gone = engine.Reject, ctx.Err() == context.Canceled
+	err := t.policy.Hold(ctx, &t.request, &t.decision)
+	if t.gone = errors.Is(err, context.Canceled); err != nil && !t.decision.Verdict.Refuses() {
+		t.decision.Verdict = engine.Reject
 	}
-	t.reportDue = !t.decision.Verdict.Refuses() && t.decision.Receipt.Wanted()
+	t.expectReport()
 	return err
 }
 
@@ -146,9 +157,9 @@ func (t *Ticket) WantsReport() bool { return t.reportDue }
 // is known, so that it counts before the client can try again. It does nothing
 // unless WantsReport.
 func (t *Ticket) Report(r Response) {
-	if t.reportDue {
+	if t.reportDue && !r.Pending {
 		t.reportDue = false
-		t.policy.Observe(&t.decision.Receipt, r.Status, r.Latency)
+		t.policy.Observe(&t.decision.Receipt, &t.place, engine.Response(r))
 	}
 }
 
@@ -159,12 +170,13 @@ func (t *Ticket) AppendReceipt(dst []byte) []byte {
 		return dst
 	}
 	t.reportDue = false
-	return t.decision.Receipt.Append(dst)
+	return t.place.Append(t.decision.Receipt.Append(dst))
 }
 
 // Finish ends the request, at whichever step it is. Defer it, so that it runs
 // after a panic too. The Ticket is reused, and must not be touched afterwards.
 func (t *Ticket) Finish() {
+	t.place.Leave()
 	t.engine, t.policy, t.request, t.progress = nil, nil, request.Request{}, progress{}
 	tickets.Put(t)
 }
@@ -181,6 +193,6 @@ func (g *Guard) Report(policy, receipt string, r Response) error {
 	if err := parsed.Parse(receipt); err != nil {
 		return err
 	}
-	p.Observe(&parsed, r.Status, r.Latency)
+	p.Observe(&parsed, nil, engine.Response(r))
 	return nil
 }

@@ -31,10 +31,12 @@ func (s *service) streamAccessLogs(_ any, stream grpc.ServerStream) error {
 	}
 }
 
-// report tells a policy how a request ended. Another node may have admitted it.
+// report tells a policy how a request fares. Another node may have admitted it.
 func (s *service) report(o envoywire.Outcome) {
-	// Envoy records no status for a client that left before its response.
-	response := core.Response{Status: cmp.Or(o.Status, respond.StatusClientGone), Latency: o.Latency}
+	response := core.Response{Status: o.Status, Latency: o.Latency, Pending: o.Pending}
+	if !o.Pending { // Envoy records no status for a client that left before its response
+		response.Status = cmp.Or(o.Status, respond.StatusClientGone)
+	}
 	if s.guard.Report(o.Policy, o.Receipt, response) != nil {
 		s.log.Warn("ignoring an access log entry with an unreadable receipt", zap.String("policy", strings.Clone(o.Policy)))
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ccguard/ccguard/internal/doors"
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/node"
 	"github.com/ccguard/ccguard/internal/tools/cli"
@@ -28,15 +29,14 @@ const drainLimit = 5 * time.Second
 func serveCommand() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use:   "serve --config FILE",
+		Use:   "serve [--config FILE]",
 		Short: "Answer Envoy's ext_authz calls",
 		Long: "Answer Envoy's ext_authz calls, and serve metrics, the API and the dashboard.\n" +
 			"SIGHUP reloads the rule file. SIGTERM and Ctrl-C drain and exit.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return serve(path) },
 	}
-	cmd.Flags().StringVarP(&path, "config", "c", "", "the rule file")
-	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+	cmd.Flags().StringVarP(&path, "config", "c", "", "the rule file; without one, the only policy is protect")
 	return cmd
 }
 
@@ -50,8 +50,11 @@ func serve(path string) error {
 	log := newLogger()
 	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true, Servers: doors.Servers})
 	var current *node.Revision
-	readRules := func() error {
-		cfg, err := rulefile.Load(path)
+	readRules := func() (err error) {
+		cfg := config.ProtectOnly()
+		if path != "" {
+			cfg, err = rulefile.Load(path)
+		}
 		if err == nil {
 			current, err = n.Replace(current, cfg)
 		}

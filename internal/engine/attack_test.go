@@ -16,7 +16,7 @@ func (r *rig) traffic(seconds, perSecond int, origin func(load int) (int, time.D
 			if d := r.send(from(int(r.now.Unix()%1000)*perSecond + i)); !d.Verdict.Refuses() {
 				admitted++
 				status, latency := origin(load)
-				r.p.Observe(&d.Receipt, status, latency)
+				r.p.Observe(&d.Receipt, nil, engine.Response{Status: status, Latency: latency})
 			}
 			r.pass(time.Second / time.Duration(perSecond))
 		}

@@ -145,9 +145,9 @@ func TestAReceiptCountsOnAnotherNode(t *testing.T) {
 	if err := receipt.Parse(string(d.Receipt.Append(nil))); err != nil {
 		t.Fatal(err)
 	}
-	second.p.Observe(&receipt, 200, -1)
+	second.p.Observe(&receipt, nil, engine.Response{Status: 200, Latency: -1})
 	second.admits(get(2, "X", "a"), 1, 1)
-	second.p.Observe(&receipt, 401, -1)
+	second.p.Observe(&receipt, nil, engine.Response{Status: 401, Latency: -1})
 	second.answers(get(2, "X", "a"), engine.Reject, time.Minute)
 	for _, text := range []string{"", "2", "1;", "1;a,b,c", "1;a,192.0.2.1,fffffffff"} {
 		if receipt.Parse(text) == nil {

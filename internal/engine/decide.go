@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"math/bits"
 	"net/netip"
 
@@ -38,7 +37,13 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	if q.now = p.engine.now(); p.engine.bans.Overdue(q.now) { // nobody calls Maintain
 		p.engine.sweepBans(q.now)
 	}
-	named := p.judge(&q, d)
+	if named := p.judge(&q, d); d.Place == nil || !d.Place.queued {
+		p.close(&q, d, named)
+	}
+}
+
+// close takes the steps that follow a verdict.
+func (p *Policy) close(q *query, d *Decision, named *rule) {
 	if p.config.Shadow && d.Verdict != Allow {
 		d.Verdict, d.Shadow, d.Wait = Allow, d.Verdict, 0
 	}
@@ -46,7 +51,7 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 		p.monitor.Decided(d.refusedWhenAttacked)
 		d.Receipt.watched = !d.Verdict.Refuses() && p.monitor.WantsResponses()
 	}
-	p.record(&q, d, named)
+	p.record(q, d, named)
 }
 
 // judge decides as if the policy were not a shadow, and returns the rule that it names, or nil.
@@ -69,6 +74,9 @@ func (p *Policy) judge(q *query, d *Decision) *rule {
 	}
 	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.addr) {
 		return nil
+	}
+	if p.protection != nil && d.Place != nil {
+		return p.protect(q, d)
 	}
 	return p.applyRules(q, d)
 }
@@ -127,13 +135,4 @@ func (p *Policy) record(q *query, d *Decision, named *rule) {
 	if p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request) {
 		p.engine.emit(Event{Kind: EventRefused, Policy: p.Name(), Rule: d.Rule, Client: q.addr.WithZone(""), Verdict: verdict, Shadow: d.Shadow != Allow})
 	}
-}
-
-// Hold waits out a Delay. If ctx ends first, the request's turn goes to those
-// behind it, and Hold returns ctx's error.
-func (p *Policy) Hold(ctx context.Context, d *Decision) error {
-	if d.hold == nil {
-		return nil
-	}
-	return p.engine.queue.Wait(ctx, d.hold, p.engine.now)
 }

@@ -18,10 +18,11 @@ const (
 	Challenge
 	Banned
 	Denied
+	Shed
 	verdictCount
 )
 
-var verdictNames = [verdictCount]string{"allow", "delay", "reject", "challenge", "banned", "denied"}
+var verdictNames = [verdictCount]string{"allow", "delay", "reject", "challenge", "banned", "denied", "shed"}
 
 func (v Verdict) String() string { return verdictNames[v] }
 
@@ -48,6 +49,8 @@ type Decision struct {
 	Quotas []Quota
 	// Receipt is what Observe needs once the response to an admitted request is known.
 	Receipt Receipt
+	// Place is set by the caller, or left nil to pass over `protect`.
+	Place *Place
 
 	hold                *queue.Hold
 	refusedWhenAttacked bool

@@ -12,6 +12,7 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/attack"
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine/mono"
 	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/limits/queue"
@@ -26,6 +27,8 @@ type Options struct {
 	OnEvent func(Event)
 	// CPU returns the percentage in use, cheaply.
 	CPU func() float64
+	// OnStanding hears of known clients that are worth storing and sharing. It must not block.
+	OnStanding func(known.Standing)
 }
 
 // Engine holds all that outlives a configuration: counts, bans, statistics and
@@ -38,15 +41,18 @@ type Engine struct {
 	bans       *ban.List
 	everywhere *ban.Scope
 	queue      queue.Queue
+	known      *known.Table
 
-	signer   atomic.Pointer[challenge.Signer]
-	fleet    atomic.Pointer[Fleet]
-	sketches atomic.Int64 // their bytes
+	signer     atomic.Pointer[challenge.Signer]
+	fleet      atomic.Pointer[Fleet]
+	sketches   atomic.Int64 // their bytes
+	knownShare atomic.Int64 // the bytes that known clients may take
 
 	wallOffset atomic.Int64 // in nanoseconds
 
 	counters reload.Registry[*Counter]
 	states   reload.Registry[*policyState]
+	origins  reload.Registry[*origin]
 	monitors reload.Registry[*attack.Monitor]
 
 	setting sync.Mutex    // orders the calls of SetAttack
@@ -61,6 +67,7 @@ func New(options Options) *Engine {
 	memory := reload.DefaultMemory()
 	e := &Engine{options: options, store: counter.NewStore(memory.Ceiling), bans: ban.NewList(memory.Bans)}
 	e.Loader, e.everywhere, e.counters.Retire = reload.NewLoader(e.compile, e.apply), e.bans.Scope(""), (*Counter).Retire
+	e.known = known.NewTable(reload.KnownShare(memory.Ceiling), options.OnStanding)
 	e.SetSecret([]byte(rand.Text()))
 	return e
 }
@@ -71,7 +78,12 @@ func (e *Engine) apply(policies []*Policy, memory reload.Memory) {
 		for _, r := range p.counted {
 			r.counter.owner.Store(r)
 		}
+		if x := p.protection; x != nil {
+			x.Configure(x.settings)
+		}
 	}
+	e.known.SetCeiling(reload.KnownShare(memory.Ceiling), e.now())
+	e.knownShare.Store(memory.Known)
 	e.sketches.Store(memory.Sketches)
 	e.bans.SetCeiling(memory.Bans)
 	e.reserve()
@@ -96,7 +108,10 @@ func (e *Engine) SetSecret(secret []byte) { e.signer.Store(challenge.NewSigner(s
 func (e *Engine) Signer() *challenge.Signer { return e.signer.Load() }
 
 // Drain lets every held request go, now and from now on, so that a shutdown need not wait for them.
-func (e *Engine) Drain() { e.queue.Drain() }
+func (e *Engine) Drain() {
+	e.queue.Drain()
+	e.origins.Each(func(_ string, o *origin) { o.Drain() })
+}
 
 // policies returns the policies in force with the given name, or all of them if it is empty.
 func (e *Engine) policies(name string) []*Policy {
@@ -125,8 +140,10 @@ func (e *Engine) sweepBans(now int64) {
 	e.store.Trim()
 }
 
-// reserve takes the memory of sketches and bans out of the table's.
-func (e *Engine) reserve() { e.store.Reserve(e.sketches.Load() + e.bans.Bytes()) }
+// reserve takes the memory of sketches, bans and known clients out of the table's.
+func (e *Engine) reserve() {
+	e.store.Reserve(e.sketches.Load() + e.bans.Bytes() + max(e.knownShare.Load(), e.known.Bytes()))
+}
 
 // RefreshLists reads the list files that have changed.
 func (e *Engine) RefreshLists() {

@@ -213,6 +213,15 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 	return named.rule
 }
 
+// wouldAdmit looks at the given rules, but changes nothing and asks no fleet.
+func (p *Policy) wouldAdmit(q *query, matched ruleSet) (admit bool) {
+	fleet := p.engine.Fleet()
+	ev := evaluation{checks: make([]check, 0, config.MaxPolicyRules), strict: fleet != nil && fleet.Strict()}
+	p.gather(&ev, q, matched)
+	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look() })
+	return admit
+}
+
 // peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.
 func (p *Policy) peek(q *query, r *rule, visit func(check)) {
 	fleet := p.engine.Fleet()

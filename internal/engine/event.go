@@ -25,6 +25,8 @@ const (
 	EventSaturated
 	// EventList is a list file that was read again or, with Err, could not be.
 	EventList
+	// EventReportsMissing is `protect` finding that a proxy reports no responses, or does again: On.
+	EventReportsMissing
 )
 
 // Event is something for a log, a state file or other nodes.

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/defences/known"
+	"github.com/ccguard/ccguard/internal/defences/protect"
 	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
@@ -16,6 +18,9 @@ type Explanation struct {
 	// Bans are those in force on the address, or on a key that it earned them with.
 	Bans  []Ban
 	Rules []RuleExplanation
+	// Known and Rank are what `protect`, if there is one, makes of the address alone.
+	Known known.Client
+	Rank  protect.Rank
 }
 
 // RuleExplanation is where an address stands with one rule, whatever the rule matches.
@@ -38,6 +43,9 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 	}
 	q := query{request: &request.Request{}, now: p.engine.now(), addr: &client}
 	p.identify(&q)
+	if p.protection != nil {
+		x.Known, x.Rank = p.protection.Explain(p.protection.id(q.client.Key))
+	}
 	if p.mayBeBanned(q.now) {
 		address := addressKey(client)
 		p.engine.bans.Each(q.now, func(b Ban) {

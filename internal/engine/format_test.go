@@ -45,7 +45,7 @@ func TestReceiptsAndKeysAreThoseOfTheRelease(t *testing.T) {
 	if err := receipt.Parse(releasedReceipt); err != nil {
 		t.Fatal(err)
 	}
-	r.p.Observe(&receipt, 404, -1)
+	r.p.Observe(&receipt, nil, engine.Response{Status: 404, Latency: -1})
 	r.answers(req, engine.Reject, time.Minute)
 }
 

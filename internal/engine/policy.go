@@ -28,12 +28,13 @@ type Policy struct {
 	config *config.Policy
 	*policyState
 
-	proxies   *lists.Addresses // nil if none is trusted
-	forwarded request.Name
-	access    *lists.Addresses // nil without lists
-	bans      *ban.Scope
-	skip      *match.Set      // nil without skip
-	monitor   *attack.Monitor // nil without under_attack
+	proxies    *lists.Addresses // nil if none is trusted
+	forwarded  request.Name
+	access     *lists.Addresses // nil without lists
+	bans       *ban.Scope
+	skip       *match.Set      // nil without skip
+	monitor    *attack.Monitor // nil without under_attack and protect
+	protection *protection     // nil without protect
 
 	rules []*rule
 	// counted is the rules that have a counter, and those that count passes.
@@ -104,8 +105,13 @@ func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 		return s, nil
 	})
 	// Before the counters, which other goroutines may ask for their limits.
-	if cfg.UnderAttack != nil {
+	if cfg.UnderAttack != nil || cfg.Protect != nil {
 		p.attachMonitor(g)
+	}
+	if cfg.Protect != nil {
+		if err := p.compileProtection(g); err != nil {
+			return nil, reload.Located(cfg, nil, err)
+		}
 	}
 	for i := range cfg.Rules {
 		if err := p.addRule(g, cfg.Rules[i]); err != nil {
@@ -195,6 +201,9 @@ func readPage(path string) ([]byte, error) {
 
 func (p *Policy) maintain(now int64) {
 	p.traffic.Advance(now)
+	if p.protection != nil {
+		p.maintainProtection()
+	}
 	if p.monitor != nil {
 		p.advanceAttack(now)
 	}

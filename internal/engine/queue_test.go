@@ -43,11 +43,11 @@ func TestAClientThatLeavesFreesItsPlaceForThoseBehind(t *testing.T) {
 		r.answers(from(1), engine.Allow, 0)
 		leaver, stayer := r.answers(from(1), engine.Delay, time.Second), r.answers(from(1), engine.Delay, 2*time.Second)
 		began, held := time.Now(), make(chan error)
-		go func() { held <- r.p.Hold(t.Context(), &stayer) }()
+		go func() { held <- r.p.Hold(t.Context(), nil, &stayer) }()
 		synctest.Wait()
 		gone, cancel := context.WithCancel(t.Context())
 		cancel()
-		if err := r.p.Hold(gone, &leaver); !errors.Is(err, context.Canceled) {
+		if err := r.p.Hold(gone, nil, &leaver); !errors.Is(err, context.Canceled) {
 			t.Errorf("the leaver got %v", err)
 		}
 		last := r.answers(from(1), engine.Delay, 2*time.Second)
@@ -55,7 +55,7 @@ func TestAClientThatLeavesFreesItsPlaceForThoseBehind(t *testing.T) {
 			t.Errorf("the one behind got %v after %v, want 1s", err, time.Since(began))
 		}
 
-		go func() { held <- r.p.Hold(t.Context(), &last) }()
+		go func() { held <- r.p.Hold(t.Context(), nil, &last) }()
 		synctest.Wait()
 		r.Drain()
 		if err := <-held; err != nil || time.Since(began) != time.Second || r.Usage().Held != 0 {

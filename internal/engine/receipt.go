@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/ccguard/ccguard/internal/defences/protect"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/limits/table"
@@ -22,6 +22,8 @@ type Receipt struct {
 	n     int
 	first [2]debit
 	rest  []debit
+	// lease is the text of a place that was handed over, in a receipt that was parsed.
+	lease string
 }
 
 // A debit is a count that depends on the response's status.
@@ -71,17 +73,35 @@ func (rc *Receipt) Append(dst []byte) []byte {
 	return dst
 }
 
+// A place is written as a debit to a counter that no node has, so that older nodes pass over it.
+const leaseTag, leaseEnd = "~", ",global,0"
+
+// Append leaves the end of the place to a report, or else to its expiry, and
+// appends what that report needs. It follows a Receipt's text.
+func (pl *Place) Append(dst []byte) []byte {
+	if !pl.Held() {
+		return dst
+	}
+	pl.origin.HandOver(&pl.lease)
+	pl.origin = nil
+	return append(pl.lease.Append(append(dst, ";"+leaseTag...)), leaseEnd...)
+}
+
 var errReceipt = errors.New("malformed receipt")
 
 // Parse reads what Append wrote.
 func (rc *Receipt) Parse(text string) error {
 	*rc = Receipt{watched: true}
-	fields := strings.SplitN(text, ";", config.MaxPolicyRules+1)
+	fields := strings.SplitN(text, ";", config.MaxPolicyRules+2)
 	if fields[0] != receiptTag {
 		return errReceipt
 	}
 	for _, field := range fields[1:] {
 		counter, rest, _ := strings.Cut(field, ",")
+		if lease, ok := strings.CutPrefix(counter, leaseTag); ok {
+			rc.lease = lease
+			continue
+		}
 		counter, highText, _ := strings.Cut(counter, ".")
 		keyText, lowText, _ := strings.Cut(rest, ",")
 		k, keyErr := key.Parse(keyText)
@@ -95,12 +115,20 @@ func (rc *Receipt) Parse(text string) error {
 	return nil
 }
 
-// Observe takes in the origin's response to an admitted request. A negative latency is unknown.
-func (p *Policy) Observe(rc *Receipt, status int, latency time.Duration) {
-	now := p.engine.now()
+// Observe takes in the origin's response to an admitted request. Its place is nil if the receipt was parsed.
+func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
+	var lease protect.Receipt
+	if rc.lease != "" && p.protection != nil && lease.Parse(rc.lease) == nil {
+		p.protection.ReportRemote(&lease, response.forProtect())
+	}
+	if response.Pending {
+		return
+	}
+	place.end(response.forProtect())
+	now, status := p.engine.now(), response.Status
 	if p.monitor != nil && rc.watched {
 		p.advanceAttack(now)
-		p.monitor.Response(status, latency)
+		p.monitor.Response(status, response.Latency)
 	}
 	for i := range rc.n {
 		d := rc.at(i)

@@ -12,6 +12,8 @@ type Verdicts [verdictCount]uint64
 type Stats struct {
 	// Rules starts with the decisions that name no rule: plain allows, lists and manual bans.
 	Rules []RuleStats
+	// Protect counts the decisions that name `protect`. It is nil without it.
+	Protect *RuleStats
 	// Clients estimates the distinct addresses of the last minute.
 	Clients     int
 	UnderAttack bool
@@ -43,6 +45,9 @@ func (p *Policy) Stats() Stats {
 		}
 		s.Rules = append(s.Rules, rs)
 	}
+	if p.protection != nil {
+		s.Protect = new(ruleStats(p.protection.rule.config.Name, p.protection.rule.stats))
+	}
 	return s
 }
 
@@ -64,7 +69,7 @@ func (p *Policy) Top(n int) (byRequests, byRefusals []Client) {
 
 // Usage is the engine's size at one moment.
 type Usage struct {
-	// Bytes is all per-client state: the table, sketches and bans.
+	// Bytes is all per-client state: the table, sketches, bans and known clients.
 	Bytes, Ceiling int64
 	// Keys counts a client once for each rule that remembers it.
 	Keys int
@@ -77,7 +82,7 @@ type Usage struct {
 // Usage walks over the bans and the table's shards.
 func (e *Engine) Usage() Usage {
 	now, t := e.now(), e.store.Usage()
-	u := Usage{Bytes: t.Bytes + e.sketches.Load() + e.bans.Bytes(), Keys: t.Keys, Evictions: t.Evicted + e.bans.Evicted(), Held: e.queue.Len(now)}
+	u := Usage{Bytes: t.Bytes + e.sketches.Load() + e.bans.Bytes() + e.known.Bytes(), Keys: t.Keys, Evictions: t.Evicted + e.bans.Evicted(), Held: e.queue.Len(now)}
 	if g := e.Current(); g != nil {
 		u.Ceiling = g.Config().Ceiling()
 	}

@@ -33,29 +33,33 @@ const (
 	// downstreamEnd is the AccessLogType of a request's last entry. Old versions
 	// of Envoy set no type, and write no other entry.
 	downstreamEnd = 6
+	// downstreamPeriodic is that of an entry on a request in progress.
+	downstreamPeriodic = 5
 )
 
 // Outcome is what became of a request whose Metadata had a Receipt.
 type Outcome struct {
 	Policy, Receipt string
-	// Status is 0 if the client left before there was one.
+	// Status is 0 if there is none yet, or the client left before there was one.
 	Status int
 	// Latency is how long the origin kept the request waiting for an answer, so
 	// neither queueing nor a slow client is part of it. It is negative if the
 	// origin never had the whole request and gave no answer.
 	Latency time.Duration
+	// Pending marks an entry that Envoy wrote before the request ended.
+	Pending bool
 }
 
 // ScanOutcomes calls report for each request in a StreamAccessLogsMessage that
-// has ended and has a receipt.
+// has a receipt.
 func ScanOutcomes(message []byte, report func(Outcome)) error {
 	var bad bool
 	for logs := (fields{rest: message, bad: &bad}); logs.seek(logsHTTP); {
 		for entries := logs.message(); entries.seek(logsEntries); {
 			e := logEntry{firstSent: -1, lastSent: -1, firstReceived: -1, duration: -1}
 			e.scan(entries.message())
-			if !bad && e.Receipt != "" && (e.kind == 0 || e.kind == downstreamEnd) {
-				e.Latency = e.latency()
+			if !bad && e.Receipt != "" && (e.kind == 0 || e.kind == downstreamEnd || e.kind == downstreamPeriodic) {
+				e.Latency, e.Pending = e.latency(), e.kind == downstreamPeriodic
 				report(e.Outcome)
 			}
 		}

@@ -136,6 +136,12 @@ func (l *eventLog) write(e *entry) {
 		} else {
 			l.sampled.Info("sketch recovered", policy, rule)
 		}
+	case engine.EventReportsMissing:
+		if e.On {
+			l.sampled.Warn("the proxy reports no responses to this node, so protect limits nothing", policy)
+		} else {
+			l.sampled.Info("the proxy reports responses again", policy)
+		}
 	case engine.EventList:
 		if e.Err != nil {
 			l.sampled.Error("list not reloaded", policy, zap.Error(e.Err))

@@ -40,6 +40,8 @@ type Options struct {
 	Servers map[Role]NewServer
 	// OnBan hears of each ban that this node issues, off the request path.
 	OnBan func(engine.Ban)
+	// Now replaces the clock.
+	Now func() time.Time
 	// Listen replaces the binding of "host:port" and "unix/<path>".
 	Listen func(addr string) (net.Listener, error)
 }
@@ -76,11 +78,13 @@ type Node struct {
 // New returns a node that does nothing until a Revision starts.
 func New(o Options) *Node {
 	n := &Node{options: o, meter: cpu.NewMeter(os.DirFS("/")), endpoints: map[listenerID]*endpoint{}}
-	n.wallClock = clock.Source()
-	if n.wallClock == nil {
+	if o.Now == nil {
+		o.Now = clock.Source()
+	}
+	if n.wallClock = o.Now; n.wallClock == nil {
 		n.wallClock = time.Now
 	}
-	n.engine = engine.New(engine.Options{Now: clock.Source(), OnEvent: n.dispatch, CPU: n.meter.Percent})
+	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())

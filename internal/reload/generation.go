@@ -82,6 +82,7 @@ func (g *Generation[P]) makeRoom(p *config.Policy) error {
 	if g.needs.rules += len(p.Rules); len(g.policies) >= config.MaxPolicies || g.needs.rules > config.MaxRules {
 		return Located(p, nil, errTooManyRules)
 	}
+	g.needs.protects = g.needs.protects || p.Protect != nil
 	for _, r := range p.Rules {
 		if err := g.needs.add(new(r.WithDefaults())); err != nil {
 			return Located(p, &r, err)

@@ -13,6 +13,8 @@ type Memory struct {
 	Ceiling int64
 	// Sketches is what those of the policies in force take.
 	Sketches int64
+	// Known is set aside for known clients, if a policy has `protect`.
+	Known int64
 	// Bans is the most that they may take: all but what the table needs to go on limiting.
 	Bans int64
 }
@@ -25,10 +27,19 @@ type needs struct {
 	ceiling, sketches int64
 	block             int // the largest
 	rules             int
+	protects          bool
 }
 
+// KnownShare returns how much of a ceiling known clients may take.
+func KnownShare(ceiling int64) int64 { return ceiling / 8 }
+
 func (n *needs) memory() Memory {
-	return Memory{n.ceiling, n.sketches, n.ceiling - n.sketches - max(n.ceiling/4, table.CeilingFor(n.block))}
+	m := Memory{Ceiling: n.ceiling, Sketches: n.sketches}
+	if n.protects {
+		m.Known = KnownShare(n.ceiling)
+	}
+	m.Bans = n.ceiling - n.sketches - m.Known - max(n.ceiling/4, table.CeilingFor(n.block))
+	return m
 }
 
 // add fails if the rule cannot work beside the earlier ones.

@@ -50,6 +50,8 @@ static_resources:
                 # And without this, "example.com." would miss a rule on that host.
                 strip_trailing_host_dot: true
 
+                upgrade_configs: [{ upgrade_type: websocket }]
+
                 http_filters:
                   - name: envoy.filters.http.ext_authz
                     typed_config:
@@ -57,8 +59,8 @@ static_resources:
                       transport_api_version: V3
                       grpc_service:
                         envoy_grpc: { cluster_name: ccguard }
-                        # Longer than the longest leaky_bucket queue (1s by
-                        # default): a wait that would not fit is a refusal.
+                        # Longer than the longest `queue` (1s by default): a wait
+                        # that would not fit is a refusal.
                         timeout: 1.25s
                       # Serve the site when ccguard is down or does not answer.
                       failure_mode_allow: true
@@ -68,9 +70,16 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
 
+                # Has requests in progress reported too, so that `protect` can tell
+                # a slow origin from a slow client. Other access logs need the
+                # log_type_filter below, or they get these entries as well.
+                access_log_options: { access_log_flush_interval: 0.25s }
+
                 access_log:
                   # Envoy's default line, then the peer, the verdict and the rule.
                   - name: envoy.access_loggers.stdout
+                    filter:
+                      log_type_filter: { types: [DownstreamPeriodic], exclude: true }
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
                       log_format:
@@ -83,18 +92,26 @@ static_resources:
                             peer=%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%
                             verdict=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:verdict)%
                             rule=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:rule)%
-                  # Tells ccguard how the origin answered, for count_status and
-                  # the latency and errors signals.
+                  # Tells ccguard how the origin answers, for protect, count_status
+                  # and the latency and errors signals.
                   - name: envoy.access_loggers.http_grpc
-                    # Only requests that ccguard asked about, so that reporting
-                    # costs nothing for refusals or for policies that need none.
                     filter:
-                      metadata_filter:
-                        matcher:
-                          filter: envoy.filters.http.ext_authz
-                          path: [{ key: receipt }]
-                          value: { present_match: true }
-                        match_if_key_not_found: false
+                      and_filter:
+                        filters:
+                          # Only requests that ccguard asked about, so that
+                          # refusals cost no report.
+                          - metadata_filter:
+                              matcher:
+                                filter: envoy.filters.http.ext_authz
+                                path: [{ key: receipt }]
+                                value: { present_match: true }
+                              match_if_key_not_found: false
+                          # A long stream is reported for 3 s, and at its end.
+                          - or_filter:
+                              filters:
+                                - log_type_filter: { types: [DownstreamPeriodic], exclude: true }
+                                - duration_filter:
+                                    comparison: { op: LE, value: { default_value: 3000, runtime_key: ccguard.progress_ms } }
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
                       common_config:
@@ -102,8 +119,8 @@ static_resources:
                         transport_api_version: V3
                         grpc_service:
                           envoy_grpc: { cluster_name: ccguard }
-                        # A response counts only once it is reported.
-                        buffer_flush_interval: 0.05s
+                        # A request is under way until it is reported.
+                        buffer_flush_interval: 0.005s
 
   clusters:
     - name: ccguard

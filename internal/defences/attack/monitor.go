@@ -34,10 +34,11 @@ type Monitor struct {
 	floor   float64
 	cpu     func() float64
 
-	on        atomic.Bool
-	percent   atomic.Int32
-	due       atomic.Int64
-	allowance atomic.Int64 // requests that the current step may have
+	on         atomic.Bool
+	overloaded atomic.Bool // since the signals were last read
+	percent    atomic.Int32
+	due        atomic.Int64
+	allowance  atomic.Int64 // requests that the current step may have
 
 	requests     series
 	clients      *hll.Window
@@ -108,6 +109,16 @@ func (m *Monitor) Request(now int64, client uint64) (changed bool) {
 	return changed
 }
 
+// Overload notes a request that `protect` turned away, and reports whether that turned the state on.
+func (m *Monitor) Overload(now int64) (changed bool) {
+	if m.overloaded.Load() || m.overloaded.Swap(true) || m.On() {
+		return false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.alarm(now, "overload")
+}
+
 // Decided notes whether a `when under_attack` rule refused a request.
 func (m *Monitor) Decided(refused bool) {
 	if m.On() {
@@ -171,6 +182,8 @@ func (m *Monitor) roll(now int64) {
 func (m *Monitor) over() string {
 	s := &m.signals
 	switch {
+	case m.overloaded.Swap(false):
+		return "overload"
 	case m.requests.current.Load() > m.allowance.Load():
 		return "requests"
 	case m.clients != nil && m.clients.Estimate() > s.Clients.Count:

@@ -19,8 +19,6 @@ type Arrival struct {
 	HasBody bool
 	// Reserves has a bit for each of Settings.Reserves that the request matches.
 	Reserves uint64
-	// Remote means that the request goes on in another process, whose reports can be lost.
-	Remote bool
 }
 
 // Outcome is what becomes of an Arrival.
@@ -42,7 +40,7 @@ type Lease struct {
 	// Rank is set by Admit.
 	Rank Rank
 
-	hasBody, remote bool
+	hasBody bool
 	// unusual says that the request's class is asked for more than in peace, and modest that its known client asks for no more.
 	unusual, modest bool
 	cost, burden    float64
@@ -72,21 +70,16 @@ func (o *Origin) Admit(a *Arrival, l *Lease) Outcome { return o.admit(a, l, true
 func (o *Origin) Pass(a *Arrival, l *Lease) { o.admit(a, l, false) }
 
 // MayRefuse reports whether a request that came now could be held or refused.
-func (o *Origin) MayRefuse() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.surge.limiting || o.settings.MaxConcurrency > 0
-}
+func (o *Origin) MayRefuse() bool { return o.mayRefuse.Load() }
 
 func (o *Origin) admit(a *Arrival, l *Lease, refusable bool) Outcome {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
-	o.reports.expect(a.Remote)
 	o.advance(now)
 
 	c := o.profile.classOf(a.Kind)
-	*l = Lease{Receipt: Receipt{instance: o.instance, kind: a.Kind, ids: a.Identities, page: a.Page}, hasBody: a.HasBody, remote: a.Remote, cost: o.profile.cost(c)}
+	*l = Lease{Receipt: Receipt{instance: o.instance, kind: a.Kind, ids: a.Identities, page: a.Page}, hasBody: a.HasBody, cost: o.profile.cost(c)}
 	charge := l.cost
 	if c.waitsForEvents() {
 		charge = eventCost

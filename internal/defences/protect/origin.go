@@ -10,6 +10,7 @@ package protect
 import (
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/known"
@@ -33,7 +34,8 @@ type Origin struct {
 	now     func() int64
 	clients *known.Table
 	// instance tells this Origin's receipts from those of other nodes and processes.
-	instance uint32
+	instance  uint32
+	mayRefuse atomic.Bool
 
 	mu       sync.Mutex // guards what follows, and every Lease
 	settings Settings
@@ -67,6 +69,7 @@ func (o *Origin) Configure(s Settings) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.settings = s
+	o.setLimiting(o.surge.limiting)
 	if len(o.reserves) != len(s.Reserves) {
 		o.reserves = make([]allowance, len(s.Reserves))
 	}
@@ -74,13 +77,6 @@ func (o *Origin) Configure(s Settings) {
 
 // tickEvery is how closely lateness and the end of places are watched.
 const tickEvery = 10 * time.Millisecond
-
-// Maintain lets time pass. Requests do so too, so it only keeps Status fresh.
-func (o *Origin) Maintain() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.advance(o.now())
-}
 
 // advance does what has fallen due. The lock is held.
 func (o *Origin) advance(now int64) {

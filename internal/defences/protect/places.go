@@ -101,7 +101,7 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 		round.inForce, o.limit.longest = true, max(o.limit.longest, l.cost)
 	}
 	p := place{
-		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, remote: l.remote, group: l.group,
+		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, group: l.group,
 		cost: l.cost, lateAfter: o.profile.lateAfter(c) * o.surge.stretch, began: now, expires: now + int64(longestLease),
 	}
 	switch {
@@ -109,9 +109,6 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 		p.expires = after(now, longWait)
 	case c == &o.profile.unfamiliar: // it may yet turn out to wait for an event
 		p.expires = after(now, 2*longWait)
-	}
-	if l.remote {
-		p.expires = now + int64(reportGap)
 	}
 	l.place, l.serial = o.places.add(p)
 }

@@ -91,7 +91,7 @@ func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost float64, mayFollow b
 		l.group, l.burden = knownClients, max(l.burden, burden(address)/addressClients)
 		return
 	}
-	if o.surge.limiting && !credited {
+	if a.Network != 0 && !credited {
 		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, false).Asked/networkClients)
 	}
 	switch l.burden = busiest.Asked; {

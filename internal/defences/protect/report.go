@@ -27,7 +27,7 @@ const (
 type Report struct {
 	Phase  Phase
 	Status int
-	// Took is how long the origin has had the whole request.
+	// Took is how long the origin has had the whole request. It is negative if it answered sooner.
 	Took time.Duration
 }
 
@@ -36,6 +36,11 @@ func (o *Origin) Report(l *Lease, r Report) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
+	if l.outcome == Queued {
+		o.queue.remove(l)
+		o.refuse(l)
+		return
+	}
 	if r.Phase == Waiting && l.serial != 0 { // its time starts over, and it may have lost its place meanwhile
 		limited := false
 		if p := o.places.find(l.place, l.serial); p != nil {
@@ -46,6 +51,17 @@ func (o *Origin) Report(l *Lease, r Report) {
 		return
 	}
 	o.report(&l.Receipt, r, now)
+}
+
+// HandOver says that an admitted request goes on in a proxy, which will report by its Receipt.
+func (o *Origin) HandOver(l *Lease) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if p := o.places.find(l.place, l.serial); p != nil {
+		p.remote, p.expires = true, after(p.began, p.cost)+int64(reportGap)
+	}
+	// Nobody is held before the proxy has shown that it reports.
+	o.reports.missing = o.reports.missing || o.reports.heardAt == 0
 }
 
 // ReportRemote takes in news of a request that goes on in a proxy. It passes over
@@ -89,7 +105,7 @@ func (o *Origin) report(rc *Receipt, r Report, now int64) {
 		case Responding, Answered:
 			o.judge(p, late || failed || o.slowing(rc, p, took))
 			if took < p.cost && p.cost >= unfamiliarCost && !failed && o.profile.classOf(rc.kind).samples == 0 {
-				o.addDemand(now, took-p.cost)
+				o.addDemand(now, max(took, 0)-p.cost)
 			}
 			o.endPlace(rc.place)
 		case Withdrawn:
@@ -114,10 +130,12 @@ func (o *Origin) slowing(rc *Receipt, p *place, took float64) bool {
 }
 
 func (o *Origin) learn(rc *Receipt, now int64, took float64, success bool) {
-	if c := o.profile.classOf(rc.kind); c != &o.profile.unfamiliar && !c.waitsForEvents() {
-		o.observeInPeriod(c, now, took)
+	if took >= 0 {
+		if c := o.profile.classOf(rc.kind); c != &o.profile.unfamiliar && !c.waitsForEvents() {
+			o.observeInPeriod(c, now, took)
+		}
+		o.profile.observe(rc, now, took, success)
 	}
-	o.profile.observe(rc, now, took, success)
 	if !success || !o.peaceful() {
 		return
 	}
@@ -135,14 +153,13 @@ type reports struct {
 	heardAt          int64
 }
 
-// expect has a proxy's first requests pass, until it shows that it reports them.
-func (r *reports) expect(remote bool) { r.missing = r.overdue && remote || remote && r.heardAt == 0 }
-
 func (r *reports) hear(now int64) { *r = reports{heardAt: now} }
 
-// miss notes a request of which nothing was heard. That alone is only a lost report.
-func (r *reports) miss(_, began int64) {
-	if r.heardAt < began {
+// miss notes a request of which nothing was heard. That alone is only a lost
+// report, and a short silence is a busy proxy.
+func (r *reports) miss(now, began int64) {
+	const silence = 2 * time.Second
+	if r.heardAt < began && time.Duration(now-r.heardAt) >= silence {
 		r.missing, r.overdue = true, true
 	}
 }

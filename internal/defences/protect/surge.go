@@ -85,13 +85,18 @@ func (o *Origin) addDemand(now int64, cost float64) {
 	most := max(surgeSeconds*trusted, leastSurge)
 	s.backlog = min(max(max(s.backlog-trusted*secondsBetween(s.at, now), 0)+cost, 0), most*1.25)
 	s.at = now
-	if s.backlog > most && !s.limiting {
+	if s.backlog > most && !s.limiting && !o.reports.missing {
 		o.beginLimiting(now)
 	}
 }
 
+func (o *Origin) setLimiting(on bool) {
+	o.surge.limiting = on
+	o.mayRefuse.Store(on || o.settings.MaxConcurrency > 0)
+}
+
 func (o *Origin) beginLimiting(now int64) {
-	o.surge.limiting = true
+	o.setLimiting(true)
 	first := max(float64(o.places.unusual+1), leastUnusual)
 	if o.profile.young() {
 		first = max(first, youngLimit)
@@ -109,7 +114,8 @@ func (o *Origin) beginLimiting(now int64) {
 func (o *Origin) steer(now int64) {
 	s, l := &o.surge, &o.limit
 	if o.reports.missing {
-		s.limiting, s.overloaded, s.backlog = false, false, 0
+		s.overloaded, s.backlog = false, 0
+		o.setLimiting(false)
 		return
 	}
 	if l.tooLate(now) {
@@ -134,7 +140,7 @@ func (o *Origin) steer(now int64) {
 	}
 	if o.addDemand(now, 0); time.Duration(now-s.heldAt) >= settleTime {
 		s.overloaded = false
-		s.limiting = s.limiting && s.backlog > 0
+		o.setLimiting(s.limiting && s.backlog > 0)
 	}
 }
 

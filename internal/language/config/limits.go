@@ -24,6 +24,7 @@ const (
 	minLatency, maxLatency     = Duration(time.Millisecond), Duration(10 * time.Minute)
 	minCalm, maxCalm           = Duration(time.Second), Duration(day)
 	minTimeout, maxTimeout     = Duration(time.Millisecond), Duration(time.Minute)
+	maxConcurrency             = 1_000_000
 	maxStrikes                 = 1000
 	maxDifficulty              = 28
 	maxName, maxInlineName     = 64, 200

@@ -17,6 +17,8 @@ type Policy struct {
 	Skip []Match `json:"skip,omitempty"`
 	// A request must pass every rule that it matches.
 	Rules []Rule `json:"rules,omitempty"`
+	// Keeps the origin up, after the rules. An empty object has the defaults.
+	Protect *Protect `json:"protect,omitempty"`
 	// Report what would be refused, but admit everything.
 	Shadow bool `json:"shadow,omitempty"`
 	// "draft10" or "legacy" adds quota headers to responses.

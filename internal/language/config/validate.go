@@ -163,6 +163,7 @@ func (p *Policy) validate(placeholders bool) error {
 		p.Challenge.validate(),
 		p.UnderAttack.validate(),
 		p.validateRules(placeholders),
+		p.validateProtect(placeholders),
 	))
 }
 

@@ -11,7 +11,7 @@ import (
 // RateRule names the one rule of `ccguard <rate>`.
 const RateRule = "limit"
 
-const directiveUsage = "write `ccguard [<matcher>] <rate>`, `ccguard [<matcher>] <policy name>`, or `ccguard [<matcher>] {` with policy lines below it"
+const directiveUsage = "write `ccguard` alone, `ccguard [<matcher>] <rate>`, `ccguard [<matcher>] <policy name>`, or `ccguard [<matcher>] {` with policy lines below it"
 
 // Directive is a `ccguard` directive of a Caddy site. It has a PolicyName or an Inline policy.
 type Directive struct {
@@ -46,7 +46,7 @@ func ParseDirective(d *caddyfile.Dispenser) (Directive, error) {
 		return Directive{}, fail(head.pos, "`ccguard` has too many values; %s", directiveUsage)
 	case len(head.args) == 0:
 		if !slices.ContainsFunc(head.block, func(l line) bool { return l.word != "error_routes" }) {
-			return Directive{}, fail(head.pos, "`ccguard` limits nothing here; %s", directiveUsage)
+			policy.Protect = new(config.Protect)
 		}
 		allowed.forms = slices.Concat(policyScope.forms, directiveScope.forms)
 	case config.CheckName(head.args[0]) == nil:

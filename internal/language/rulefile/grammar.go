@@ -65,6 +65,7 @@ var (
 		{"deny_file <path>", 1, 1, repeats},
 		{"skip { … }", 0, 0, mustOpen | repeats},
 		{"rule <name> { … }", 1, 1, mustOpen | repeats},
+		{"protect [{ … }]", 0, 0, mayOpen},
 		{"shadow", 0, 0, 0},
 		{"quota_headers draft10|legacy", 1, 1, 0},
 		{"refusal_page <path>", 1, 1, 0},
@@ -76,6 +77,13 @@ var (
 		{"difficulty <bits>", 1, 1, 0},
 		{"pass_ttl <duration>", 1, 1, 0},
 		{"per_pass <rate>", 1, 1, 0},
+	}}
+	protectScope = scope{"in a `protect` block", []form{
+		{"session <part>…", 1, many, repeats},
+		{"reserve <percent> { … }", 1, 1, mustOpen | repeats},
+		{"max_concurrency <n>", 1, 1, 0},
+		{"queue <duration>", 1, 1, 0},
+		{"shadow", 0, 0, 0},
 	}}
 	attackScope = scope{"in an `under_attack` block", []form{
 		{"requests <rate>", 1, 1, 0},
@@ -124,7 +132,7 @@ var (
 
 	scopes = []scope{
 		globalScope, policyScope, ruleScope, matchScope, directiveScope, extAuthzScope, adminScope, redisScope,
-		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, banScope,
+		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, banScope, protectScope,
 	}
 )
 

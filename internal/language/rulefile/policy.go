@@ -35,6 +35,8 @@ func (p parser) policyLine(policy *config.Policy, l line) (err error) {
 		policy.RefusalPage = l.path(0)
 	case "challenge":
 		policy.Challenge, err = p.challenge(l.block)
+	case "protect":
+		policy.Protect, err = p.protect(l)
 	case "under_attack":
 		policy.UnderAttack, err = p.underAttack(l.block)
 	}

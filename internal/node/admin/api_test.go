@@ -146,7 +146,7 @@ func TestStatusCountsEachRequestOnce(t *testing.T) {
 	status := get[Status](s, "status", "")
 	p, api := status.Policies[0], status.Policies[1]
 	expect(t, "2 5 4 2 1", p.Admitted, p.Refused, p.Rules[0].Refused, p.DistinctClients, status.Bans)
-	expect(t, "map[allow:2 banned:3 challenge:0 delay:0 denied:1 reject:1]", p.Verdicts)
+	expect(t, "map[allow:2 banned:3 challenge:0 delay:0 denied:1 reject:1 shed:0]", p.Verdicts)
 	expect(t, "3 0 2", api.Admitted, api.Refused, api.WouldRefuse)
 }
 

@@ -103,7 +103,7 @@ func TestStatusCountsAreShared(t *testing.T) {
 			n := nodes[i%len(nodes)]
 			d := n.decide(alice)
 			equal(t, "verdict", d.Verdict, engine.Allow)
-			n.Current().Default().Observe(&d.Receipt, status, -1)
+			n.Current().Default().Observe(&d.Receipt, nil, engine.Response{Status: status, Latency: -1})
 		}
 		for _, n := range nodes {
 			testbed.Eventually(t, "a refusal", func() bool { return n.decide(alice).Verdict == engine.Reject })

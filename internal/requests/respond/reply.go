@@ -13,7 +13,7 @@ import (
 )
 
 // StatusClientGone stands for the response to a client that left before it, as in Caddy's and nginx's logs.
-const StatusClientGone = 499
+const StatusClientGone = engine.StatusClientGone
 
 // Header names are in canonical form.
 const (
@@ -71,7 +71,7 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 		c := p.Config().ChallengeSettings()
 		y.add(securityPolicy, challenge.ContentSecurityPolicy)
 		y.setBody(htmlType, e.Signer().AppendPage(y.buf[:0], r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
-	case wants.html && (d.Verdict == engine.Reject || d.Verdict == engine.Banned) && len(p.RefusalPage()) > 0:
+	case wants.html && d.Verdict != engine.Challenge && d.Verdict != engine.Denied && len(p.RefusalPage()) > 0:
 		y.add(contentType, htmlType)
 		y.Body = p.RefusalPage()
 	case wants.json:

@@ -137,7 +137,7 @@ func (d *coreDoor) try(r testbed.Request) (testbed.Response, error) {
 		return testbed.Response{}, err
 	}
 	w := httptest.NewRecorder()
-	ticket.Serve(w, func(w http.ResponseWriter) int {
+	ticket.Serve(w, httptest.NewRequest(http.MethodGet, "/", nil), func(w http.ResponseWriter) int {
 		status, latency := testbed.AskedAnswer(r.Header)
 		ticket.Report(core.Response{Status: status, Latency: latency}) // which spares the wait
 		w.WriteHeader(status)

@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,7 @@ func (d Decision) RetrySeconds() int {
 func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(engine.Event)) (*player, error) {
 	p := &player{now: start}
 	p.engine = engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: onEvent})
+	rules.Config = withoutProtect(rules.Config)
 	named, _ := rules.Config.SplitInline()
 	chosen, err := choosePolicy(rules, policyName)
 	if err != nil {
@@ -73,6 +75,16 @@ func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(eng
 	generation.Commit()
 	p.guard = (*core.Guard)(selector.Fixed(p.engine, p.policy))
 	return p, nil
+}
+
+// withoutProtect leaves out what a log cannot show: the origin's times would have been others.
+func withoutProtect(cfg *config.Config) *config.Config {
+	cfg = new(*cfg)
+	cfg.Policies = slices.Clone(cfg.Policies)
+	for i := range cfg.Policies {
+		cfg.Policies[i].Protect = nil
+	}
+	return cfg
 }
 
 // choosePolicy returns the policy with the given name or, without one, the
