@@ -18,8 +18,8 @@ type outcome struct {
 
 // record keeps a decision for the placeholders. Where several handlers decide, the
 // sternest verdict and its rule stand.
-func record(r *http.Request, vars map[string]any, d core.Decision) {
-	if d.Verdict == core.Allow && d.Shadow == core.Allow {
+func record(r *http.Request, vars map[string]any, d core.Decision, shadow core.Verdict) {
+	if d.Verdict == core.Allow && shadow == core.Allow {
 		return
 	}
 	o, ok := vars[outcomeVar].(*outcome)
@@ -28,7 +28,7 @@ func record(r *http.Request, vars map[string]any, d core.Decision) {
 		vars[outcomeVar] = o
 		replacer(r).Map(o.placeholder)
 	}
-	o.shadow = max(o.shadow, d.Shadow)
+	o.shadow = max(o.shadow, shadow)
 	if d.Verdict >= o.verdict {
 		o.verdict, o.rule = d.Verdict, d.Rule
 	}

@@ -32,7 +32,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	if t.Wait(r.Context()) == nil {
 		d = t.Decision()
 	}
-	record(r, vars, d)
+	record(r, vars, d, t.Shadow())
 
 	if h.ErrorRoutes && !d.Allowed() && !isChallengePage(t.Reply()) {
 		t.SetHeader(w)

@@ -9,26 +9,18 @@ import (
 // Decision is a Guard's answer to one request.
 type Decision struct {
 	Verdict Verdict
-	// Rule names the rule behind Verdict or, for an allowed request, behind Shadow.
+	// Rule names the rule behind Verdict or, for an allowed request, the shadow
+	// rule that would have stopped it.
 	Rule string
 	// RetryAfter is how long a refused client must wait to pass, if nobody else
-	// uses its key.
+	// uses its key. For Delay it is the longest that the request will wait.
 	RetryAfter time.Duration
-	// Delay is how long a request with the verdict Delay is to wait, at the most.
-	Delay time.Duration
-	// Shadow is the verdict that a shadow rule or policy would have given an
-	// admitted request, and otherwise Allow.
-	Shadow Verdict
+	// One more word would keep a Decision out of registers, which slows DecideAddr by a fifth.
 }
 
-func publicDecision(d *engine.Decision) Decision {
-	if d.Verdict == engine.Delay {
-		return Decision{Verdict: Delay, Rule: d.Rule, Delay: d.Wait, Shadow: Verdict(d.Shadow)}
-	}
-	return Decision{Verdict: Verdict(d.Verdict), Rule: d.Rule, RetryAfter: d.Wait, Shadow: Verdict(d.Shadow)}
-}
+func publicDecision(d *engine.Decision) Decision { return Decision{Verdict(d.Verdict), d.Rule, d.Wait} }
 
-// Allowed reports whether the request may go on, at once or after its Delay.
+// Allowed reports whether the request may go on, at once or after a Delay.
 func (d Decision) Allowed() bool { return !d.Verdict.Refuses() }
 
 // Verdict is what happens to a request, and why.

@@ -128,6 +128,10 @@ func (t *Ticket) Wait(ctx context.Context) error {
 // Decision returns what has been decided so far.
 func (t *Ticket) Decision() Decision { return publicDecision(&t.decision) }
 
+// Shadow returns the verdict that a shadow rule or policy would have given an
+// admitted request, and otherwise Allow.
+func (t *Ticket) Shadow() Verdict { return Verdict(t.decision.Shadow) }
+
 // Client returns the address that the policy took for the client.
 func (t *Ticket) Client() netip.Addr { return t.decision.Client }
 

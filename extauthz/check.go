@@ -119,12 +119,12 @@ func (c *call) answer(t *core.Ticket) *frame {
 	d, reply := t.Decision(), t.Reply()
 	// A refusal has no receipt, so it never comes back as the origin's response.
 	c.receipt = t.AppendReceipt(c.receipt[:0])
-	if d.Verdict == core.Allow && d.Shadow == core.Allow && len(reply.Header) == 0 && len(c.receipt) == 0 {
+	if d.Verdict == core.Allow && t.Shadow() == core.Allow && len(reply.Header) == 0 && len(c.receipt) == 0 {
 		return allowed
 	}
 	metadata := envoywire.Metadata{Verdict: d.Verdict.String(), Rule: d.Rule, Policy: t.Policy(), Receipt: c.receipt}
-	if d.Shadow != core.Allow {
-		metadata.Shadow = d.Shadow.String()
+	if t.Shadow() != core.Allow {
+		metadata.Shadow = t.Shadow().String()
 	}
 
 	pool := mem.DefaultBufferPool()

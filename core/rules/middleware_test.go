@@ -60,7 +60,7 @@ func TestAQueuedRequestIsServedOnlyIfItsWaitEndsWell(t *testing.T) {
 
 	ticket := s.guard.Admit(&core.Request{Peer: client})
 	defer ticket.Finish()
-	if d := ticket.Decision(); d.Verdict != core.Delay || !d.Allowed() || d.Delay < 40*time.Second || d.Delay > 50*time.Second {
+	if d := ticket.Decision(); d.Verdict != core.Delay || !d.Allowed() || d.RetryAfter < 40*time.Second || d.RetryAfter > 50*time.Second {
 		t.Errorf("%+v, want the first place in the queue", d)
 	}
 	s.Close(t.Context())

@@ -146,8 +146,8 @@ func (d *coreDoor) try(r testbed.Request) (testbed.Response, error) {
 	decision := ticket.Decision()
 	response := testbed.Response{Status: w.Code, Header: w.Header(), Body: w.Body.String(), Verdict: decision.Verdict.String(), Rule: decision.Rule}
 	response.RetryAfter, _ = strconv.Atoi(w.Header().Get("Retry-After")) // 0 if there is none
-	if decision.Shadow != core.Allow {
-		response.Shadow = decision.Shadow.String()
+	if ticket.Shadow() != core.Allow {
+		response.Shadow = ticket.Shadow().String()
 	}
 	return response, nil
 }

@@ -45,6 +45,7 @@ type response struct {
 // Decision is what became of a logged request.
 type Decision struct {
 	core.Decision
+	Shadow core.Verdict
 	Client netip.Addr
 }
 
@@ -123,9 +124,12 @@ func (p *player) play(e *accesslog.Entry) Decision {
 
 	r := core.Request(p.view.Request(e))
 	t := p.guard.Admit(&r)
-	d := Decision{t.Decision(), t.Client()}
+	d := Decision{t.Decision(), t.Shadow(), t.Client()}
 	if t.WantsReport() {
-		answered := e.Time.Add(d.Delay + max(e.Latency, 0))
+		answered := e.Time.Add(max(e.Latency, 0))
+		if d.Verdict == core.Delay {
+			answered = answered.Add(d.RetryAfter)
+		}
 		p.unanswered.Add(answered.UnixNano(), response{core.Response{Status: e.Status, Latency: e.Latency}, t})
 	} else {
 		t.Finish()
