@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/node/admin"
@@ -84,7 +85,7 @@ func New(o Options) *Node {
 	if n.wallClock = o.Now; n.wallClock == nil {
 		n.wallClock = time.Now
 	}
-	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, CPU: n.meter.Percent})
+	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.saveStanding, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
@@ -137,6 +138,12 @@ func (n *Node) dispatch(ev engine.Event) {
 	}
 	ev.Ban = ev.Ban.Shifted(n.engine.WallOffset())
 	n.events.note(ev)
+}
+
+func (n *Node) saveStanding(standing known.Standing) {
+	if s := n.store.Load(); s != nil {
+		s.NoteStanding(standing)
+	}
 }
 
 // followWallClock keeps passes and stored bans true when the system's clock is corrected.

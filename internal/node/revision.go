@@ -190,6 +190,9 @@ func (n *Node) applySoleRevision() {
 
 func (n *Node) useStateDir(dir string) {
 	if dir == n.stateDir {
+		if s := n.store.Load(); s != nil {
+			s.RestoreOrigins()
+		}
 		return
 	}
 	n.stateDir = dir

@@ -17,6 +17,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 )
 
@@ -36,8 +37,10 @@ type file struct {
 
 // contents is what a file held when it was opened.
 type contents struct {
-	secret []byte
-	bans   []engine.Ban
+	secret  []byte
+	bans    []engine.Ban
+	known   []known.Standing
+	origins []history
 }
 
 // changes maps the name of a record to its ban, or to nil if it is to go.
@@ -127,6 +130,9 @@ func (c *contents) read(tx *bolt.Tx) error {
 		}
 		c.secret = bytes.Clone(secret)
 	}
+	if err := errors.Join(c.readKnown(tx), c.readOrigins(tx)); err != nil {
+		return err
+	}
 	return bans.ForEach(func(name, value []byte) error {
 		b, err := decode(name, value)
 		c.bans = append(c.bans, b)
@@ -138,32 +144,35 @@ func (c *contents) read(tx *bolt.Tx) error {
 // transaction. Unless keep is nil, it adds to the changes the removal of every
 // record that keep lacks.
 func (f *file) write(batch, keep changes, secret []byte) error {
-	return f.guard(func() error {
-		return f.db.Update(func(tx *bolt.Tx) error {
-			if err := writeMeta(tx, secret); err != nil {
-				return err
-			}
-			bans, err := tx.CreateBucketIfNotExists(bansBucket)
-			if err != nil {
-				return err
-			}
-			if keep != nil {
-				cursor := bans.Cursor()
-				for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
-					if keep[string(name)] == nil {
-						batch[string(name)] = nil
-					}
+	return f.update(func(tx *bolt.Tx) error {
+		if err := writeMeta(tx, secret); err != nil {
+			return err
+		}
+		bans, err := tx.CreateBucketIfNotExists(bansBucket)
+		if err != nil {
+			return err
+		}
+		if keep != nil {
+			cursor := bans.Cursor()
+			for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
+				if keep[string(name)] == nil {
+					batch[string(name)] = nil
 				}
 			}
-			// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
-			for _, name := range slices.Sorted(maps.Keys(batch)) {
-				if err := writeBan(bans, []byte(name), batch[name]); err != nil {
-					return err
-				}
+		}
+		// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
+		for _, name := range slices.Sorted(maps.Keys(batch)) {
+			if err := writeBan(bans, []byte(name), batch[name]); err != nil {
+				return err
 			}
-			return nil
-		})
+		}
+		return nil
 	})
+}
+
+// update makes one synced transaction.
+func (f *file) update(change func(*bolt.Tx) error) error {
+	return f.guard(func() error { return f.db.Update(change) })
 }
 
 func writeMeta(tx *bolt.Tx, secret []byte) error {

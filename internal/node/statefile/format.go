@@ -12,12 +12,15 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
-// The file is a bbolt database with two buckets:
+// The file is a bbolt database with these buckets:
 //
 //	meta  "format"           the version, in decimal
 //	      "secret"           sealed bytes
 //	bans  "<policy> <key>"   a sealed record, in JSON
+//	known                    a journal of known.Standing, in its stored form
+//	origins                  a journal with a history in each block, in JSON
 //
+// A bucket may be added within a version, since a reader passes over those that it does not know.
 // A sealed value starts with the big-endian CRC-32 of the rest. bbolt checks
 // none of its data pages, and one wrong bit could widen a ban to a whole network.
 const (
@@ -30,6 +33,9 @@ var (
 	bansBucket = []byte("bans")
 	formatKey  = []byte("format")
 	secretKey  = []byte("secret")
+
+	knownJournal   = journal("known")
+	originsJournal = journal("origins")
 )
 
 // record is a ban as it is stored. Its own type keeps a change in the engine

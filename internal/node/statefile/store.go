@@ -1,6 +1,6 @@
-// Package statefile keeps an engine's bans and the generated secret on disk.
-// The engine is the truth and the file follows it, so no fault of the file
-// touches a decision.
+// Package statefile keeps on disk an engine's bans, its known clients, what it has
+// learnt of its origins, and the generated secret. The engine is the truth and the
+// file follows it, so no fault of the file touches a decision.
 package statefile
 
 import (
@@ -37,6 +37,8 @@ type Store struct {
 	path   string
 	// failing can be read while a write hangs.
 	failing atomic.Pointer[error]
+	known   knownClients
+	origins origins
 
 	mu      sync.Mutex // never held during I/O, since requests take it
 	pending backlog
@@ -57,10 +59,11 @@ type backlog struct {
 	whole   bool
 }
 
-// Open restores the bans that dir holds into e, and returns the stored secret,
+// Open restores what dir holds into e, and returns the stored secret,
 // if any. A file that cannot be used is left as it is, and Sync tries again.
 func Open(dir string, e *engine.Engine, log *zap.Logger) (s *Store, secret []byte) {
 	s = &Store{engine: e, path: filepath.Join(dir, fileName), log: log}
+	s.known.engine, s.origins.engine = e, e
 	secret, err := s.open()
 	s.report(err)
 	return s, secret
@@ -105,9 +108,11 @@ func (s *Store) SetSecret(secret []byte) {
 	}
 }
 
-// Rewrite queues every ban again. The file has wall-clock times, so they are wrong
+// Rewrite queues everything again. The file has wall-clock times, so they are wrong
 // once that clock has been corrected.
 func (s *Store) Rewrite() {
+	s.known.rewrite()
+	s.origins.rewrite()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending.whole = true
@@ -141,6 +146,7 @@ func (s *Store) Close() {
 		return
 	}
 	s.closed = true
+	s.origins.rewrite()
 	s.report(s.sync())
 	s.drop()
 }
@@ -162,14 +168,15 @@ func (s *Store) sync() error {
 	taken, secret := s.pending, s.secret
 	s.pending = backlog{}
 	s.mu.Unlock()
-	if err := s.write(taken, secret); err != nil {
+	if err = s.write(taken, secret); err != nil {
 		s.requeue(taken)
-		if lasting(err) {
-			s.drop()
-		}
-		return err
+	} else if err = s.known.write(s.file); err == nil {
+		err = s.origins.write(s.file)
 	}
-	return nil
+	if lasting(err) {
+		s.drop()
+	}
+	return err
 }
 
 func (s *Store) write(l backlog, secret []byte) error {
@@ -230,9 +237,9 @@ func (s *Store) open() (secret []byte, err error) {
 			s.engine.Restore(b.Shifted(-s.engine.WallOffset()))
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending.whole = true
+	s.known.restore(held.known)
+	s.origins.restore(held.origins)
+	s.Rewrite()
 	return held.secret, nil
 }
 

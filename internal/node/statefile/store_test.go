@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/key"
@@ -37,8 +38,10 @@ func start(t *testing.T, dir string) *process {
 		if p.Store != nil {
 			p.Note(ev)
 		}
+	}, OnStanding: func(s known.Standing) {
+		p.NoteStanding(s)
 	}})
-	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default"}}})
+	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Protect: &config.Protect{}}}})
 	must(t, err)
 	g.Commit()
 	core, logs := observer.New(zap.InfoLevel)

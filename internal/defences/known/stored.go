@@ -1,0 +1,40 @@
+package known
+
+import (
+	"encoding/binary"
+	"iter"
+	"math"
+	"time"
+)
+
+// StandingBytes is the size of a Standing in the state file and in Redis. All is big-endian:
+//
+//	ID:8 Since:4 Seen:4 Usual:4
+const StandingBytes = 20
+
+// Append adds the stored form of s to b.
+func (s Standing) Append(b []byte) []byte {
+	b = binary.BigEndian.AppendUint64(b, uint64(s.ID))
+	b = binary.BigEndian.AppendUint32(b, s.Since)
+	b = binary.BigEndian.AppendUint32(b, s.Seen)
+	return binary.BigEndian.AppendUint32(b, math.Float32bits(s.Usual))
+}
+
+// Standings yields what Append has put in b.
+func Standings(b []byte) iter.Seq[Standing] {
+	return func(yield func(Standing) bool) {
+		for rest := b; len(rest) >= StandingBytes; rest = rest[StandingBytes:] {
+			word := func(at int) uint32 { return binary.BigEndian.Uint32(rest[at:]) }
+			if !yield(Standing{ID(binary.BigEndian.Uint64(rest)), word(8), word(12), math.Float32frombits(word(16))}) {
+				return
+			}
+		}
+	}
+}
+
+// Shifted returns s as a clock that is ahead by d tells it.
+func (s Standing) Shifted(d time.Duration) Standing {
+	by := uint32(int64(d.Round(time.Second) / time.Second))
+	s.Since, s.Seen = s.Since+by, s.Seen+by
+	return s
+}

@@ -1,0 +1,57 @@
+package statefile
+
+import (
+	"encoding/binary"
+	"errors"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// A journal is a bucket of sealed blocks of records, numbered in the order in
+// which they were written. A write only adds to its end, and so costs the same
+// however much it holds.
+type journal []byte
+
+// blockBytes is about the most that a block holds. Small blocks fit the gaps that others have left in the file.
+const blockBytes = 16000
+
+func (j journal) append(tx *bolt.Tx, blocks [][]byte) error {
+	bucket, err := tx.CreateBucketIfNotExists(j)
+	if err != nil {
+		return err
+	}
+	bucket.FillPercent = 1
+	for _, block := range blocks {
+		number, err := bucket.NextSequence()
+		if err != nil {
+			return err
+		}
+		if err := bucket.Put(binary.BigEndian.AppendUint64(nil, number), seal(block)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j journal) clear(tx *bolt.Tx) error {
+	if err := tx.DeleteBucket(j); !errors.Is(err, bolterrors.ErrBucketNotFound) {
+		return err
+	}
+	return nil
+}
+
+// each visits the blocks, oldest first. They are valid as long as tx.
+func (j journal) each(tx *bolt.Tx, visit func(block []byte) error) error {
+	bucket := tx.Bucket(j)
+	if bucket == nil {
+		return nil
+	}
+	return bucket.ForEach(func(_, value []byte) error {
+		block, err := unseal(value)
+		if err != nil {
+			return err
+		}
+		return visit(block)
+	})
+}
