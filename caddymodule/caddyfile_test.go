@@ -76,7 +76,7 @@ func TestCommandsSeeInlinePoliciesBehindTheirMatchers(t *testing.T) {
 		got[p.Name] = p.Skip
 	}
 	want := map[string][]config.Match{
-		"api": nil, ":8080": nil,
+		"api": nil, ":8080": nil, ":8081": nil,
 		":8080 POST /login": {{Not: []config.Match{{Method: []string{"POST"}, Path: []string{"/login"}}}}},
 	}
 	if !reflect.DeepEqual(got, want) {

@@ -23,6 +23,26 @@ groups:
           summary: "Policy {{ $labels.policy }} refuses {{ $value | humanizePercentage }} of its requests"
           description: "That is an attack, a limit that is too low, or a proxy that trusted_proxies lacks."
 
+      - alert: CCGuardShedsKnownClients
+        expr: |
+          sum by (policy) (rate(ccguard_protect_requests_total{rank="known",outcome="shed"}[5m]))
+            / sum by (policy) (rate(ccguard_protect_requests_total{rank="known"}[5m])) > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Policy {{ $labels.policy }} sheds {{ $value | humanizePercentage }} of its known clients' requests"
+          description: "The origin cannot serve even its usual users. `ccguard status` shows its times."
+
+      - alert: CCGuardReportsMissing
+        expr: ccguard_protect_reports_missing == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} hears of no responses, so protect limits nothing in {{ $labels.policy }}"
+          description: "Envoy must report responses to the node that it asked. Compare its config with the shipped envoy.yaml."
+
       - alert: CCGuardAttackStateLeftForced
         expr: max by (policy) (ccguard_attack_forced) == 1
         for: 6h

@@ -47,7 +47,7 @@ func NewAPI(b Backend) http.Handler {
 		"attack": act(b, b.attack),
 	}
 	return sameOrigin(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		protect(w.Header())
+		harden(w.Header())
 		switch route, known := routes[strings.TrimPrefix(r.URL.Path, prefix)]; {
 		case !known:
 			fail(w, http.StatusNotFound, "no such route; under "+prefix+" there are "+strings.Join(slices.Sorted(maps.Keys(routes)), ", "))

@@ -44,7 +44,7 @@ func NewSite(b Backend, token func() string) http.Handler {
 	mux.Handle("/", http.FileServerFS(dashboard))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		protect(w.Header())
+		harden(w.Header())
 		if token() == "" && !addressedLocally(r) {
 			fail(w, http.StatusForbidden, "without a token, this listener answers only to localhost or a loopback address as Host")
 			return
@@ -53,7 +53,7 @@ func NewSite(b Backend, token func() string) http.Handler {
 	})
 }
 
-func protect(h http.Header) {
+func harden(h http.Header) {
 	h.Set("Content-Security-Policy", contentPolicy)
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("X-Content-Type-Options", "nosniff")

@@ -44,6 +44,7 @@ func policyStatus(p metrics.Policy) PolicyStatus {
 	s := PolicyStatus{
 		Name: p.Name, Verdicts: map[string]uint64{}, DistinctClients: reading.Clients, Rules: []RuleStatus{},
 		UnderAttack: reading.UnderAttack, AttackMode: reading.Mode.String(), AttackSignal: reading.Signal,
+		Protect: protectStatus(reading.Protect),
 	}
 	for _, r := range reading.Rules {
 		c := &r.Config
@@ -63,7 +64,7 @@ func policyStatus(p metrics.Policy) PolicyStatus {
 		}
 		s.Refused += rule.Refused
 		s.WouldRefuse += rule.WouldRefuse
-		if r.Name != "" {
+		if r.Name != "" && !r.IsProtect {
 			s.Rules = append(s.Rules, rule)
 		}
 	}

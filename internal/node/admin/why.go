@@ -28,7 +28,11 @@ func (b Backend) why(query url.Values) (Why, error) {
 	for _, p := range policies {
 		for _, member := range p.Members {
 			x := member.Explain(why.Address)
-			why.Policies = append(why.Policies, policyWhy(member, x))
+			standing := policyWhy(member, x)
+			if member.Origin() != nil {
+				standing.Protect = protectWhy(p.Read().Protect, x)
+			}
+			why.Policies = append(why.Policies, standing)
 			for _, ban := range x.Bans {
 				if !slices.Contains(bans, ban) {
 					bans = append(bans, ban)

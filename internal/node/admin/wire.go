@@ -35,6 +35,7 @@ type PolicyStatus struct {
 	AttackMode      string            `json:"attack_mode"`
 	AttackSignal    string            `json:"attack_signal,omitempty"`
 	Rules           []RuleStatus      `json:"rules"`
+	Protect         *ProtectStatus    `json:"protect,omitempty"`
 }
 
 // RuleStatus includes the requests that the rule's bans refused.
@@ -122,8 +123,9 @@ type PolicyWhy struct {
 	// Standing is "allowed" or "denied" by a list, "banned", "limited" by a rule, or "clear".
 	Standing string `json:"standing"`
 	// Shadow means that the policy only reports that standing.
-	Shadow bool      `json:"shadow,omitempty"`
-	Rules  []RuleWhy `json:"rules"`
+	Shadow  bool        `json:"shadow,omitempty"`
+	Rules   []RuleWhy   `json:"rules"`
+	Protect *ProtectWhy `json:"protect,omitempty"`
 }
 
 // RuleWhy holds for requests that the rule matches.

@@ -93,6 +93,9 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		for i := range reading.Rules {
 			out.rule(p.Name, &reading.Rules[i])
 		}
+		if reading.Protect != nil {
+			out.protection(p.Name, reading.Protect)
+		}
 	}
 
 	usage, health := c.engine.Usage(), c.health()

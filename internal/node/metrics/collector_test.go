@@ -30,6 +30,11 @@ policy default {
 		sketch 1/1m
 		shadow
 	}
+}
+policy site {
+	protect {
+		max_concurrency 1
+	}
 }`
 
 func must(t *testing.T, err error) {
@@ -93,6 +98,25 @@ func TestEachRequestIsCountedOnce(t *testing.T) {
 		`ccguard_shadow_requests_total{policy="default",rule="trial",verdict="reject"} 2`,
 		`ccguard_rule_limit{policy="default",rule="limit"} 3`,
 		`ccguard_redis_trips_total 2`,
+	)
+}
+
+func TestProtectIsCountedWithTheRulesAndByRank(t *testing.T) {
+	e, g := load(t)
+	for range 3 { // the first takes the only place
+		r, d := request.Request{Peer: someone, Method: "GET", Target: "/", MaxWait: time.Nanosecond}, engine.Decision{Place: new(engine.Place)}
+		g.Policy("site").Decide(&r, &d)
+		must(t, g.Policy("site").Hold(t.Context(), &r, &d))
+	}
+	expectLines(t, page(t, e),
+		`ccguard_requests_total{policy="site",rule="",verdict="allow"} 1`,
+		`ccguard_requests_total{policy="site",rule="protect",verdict="shed"} 2`,
+		`ccguard_requests_total{policy="site",rule="protect",verdict="challenge"} 0`,
+		`ccguard_protect_requests_total{outcome="served",policy="site",rank="stranger"} 1`,
+		`ccguard_protect_requests_total{outcome="shed",policy="site",rank="stranger"} 2`,
+		`ccguard_protect_held_total{policy="site",rank="stranger"} 2`,
+		`ccguard_protect_requests_under_way{policy="site"} 1`,
+		`ccguard_protect_reports_missing{policy="site"} 0`,
 	)
 }
 

@@ -34,8 +34,10 @@ func Policies(e *engine.Engine) (policies []Policy) {
 
 // Reading is a Policy at one moment.
 type Reading struct {
-	// Rules starts with the decisions that name no rule.
-	Rules       []Rule
+	// Rules starts with the decisions that name no rule, and has those that name `protect`.
+	Rules []Rule
+	// Protect is nil without `protect`.
+	Protect     *Protection
 	Clients     int
 	UnderAttack bool
 	Mode        engine.Mode
@@ -46,16 +48,23 @@ type Reading struct {
 type Rule struct {
 	engine.RuleStats
 	Config config.Rule
+	// IsProtect marks the counts of `protect`, which has no rule's settings.
+	IsProtect bool
 }
 
 // Read merges the members' statistics. They already share the counts of rules
 // of one name, so those are taken once and not added.
 func (p Policy) Read() (r Reading) {
+	var protect Rule
 	for _, member := range p.Members {
 		stats, settings := member.Stats(), member.Config()
 		r.Clients, r.Mode = stats.Clients, stats.Mode
 		if stats.UnderAttack && r.Signal == "" {
 			r.UnderAttack, r.Signal = true, stats.Signal
+		}
+		if x := settings.Protect; x != nil && r.Protect == nil {
+			r.Protect = &Protection{Status: member.Origin().Status(), Shadow: x.Shadow || settings.Shadow, MaxConcurrency: x.MaxConcurrency}
+			protect = Rule{RuleStats: *stats.Protect, Config: config.Rule{Shadow: r.Protect.Shadow}, IsProtect: true}
 		}
 		for _, counts := range stats.Rules {
 			if i := slices.IndexFunc(r.Rules, func(known Rule) bool { return known.Name == counts.Name }); i >= 0 {
@@ -69,6 +78,9 @@ func (p Policy) Read() (r Reading) {
 			rule.Config.Shadow = rule.Config.Shadow || settings.Shadow
 			r.Rules = append(r.Rules, rule)
 		}
+	}
+	if protect.IsProtect && !slices.ContainsFunc(r.Rules, func(known Rule) bool { return known.Name == protect.Name }) {
+		r.Rules = append(r.Rules, protect)
 	}
 	return r
 }
@@ -87,6 +99,9 @@ func (r *Rule) Outcomes() engine.Verdicts {
 func (r *Rule) gives(v engine.Verdict) bool {
 	if r.Name == "" {
 		return v == engine.Banned || v == engine.Denied
+	}
+	if r.IsProtect {
+		return v == engine.Shed || v == engine.Challenge || v == engine.Delay && !r.Config.Shadow
 	}
 	return v == engine.Delay && algo.Is[algo.Queueing](&r.Config) ||
 		v == engine.Reject && r.Config.Action == config.ActionReject ||

@@ -33,7 +33,7 @@ type adminCall struct {
 func adminCommands(h Host) []*cobra.Command {
 	return []*cobra.Command{
 		adminCommand(h, &cobra.Command{
-			Use: "status", Short: "Show counts, rules, the attack state, memory and Redis", Args: operands(0),
+			Use: "status", Short: "Show counts, rules, protect, the attack state, memory and Redis", Args: operands(0),
 		}, 0, writeStatus, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Status) error {
 			return c.client.Get(ctx, "status", c.query(), reply)
 		}),
@@ -43,7 +43,7 @@ func adminCommands(h Host) []*cobra.Command {
 			return c.client.Get(ctx, "top", c.query(), reply)
 		}),
 		adminCommand(h, &cobra.Command{
-			Use: "why ADDRESS", Short: "Show where an address stands with lists, bans and rules", Args: operands(1),
+			Use: "why ADDRESS", Short: "Show where an address stands with lists, bans, rules and protect", Args: operands(1),
 		}, 0, writeWhy, func(ctx context.Context, c *adminCall, args []string, reply *admin.Why) error {
 			query := c.query()
 			query.Set("address", args[0])

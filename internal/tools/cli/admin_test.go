@@ -19,7 +19,7 @@ import (
 // floodedProcess has banned a client whose text tries to drive the terminal. Its token is "s3cret".
 func floodedProcess(t *testing.T) Host {
 	e := engine.New(engine.Options{Now: func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }})
-	cfg, err := rulefile.Parse("rules.conf", []byte("policy default {\nrule login {\nsliding_log 2/1m\nban 10m {\nafter 1\n}\n}\n}"))
+	cfg, err := rulefile.Parse("rules.conf", []byte("policy default {\nrule login {\nsliding_log 2/1m\nban 10m {\nafter 1\n}\n}\nprotect\n}"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func floodedProcess(t *testing.T) Host {
 	for range 5 {
 		g.Default().Decide(&request.Request{
 			Peer: netip.MustParseAddr("192.0.2.1"), Target: "/%0D%1B[2J", Headers: request.HTTPHeaders{"User-Agent": {"a\t\u009b\u202e"}},
-		}, new(engine.Decision))
+		}, &engine.Decision{Place: new(engine.Place)})
 	}
 	backend := admin.Backend{Engine: e, Health: func() metrics.Health { return metrics.Health{} }, Save: func() error { return nil }}
 	server := httptest.NewServer(admin.NewSite(backend, func() string { return "s3cret" }))
@@ -61,7 +61,10 @@ func TestAdminCommandsInTurn(t *testing.T) {
 	t.Setenv(tokenVariable, "s3cret\n")
 	for _, step := range [][2]string{
 		{"status", "policy default: calm 2 admitted and 3 refused"},
-		{"status", "login sliding_log 2/1m 3 memory"},
+		{"status", "login sliding_log 2/1m 3 protect: traffic is as usual"},
+		{"status", "2 under way, 0 waiting RANK SERVED HELD SHED CHALLENGED"},
+		{"status", "stranger 2 0 0 0"},
+		{"why 192.0.2.9", "protect a stranger"},
 		{"top", `192.0.2.1 5 default /\r\x1b[2J a\t\u009b\u202e`},
 		{"top --json", `"user_agent": "a\\t\\u009b\\u202e"`},
 		{"top --limit 0", "error: limit cannot be"},

@@ -33,6 +33,9 @@ func writeStatus(w io.Writer, s admin.Status) {
 			}
 			fmt.Fprintf(w, "  %s\t%s\t%s\n", r.Name, limitInForce(r), refused)
 		}
+		if p.Protect != nil {
+			writeProtect(w, p.Protect)
+		}
 		fmt.Fprintln(w)
 	}
 	m := s.Memory
@@ -163,6 +166,9 @@ func writeWhy(w io.Writer, why admin.Why) {
 		fmt.Fprintf(w, "policy %s: %s is %s\n", p.Name, why.Address, standing)
 		for _, r := range p.Rules {
 			fmt.Fprintf(w, "  %s\t%s\n", r.Name, r.Summary)
+		}
+		if x := p.Protect; x != nil {
+			fmt.Fprintf(w, "  protect\t%s\n\t%s\n\t%s\n", x.Summary, x.Origin.Summary, originFigures(x.Origin))
 		}
 	}
 }

@@ -76,21 +76,28 @@ func (p *prose) policy(policy *config.Policy, shared bool) {
 	}
 	p.sayIf(policy.QuotaHeaders != "", 1, "Responses carry %s quota headers.", policy.QuotaHeaders)
 	p.sayIf(policy.RefusalPage != "", 1, "Refused browsers get %s.", policy.RefusalPage)
-	if slices.ContainsFunc(policy.Rules, challenges) {
+	if mayChallenge(policy) {
 		c := policy.ChallengeSettings()
 		p.say(1, "A challenge takes %d bits of work. Its pass lasts %v, for up to %v.", c.Difficulty, c.PassTTL, c.PerPass)
 	}
-	if signals := attackSignals(policy.AttackSettings()); signals != "" {
+	if signals := attackSignals(policy); signals != "" {
 		p.say(1, "It is under attack once %s, and until %v of calm.", signals, policy.AttackSettings().Calm)
 		p.sayIf(shared, 2, "These signals stay per node.")
 	}
-	p.sayIf(len(policy.Rules) == 0, 1, "It has no rules.")
+	p.sayIf(len(policy.Rules) == 0 && policy.Protect == nil, 1, "It has no rules.")
 	for _, r := range policy.Rules {
 		p.rule(r.WithDefaults(), shared)
+	}
+	if policy.Protect != nil {
+		p.protect(policy.Protect.WithDefaults(), shared)
 	}
 }
 
 func challenges(r config.Rule) bool { return r.Action == config.ActionChallenge }
+
+func mayChallenge(p *config.Policy) bool {
+	return p.Protect != nil || slices.ContainsFunc(p.Rules, challenges)
+}
 
 // listedNetworks is how many networks a sentence names before it counts the rest.
 const listedNetworks = 8
@@ -106,13 +113,15 @@ func addressList(networks config.Prefixes, files []string) string {
 	return strings.Join(items, ", ")
 }
 
-func attackSignals(u config.UnderAttack) string {
+func attackSignals(p *config.Policy) string {
+	u := p.AttackSettings()
 	var signals []string
 	add := func(set bool, signal string) {
 		if set {
 			signals = append(signals, signal)
 		}
 	}
+	add(p.Protect != nil && !p.Protect.Shadow && !p.Shadow, "protect turns requests away")
 	add(u.Requests.Count > 0, "requests pass "+u.Requests.String())
 	add(u.Clients.Count > 0, "distinct clients pass "+u.Clients.String())
 	add(u.Latency > 0, "the origin's p90 passes "+u.Latency.String())

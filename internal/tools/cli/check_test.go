@@ -54,6 +54,21 @@ rule wide { prefix 24 48; sketch 100/1m } }`)
 	}
 }
 
+func TestCheckExplainsProtect(t *testing.T) {
+	out, warnings, _, err := runCheck(t, "policy p { protect { session cookie:sid; reserve 10% { path /hooks/* }; max_concurrency 64; queue 2s } }")
+	if err != nil || warnings != "" || strings.Contains(out, "no rules") {
+		t.Fatal(err, warnings, out)
+	}
+	for _, want := range []string{
+		"A challenge takes 18 bits", "under attack once protect turns requests away", "wait up to 2s", "its pass or its cookie:sid.",
+		"10% of the origin is kept for when the path is /hooks/*.", "At most 64 requests",
+	} {
+		if !strings.Contains(out, want) {
+			t.Errorf("%q is missing from:\n%s", want, out)
+		}
+	}
+}
+
 func TestCheckRefusesWhatServeWould(t *testing.T) {
 	for rules, want := range map[string]string{
 		"policy p { deny_file bad.txt }":                     "bad.txt:2",
@@ -86,6 +101,10 @@ func TestCheckWarns(t *testing.T) {
 		"skip { path /index.php?action=login }":                                                "has no query",
 		"rule r { key client_ip path; distinct 5/s path }":                                     "never refuses",
 		"rule r { distinct 5/s path }":                                                         "",
+		"challenge { difficulty 9 }; protect":                                                  "",
+		"rule r { sliding_log 5/s; when under_attack }; protect":                               "",
+		"rule r { sliding_log 5/s; when under_attack }; protect { shadow }":                    "only `attack on`",
+		"protect { reserve 5% { path /a,/b } }":                                                "reserve: \"/a,/b\" is one path",
 		"challenge { difficulty 9 }":                                                           "has no effect",
 	} {
 		_, got, _, err := runCheck(t, "policy p { "+lines+" }")

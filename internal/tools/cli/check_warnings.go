@@ -28,11 +28,18 @@ func configWarnings(c *config.Config) []string {
 		warn := func(pos config.Pos, format string, args ...any) {
 			warnings = append(warnings, (&config.Error{Pos: pos, Problem: "policy " + p.Name + ": " + fmt.Sprintf(format, args...)}).Error())
 		}
-		if p.Challenge != nil && !slices.ContainsFunc(p.Rules, challenges) {
-			warn(p.Pos, "its `challenge` block has no effect; give a rule `action challenge`")
+		if p.Challenge != nil && !mayChallenge(&p) {
+			warn(p.Pos, "its `challenge` block has no effect; add `protect`, or give a rule `action challenge`")
 		}
 		if mistake := pathMistake(p.Skip); mistake != "" {
 			warn(p.Pos, "%s", mistake)
+		}
+		if x := p.Protect; x != nil {
+			for _, r := range x.Reserves {
+				if mistake := pathMistake(r.Match); mistake != "" {
+					warn(x.Pos, "reserve: %s", mistake)
+				}
+			}
 		}
 		for _, r := range p.Rules {
 			if part := chosenPart(r); part != "" && !limitsAddresses(c, p, r) {
@@ -47,8 +54,8 @@ func configWarnings(c *config.Config) []string {
 			if r.Ban != nil && challenges(r) {
 				warn(r.Pos, "rule %s: challenges earn no strikes, so it never bans; put `ban` on a rule that rejects", r.Name)
 			}
-			if (r.When != "" || r.Adaptive != 0) && attackSignals(p.AttackSettings()) == "" {
-				warn(r.Pos, "rule %s: it waits for an attack, which only `attack on` can declare; add signals in an `under_attack` block", r.Name)
+			if (r.When != "" || r.Adaptive != 0) && attackSignals(&p) == "" {
+				warn(r.Pos, "rule %s: it waits for an attack, which only `attack on` can declare; add `protect`, or signals in an `under_attack` block", r.Name)
 			}
 		}
 	}

@@ -56,6 +56,13 @@ func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
 		f.where = "rule " + r.Name
 		f.rule(r.WithDefaults())
 	}
+	// The player has taken protect out of p.
+	if slices.ContainsFunc(global.Policies, func(written config.Policy) bool {
+		return written.Protect != nil && written.Name == p.Name && written.ID == p.ID
+	}) {
+		f.where = config.ProtectRule
+		f.need(unlogged, "the origin's times under its limit", "a log cannot show protect, so it is left out")
+	}
 	f.where = "under_attack"
 	signals := p.AttackSettings()
 	if signals.Clients.Count > 0 {

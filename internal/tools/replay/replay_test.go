@@ -142,18 +142,19 @@ func TestComparison(t *testing.T) {
 func TestGapsNameWhatTheLogLacks(t *testing.T) {
 	rules := parse(t, `trusted_proxies 10.0.0.0/8
 	policy default {
-		under_attack { latency 1s; cpu 90% }
+		protect; under_attack { latency 1s; cpu 90% }
 		rule plain { key path query:q; sliding_log 1/1m }
 		rule keyed { key header:x-api-key header:user-agent; sliding_log 1/1m }
 		rule session { distinct 5/1m cookie:id }
 		rule site { match { not host a.example }; sliding_window 5/500ms }
 	}`)
+	const protect = "protect: the origin's times under its limit"
 	for log, want := range map[string][]string{
 		combined(1, "192.0.2.1", 0, home): {
 			"trusted_proxies: the header X-Forwarded-For", "rule keyed: the header X-Api-Key", "rule session: the cookie id",
-			"rule site: the host", "rule site: times finer than a second", "under_attack: response times", "under_attack: the CPU load",
+			"rule site: the host", "rule site: times finer than a second", protect, "under_attack: response times", "under_attack: the CPU load",
 		},
-		caddy(0, 1, 200): {"rule session: the cookie id", "under_attack: the CPU load"},
+		caddy(0, 1, 200): {"rule session: the cookie id", protect, "under_attack: the CPU load"},
 	} {
 		r, _ := play(t, Options{Rules: rules}, log)
 		var got []string

@@ -48,6 +48,7 @@ export function showStatus(status) {
   showAttack(policies);
   showTiles(status, policies);
   showRules(policies);
+  showProtect(policies.filter((p) => p.protect));
   const { state_error, redis } = status;
   const warning = [
     state_error && `Bans are in force but are not being saved: ${state_error}.`,
@@ -98,6 +99,18 @@ function showTiles({ memory, redis, bans }, policies) {
   tile("memory", bytes(memory.bytes), `of ${bytes(memory.ceiling)} · ${count(memory.keys)} keys`);
   tile("redis", redis ? (redis.up ? "Up" : "Down") : "None", redis ? `sync ${redis.sync}` : "limits are local");
   $("#redis").className = redis && !redis.up ? "refused" : "";
+}
+
+function showProtect(policies) {
+  $("#protect").hidden = policies.length === 0;
+  const ms = (seconds) => `${count(1000 * seconds)} ms`;
+  const rows = policies.flatMap(({ name, protect: p }) => {
+    const limit = p.limit ? `limit ${p.limit}, ${p.in_force ? "in force" : "not in force"}` : "no limit needed yet";
+    const state = cell(`${name}: ${p.summary}`, detail(limit, `${p.under_way} under way`, `${p.waiting} waiting`, `${ms(p.origin_seconds)}, usually ${ms(p.usual_seconds)}`));
+    state.colSpan = 5;
+    return [row(state), ...p.ranks.map((r) => row(cell(r.rank), ...[r.served, r.held, r.shed, r.challenged].map(count).map(number)))];
+  });
+  fill($("#ranks"), rows, "");
 }
 
 function showRules(policies) {
@@ -153,6 +166,7 @@ export function showReasons(why, unban) {
   const policyRow = (p) => {
     const tone = ["clear", "allowed"].includes(p.standing) ? "admitted" : "refused";
     const rules = p.rules.map((r) => detail(`${r.name}: ${r.summary}`));
+    if (p.protect) rules.push(detail(`protect: ${p.protect.summary}`));
     const whole = cell(`Policy ${p.name}`, tag(words[p.standing] ?? p.standing, tone), tag(p.shadow && "shadow"), ...rules);
     whole.colSpan = 3;
     return row(whole);

@@ -1,0 +1,49 @@
+package metrics
+
+import "github.com/ccguard/ccguard/internal/defences/protect"
+
+var (
+	protectLimit      = define(gauge, "protect_limit", "The learnt limit on requests under way, or 0 if none has been needed.", "policy")
+	protectInForce    = define(gauge, "protect_limit_in_force", "1 while requests past the learnt limit wait.", "policy")
+	protectOverloaded = define(gauge, "protect_overloaded", "1 while the origin is late in a surge, so that requests may be turned away.", "policy")
+	protectUnderWay   = define(gauge, "protect_requests_under_way", "Requests that hold a place at the origin.", "policy")
+	protectWaiting    = define(gauge, "protect_requests_waiting", "Requests that wait for a place.", "policy")
+	originTime        = define(gauge, "protect_origin_seconds", "The origin's mean time to an answer, in the last second that had any.", "policy")
+	originUsualTime   = define(gauge, "protect_origin_usual_seconds", "What the same requests take in peace.", "policy")
+	reportsMissing    = define(gauge, "protect_reports_missing", "1 while the proxy reports no responses, so that protect limits nothing.", "policy")
+	rankRequests      = define(counter, "protect_requests_total", "Requests that protect decided, by rank and outcome.", "policy", "rank", "outcome")
+	rankHeld          = define(counter, "protect_held_total", "Requests that had to wait for a place, by rank.", "policy", "rank")
+)
+
+// Protection is a policy's `protect` at one moment.
+type Protection struct {
+	protect.Status
+	// Shadow covers a shadow policy too.
+	Shadow         bool
+	MaxConcurrency int
+}
+
+// InForce reports whether requests past the learnt limit really wait.
+func (p *Protection) InForce() bool { return p.Limiting && !p.Shadow && !p.ReportsMissing }
+
+func (out scrape) protection(policy string, p *Protection) {
+	out.put(protectLimit, p.Limit, policy)
+	out.put(protectInForce, truth(p.InForce()), policy)
+	out.put(protectOverloaded, truth(p.Overloaded), policy)
+	out.put(protectUnderWay, float64(p.UnderWay), policy)
+	out.put(protectWaiting, float64(p.Waiting), policy)
+	out.put(originTime, p.Time.Seconds(), policy)
+	out.put(originUsualTime, p.UsualTime.Seconds(), policy)
+	out.put(reportsMissing, truth(p.ReportsMissing), policy)
+	shed, challenged := "shed", "challenged"
+	if p.Shadow { // so that no alert takes them for real refusals
+		shed, challenged = "would_shed", "would_challenge"
+	}
+	for i, counts := range p.Ranks {
+		rank := protect.Rank(i).String()
+		out.put(rankRequests, float64(counts.Served), policy, rank, "served")
+		out.put(rankRequests, float64(counts.Shed), policy, rank, shed)
+		out.put(rankRequests, float64(counts.Challenged), policy, rank, challenged)
+		out.put(rankHeld, float64(counts.Held), policy, rank)
+	}
+}
