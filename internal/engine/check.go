@@ -35,7 +35,7 @@ type check struct {
 	limit   *algo.Limit
 	cost    algo.Cost
 	key     key.Key
-	ref     table.Ref
+	hash    uint64
 
 	// wait is the time until the rule would admit the request, or 0 if it does.
 	// delay is an admitted request's time in the queue.
@@ -56,26 +56,28 @@ type check struct {
 	lastStrike bool
 }
 
+func (c *check) ref() table.Ref { return c.counter.Ref(c.hash) }
+
 // look sets wait and delay. The shard is locked.
-func (c *check) look(ev *evaluation) {
+func (c *check) look(q *query, strict, asked bool) {
 	c.wait, c.delay, c.blameless = 0, 0, false
 	if c.counter == nil {
 		c.wait = recentRefusal
 		return
 	}
-	byFleet := ev.strict && c.counter.Shared != nil
+	byFleet := strict && c.counter.Shared != nil
 	if byFleet {
 		c.wait = c.fleetWait()
 	}
-	if c.wait == 0 && (!byFleet || ev.asked) {
-		c.wait = c.counter.Wait(c.ref, c.limit, c.cost)
+	if c.wait == 0 && (!byFleet || asked) {
+		c.wait = c.counter.Wait(c.ref(), c.limit, c.cost)
 	}
 	if c.wait > 0 && c.limit.Queue > 0 {
-		c.waitInQueue(ev.maxWait)
+		c.waitInQueue(q.request.MaxWait)
 	}
-	if c.wait == 0 && c.sticky && ev.navigation {
-		if _, until := c.counter.Note(c.ref, counter.Challenged); until != 0 {
-			c.wait, c.blameless = time.Duration(until-c.ref.Now()), true
+	if c.wait == 0 && c.sticky {
+		if _, until := c.counter.Note(c.ref(), counter.Challenged); until != 0 && q.isNavigation() {
+			c.wait, c.blameless = time.Duration(until-c.ref().Now()), true
 		}
 	}
 }
@@ -104,7 +106,7 @@ func (c *check) quota() Quota {
 	case c.charge != nil:
 		used, reset = c.charge.Used, c.charge.Reset
 	default:
-		used, reset = c.counter.Usage(c.ref, c.limit)
+		used, reset = c.counter.Usage(c.ref(), c.limit)
 	}
 	return Quota{
 		Rule: c.rule.config.Name, Limit: c.limit.Count, Window: c.counter.Rule().Rate.Window,

@@ -19,11 +19,21 @@ type query struct {
 	client traffic.Client
 	// monitored means that the attack signals have counted the request.
 	monitored bool
+	// These are found out when a rule first asks.
+	pass       pass
+	navigation struct{ known, is bool }
+}
+
+func (q *query) isNavigation() bool {
+	if !q.navigation.known {
+		q.navigation.known, q.navigation.is = true, q.request.Navigation()
+	}
+	return q.navigation.is
 }
 
 func (p *Policy) identify(q *query) {
-	q.client.Key = request.ClientKey(*q.addr)
-	q.client.Hash = p.engine.store.Hash(q.client.Key)
+	k := request.ClientKey(*q.addr)
+	q.client.Key, q.client.Hash = k, p.engine.store.Hash(k)
 }
 
 // Decide answers a request, and counts it if it is admitted.
@@ -31,9 +41,6 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	d.reset(p.Client(r))
 	q := query{request: r, addr: &d.Client}
 	p.identify(&q)
-	if p.perClient != nil {
-		p.perClient.Prefetch(q.client.Hash)
-	}
 	if q.now = p.engine.now(); p.engine.bans.Overdue(q.now) { // nobody calls Maintain
 		p.engine.sweepBans(q.now)
 	}
@@ -91,10 +98,13 @@ func (p *Policy) applyRules(q *query, d *Decision) *rule {
 		return nil
 	}
 	r, fleet := p.rules[matched.first()], p.engine.Fleet()
-	if matched.len() > 1 || r.limiter == nil || fleet != nil && (fleet.Strict() || !fleet.Up()) {
+	if matched&(matched-1) != 0 || r.limiter == nil || fleet != nil && (fleet.Strict() || !fleet.Up()) {
 		return p.evaluate(q, d, matched, fleet)
 	}
-	k, hash := r.locate(q)
+	k, hash := q.client.Key, q.client.Hash
+	if r.keyer.Form != request.ByClient {
+		k, hash = r.locate(q)
+	}
 	if wait := r.limiter.Take(hash, q.now); wait > 0 {
 		d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, wait
 		return r
@@ -114,13 +124,16 @@ func (s ruleSet) len() int { return bits.OnesCount64(uint64(s)) }
 
 // matching returns the rules that apply to a request.
 func (p *Policy) matching(q *query) ruleSet {
-	matched := p.unconditional
+	matched, idle := p.unconditional, ruleSet(0)
+	if p.idleInPeace != 0 && !p.underAttack() && !p.hasPass(q) {
+		idle = p.idleInPeace
+	}
 	for i := range p.conditions {
-		if c := &p.conditions[i]; c.set.Matches(q.request, *q.addr) {
+		if c := &p.conditions[i]; c.rules&^idle != 0 && c.set.Matches(q.request, *q.addr) {
 			matched |= c.rules
 		}
 	}
-	return matched
+	return matched &^ idle
 }
 
 // record enters a decision in the statistics, under the rule that it names, which may be nil.

@@ -9,6 +9,7 @@ import (
 	"github.com/ccguard/ccguard/internal/limits/queue"
 	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // An evaluation applies all of a policy's matching rules to one request. It holds
@@ -20,32 +21,37 @@ import (
 type evaluation struct {
 	checks []check
 	shards table.ShardSet
-	// navigation is known only if a check is sticky.
-	navigation bool
-	maxWait    time.Duration
 	// strict means that the fleet has a say on the shared rules. Until it has been
 	// asked, they go by its remembered refusals only, and not by the local counts.
 	strict, asked bool
 }
 
-// fewChecks is enough for most requests, which then need not clear room for all.
+// fewChecks is enough for most requests, which then need no stack for all.
 const fewChecks = 6
 
 // evaluate decides by the given rules, and returns the one that it names, or nil.
 func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *rule {
-	var ev evaluation
-	if matched.len() <= fewChecks {
-		ev.checks = make([]check, 0, fewChecks)
-	} else {
-		ev.checks = make([]check, 0, config.MaxPolicyRules)
+	if matched.len() > fewChecks {
+		return p.evaluateMany(q, d, matched, fleet)
 	}
+	return p.evaluateIn(make([]check, 0, fewChecks), q, d, matched, fleet)
+}
+
+//go:noinline
+func (p *Policy) evaluateMany(q *query, d *Decision, matched ruleSet, fleet Fleet) *rule {
+	return p.evaluateIn(make([]check, 0, min(config.MaxPolicyRules, table.MaxLocked)), q, d, matched, fleet)
+}
+
+func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet, fleet Fleet) *rule {
+	var ev evaluation
+	ev.checks = room
 	p.gather(&ev, q, matched)
 
 	store, admit := p.engine.store, true
 	var charges []Charge
 	outage := fleet != nil && !fleet.Up()
 	if ev.strict = fleet != nil && fleet.Strict(); ev.strict {
-		store.With(&ev.shards, q.now, func() { admit = ev.look() })
+		store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
 		if admit {
 			charges, outage = ev.ask(fleet)
 			q.now = p.engine.now()
@@ -54,7 +60,7 @@ func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *
 	store.With(&ev.shards, q.now, func() {
 		// The local counts have a say even after the fleet's. They hold what it
 		// has lost, missed in an outage, or has no room for.
-		admit = admit && ev.look() && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
+		admit = admit && ev.look(q) && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
 		p.commit(&ev, q, d, admit)
 	})
 	switch {
@@ -75,48 +81,55 @@ func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *
 
 // gather makes the checks of a request. It takes no lock.
 func (p *Policy) gather(ev *evaluation, q *query, matched ruleSet) {
-	ev.maxWait = q.request.MaxWait
-	var pass pass
-	underAttack, sticky := p.underAttack(), false
-	for ; matched != 0; matched &= matched - 1 {
+	for underAttack := p.underAttack(); matched != 0; matched &= matched - 1 {
 		r := p.rules[matched.first()]
-		role := r.role(underAttack)
-		switch {
-		case r.challenges && pass.valid(p, q):
-			ev.addPass(r, role, pass.key)
-		case r.counter != nil || role != Count:
+		if role := r.role(underAttack); r.challenges && p.hasPass(q) {
+			ev.addPass(r, role, key.FromDigest(q.pass.id))
+		} else {
 			c := ev.addRule(r, role, q)
-			sticky = sticky || c.sticky
 			c.shadowBanned = role == Shadow && r.config.Ban != nil && r.findShadowBan(q).Until != 0
 		}
 	}
-	ev.navigation = sticky && q.request.Navigation()
 }
 
+// addRule makes the check of a rule that counts the request itself.
 func (ev *evaluation) addRule(r *rule, role Role, q *query) *check {
-	k, hash := r.locate(q)
-	c := ev.add(r, r, role, k, hash)
-	c.cost, c.sticky = r.cost(q), r.challenges && r.counter != nil && role != Count
+	c := ev.add(r, role)
+	switch {
+	case r.counter == nil:
+		c.key = q.client.Key
+		return c
+	case r.keyer.Form == request.ByClient:
+		c.key, c.hash = q.client.Key, q.client.Hash
+	case r.keyer.Form == request.ByNothing:
+		c.hash = r.counter.GlobalHash()
+	default:
+		c.key, c.hash = r.locate(q)
+	}
+	c.counter, c.limit, c.deferred, c.sticky = r.counter, r.limit(), r.statuses != nil, r.challenges
+	if r.valuer != nil {
+		c.cost.Value = r.valuer.Sum(q.request, *q.addr)
+	}
+	if c.sticky && r.counter.MayHaveNote(counter.Challenged, q.now) {
+		q.isNavigation() // before the locks are taken, rather than under them
+	}
+	ev.shards.Add(c.hash)
 	return c
 }
 
-func (ev *evaluation) add(r, counting *rule, role Role, k key.Key, hash uint64) *check {
+func (ev *evaluation) add(r *rule, role Role) *check {
 	ev.checks = ev.checks[:len(ev.checks)+1]
 	c := &ev.checks[len(ev.checks)-1]
-	c.rule, c.role = r, role
-	if c.key, c.counter = k, counting.counter; c.counter != nil {
-		c.limit, c.ref, c.deferred = counting.limit(), c.counter.Ref(hash), counting.statuses != nil
-		ev.shards.Add(hash)
-	}
+	c.rule, c.role, c.cost.N = r, role, 1
 	return c
 }
 
 // look reports whether every enforcing rule would admit the request. The shards are locked.
-func (ev *evaluation) look() (admit bool) {
+func (ev *evaluation) look(q *query) (admit bool) {
 	admit = true
 	for i := range ev.checks {
 		if c := &ev.checks[i]; c.role != Count {
-			c.look(ev)
+			c.look(q, ev.strict, ev.asked)
 			admit = admit && (c.wait == 0 || c.role != Enforce)
 		}
 	}
@@ -128,7 +141,7 @@ func (p *Policy) enqueue(ev *evaluation, q *query, d *Decision) (admit bool) {
 	var turns []queue.Turn
 	for i := range ev.checks {
 		if c := &ev.checks[i]; c.delay > 0 && c.role == Enforce && !p.config.Shadow {
-			turns = append(turns, queue.Turn{Counter: c.counter.Counter, Hash: c.ref.Hash, Limit: c.limit, Cost: c.cost, Due: c.ref.Now() + int64(c.delay)})
+			turns = append(turns, queue.Turn{Counter: c.counter.Counter, Hash: c.hash, Limit: c.limit, Cost: c.cost, Due: c.ref().Now() + int64(c.delay)})
 		}
 	}
 	if turns == nil {
@@ -153,12 +166,12 @@ func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
 		case c.counter == nil || c.shadowBanned:
 			continue
 		case c.wait > 0 && !c.blameless:
-			p.noteRefusal(c, q, ev.navigation)
+			p.noteRefusal(c, q)
 		case c.wait > 0 || !admit:
 		case c.deferred:
 			d.Receipt.add(debit{c.counter.id, c.key, c.cost.Value})
 		default:
-			c.counter.Add(c.ref, c.limit, c.cost)
+			c.counter.Add(c.ref(), c.limit, c.cost)
 		}
 		if p.showsQuotas() && c.role == Enforce {
 			d.Quotas = append(d.Quotas, c.quota())
@@ -169,18 +182,19 @@ func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
 func (p *Policy) showsQuotas() bool { return p.config.QuotaHeaders != "" && !p.config.Shadow }
 
 // noteRefusal notes what follows from being over a limit. The shard is locked.
-func (p *Policy) noteRefusal(c *check, q *query, navigation bool) {
+func (p *Policy) noteRefusal(c *check, q *query) {
 	if c.charge != nil {
-		c.counter.SetNote(c.ref, counter.RefusedByFleet, limitTag(c.limit), c.ref.Now()+int64(c.wait))
+		c.counter.SetNote(c.ref(), counter.RefusedByFleet, limitTag(c.limit), c.ref().Now()+int64(c.wait))
 	}
 	switch cfg := &c.rule.config; {
 	case c.sticky:
-		c.counter.SetNote(c.ref, counter.Challenged, 0, c.ref.Now()+int64(recentRefusal))
-		if navigation {
+		// Whole milliseconds, so that most of a flood finds the note as it would write it.
+		c.counter.SetNote(c.ref(), counter.Challenged, 0, int64(time.Duration(c.ref().Now()).Truncate(time.Millisecond)+recentRefusal))
+		if q.isNavigation() {
 			c.wait = max(c.wait, recentRefusal)
 		}
 	case cfg.Ban != nil && !c.rule.challenges && p.blames(q):
-		c.lastStrike = c.counter.Strike(c.ref, cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
+		c.lastStrike = c.counter.Strike(c.ref(), cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
 	}
 }
 
@@ -218,17 +232,17 @@ func (p *Policy) wouldAdmit(q *query, matched ruleSet) (admit bool) {
 	fleet := p.engine.Fleet()
 	ev := evaluation{checks: make([]check, 0, config.MaxPolicyRules), strict: fleet != nil && fleet.Strict()}
 	p.gather(&ev, q, matched)
-	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look() })
+	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
 	return admit
 }
 
 // peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.
 func (p *Policy) peek(q *query, r *rule, visit func(check)) {
 	fleet := p.engine.Fleet()
-	ev := evaluation{checks: make([]check, 0, 1), maxWait: q.request.MaxWait, strict: fleet != nil && fleet.Strict(), asked: true}
+	ev := evaluation{checks: make([]check, 0, 1), strict: fleet != nil && fleet.Strict(), asked: true}
 	c := ev.addRule(r, r.role(p.underAttack()), q)
 	p.engine.store.With(&ev.shards, q.now, func() {
-		ev.look()
+		ev.look(q)
 		visit(*c)
 	})
 }

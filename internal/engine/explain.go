@@ -60,7 +60,7 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 			rx := RuleExplanation{Quota: Quota{Rule: r.config.Name}, Key: c.key, ByAddress: r.keyer.Form != request.ByDigest, Role: c.role, Wait: c.wait}
 			if c.counter != nil {
 				rx.Quota = c.quota()
-				rx.Strikes, _ = c.counter.Note(c.ref, counter.Strikes)
+				rx.Strikes, _ = c.counter.Note(c.ref(), counter.Strikes)
 			}
 			x.Rules = append(x.Rules, rx)
 		})

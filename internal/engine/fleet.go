@@ -94,8 +94,8 @@ func (c *check) fleetWait() time.Duration {
 	if c.charge != nil {
 		return c.charge.Wait
 	}
-	if tag, until := c.counter.Note(c.ref, counter.RefusedByFleet); until != 0 && tag == limitTag(c.limit) {
-		return time.Duration(until - c.ref.Now())
+	if tag, until := c.counter.Note(c.ref(), counter.RefusedByFleet); until != 0 && tag == limitTag(c.limit) {
+		return time.Duration(until - c.ref().Now())
 	}
 	return 0
 }
@@ -142,9 +142,9 @@ func (ev *evaluation) report(fleet Fleet, now int64) {
 		switch c := &ev.checks[i]; {
 		case !c.shared() || c.wait > 0:
 		case c.deferred:
-			fleet.Counted(c.counter, c.key, c.ref.Hash, now, 0)
+			fleet.Counted(c.counter, c.key, c.hash, now, 0)
 		default:
-			fleet.Counted(c.counter, c.key, c.ref.Hash, now, c.cost.N)
+			fleet.Counted(c.counter, c.key, c.hash, now, c.cost.N)
 		}
 	}
 }

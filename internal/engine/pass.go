@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/language/config"
-	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -22,18 +21,18 @@ func (p *Policy) passRule(g *Generation, shadow bool) (*rule, error) {
 	return p.compileRule(g, config.Rule{Name: name, Algorithm: config.SlidingWindow, Rate: p.config.ChallengeSettings().PerPass})
 }
 
-// A pass is what a request shows to challenge rules. It is verified when the first of them asks.
+// A pass is what a request shows to challenge rules.
 type pass struct {
-	verified, ok bool
-	key          key.Key
+	verified, valid bool
+	id              [16]byte
 }
 
-func (ps *pass) valid(p *Policy, q *query) bool {
-	if !ps.verified {
-		id, ok := p.engine.Signer().Pass(q.request, time.Unix(0, q.now).Add(p.engine.WallOffset()), p.difficulty)
-		*ps = pass{true, ok, key.FromDigest(id)}
+func (p *Policy) hasPass(q *query) bool {
+	if !q.pass.verified {
+		q.pass.verified = true
+		q.pass.id, q.pass.valid = p.engine.Signer().Pass(q.request, time.Unix(0, q.now+int64(p.engine.WallOffset())), p.difficulty)
 	}
-	return ps.ok
+	return q.pass.valid
 }
 
 // addPass checks a pass against per_pass instead of a challenge rule. That is
@@ -47,5 +46,7 @@ func (ev *evaluation) addPass(r *rule, role Role, pass key.Key) {
 			return
 		}
 	}
-	ev.add(r, r.perPass, role, pass, r.perPass.counter.Hash(pass)).cost = algo.Cost{N: 1}
+	c := ev.add(r, role)
+	c.counter, c.limit, c.key, c.hash = r.perPass.counter, r.perPass.limit(), pass, r.perPass.counter.Hash(pass)
+	ev.shards.Add(c.hash)
 }

@@ -42,8 +42,8 @@ type Policy struct {
 	// Each rule is in unconditional, or in one of conditions.
 	unconditional ruleSet
 	conditions    []condition
-	// perClient is a counter in which every request looks its client up, if any is.
-	perClient *Counter
+	// idleInPeace is the `when under_attack` rules with no algorithm, which in peace only count passes.
+	idleInPeace ruleSet
 	// bannable makes the keys, other than addresses, that may be banned.
 	bannable    []request.Keyer
 	difficulty  int
@@ -138,11 +138,11 @@ func (p *Policy) addRule(g *Generation, cfg config.Rule) error {
 	if r.match, err = p.addCondition(cfg.Match, 1<<len(p.rules)); err != nil {
 		return err
 	}
+	if r.whenAttacked && r.counter == nil {
+		p.idleInPeace |= 1 << len(p.rules)
+	}
 	p.rules = append(p.rules, r)
 	p.lookForBansOn(r.keyer)
-	if r.match == nil && r.keyer.Form == request.ByClient {
-		p.perClient = cmp.Or(p.perClient, r.counter)
-	}
 	if r.challenges {
 		r.perPass, err = p.passRule(g, r.config.Shadow)
 	}

@@ -88,19 +88,8 @@ func (r *rule) role(underAttack bool) Role {
 	return Enforce
 }
 
-// cost returns how a request counts.
-func (r *rule) cost(q *query) algo.Cost {
-	if r.valuer == nil {
-		return algo.Cost{N: 1}
-	}
-	return algo.Cost{N: 1, Value: r.valuer.Sum(q.request, *q.addr)}
-}
-
-// locate returns the rule's key for a request, and its hash.
+// locate returns the key of a rule with a counter for a request, and its hash.
 func (r *rule) locate(q *query) (key.Key, uint64) {
-	if r.keyer.Form == request.ByClient || r.counter == nil {
-		return q.client.Key, q.client.Hash
-	}
 	k := r.keyer.Key(q.request, *q.addr)
 	return k, r.counter.Hash(k)
 }

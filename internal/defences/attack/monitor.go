@@ -10,6 +10,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/stats/hll"
+	"github.com/ccguard/ccguard/internal/stats/tally"
 )
 
 const (
@@ -38,18 +39,21 @@ type Monitor struct {
 	overloaded atomic.Bool // since the signals were last read
 	percent    atomic.Int32
 	due        atomic.Int64
-	allowance  atomic.Int64 // requests that the current step may have
+	allowance  atomic.Int64 // what the requests signal has left
+	clients    *hll.Window
 
-	requests     series
-	clients      *hll.Window
-	slow, failed ratio
-	refused      ratio
+	// events is striped, so that a flood's cores do not all write to one cache line.
+	// Only the requests of peace are counted apart, since any one may start the state.
+	events          tally.Tally
+	requestsInPeace atomic.Int64 // since the signals were read
 
-	mu      sync.Mutex // guards what follows
-	signal  string
-	unquiet int64 // when the state last had a reason to be on
-	share   float64
-	adapted int64
+	mu                    sync.Mutex // guards what follows
+	requests              series
+	slow, failed, refused ratio
+	signal                string
+	lastReason            int64 // when the state last had one to be on
+	share                 float64
+	adapted               int64
 }
 
 // New returns a monitor whose Percent falls no lower than floor. cpu may be nil.
@@ -58,14 +62,12 @@ func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *
 	m.percent.Store(100)
 	m.allowance.Store(math.MaxInt64)
 	if signals.Requests.Count > 0 {
-		m.requests.start(int64(signals.Requests.Window)/requestSteps, requestSteps)
+		m.requests = newSeries(int64(signals.Requests.Window)/requestSteps, requestSteps)
 	}
 	if signals.Clients.Count > 0 {
 		m.clients = hll.New(signals.Clients.Window, now)
 	}
-	m.slow.start()
-	m.failed.start()
-	m.refused.start()
+	m.slow, m.failed, m.refused = newRatio(slow), newRatio(failed), newRatio(refused)
 	return m
 }
 
@@ -73,7 +75,7 @@ func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *
 func (m *Monitor) Inherit(old *Monitor) {
 	old.mu.Lock()
 	defer old.mu.Unlock()
-	m.signal, m.unquiet, m.share = old.signal, old.unquiet, max(old.share, m.floor)
+	m.signal, m.lastReason, m.share = old.signal, old.lastReason, max(old.share, m.floor)
 	m.on.Store(old.On())
 	m.percent.Store(int32(m.share))
 }
@@ -101,7 +103,11 @@ func (m *Monitor) Request(now int64, client uint64) (changed bool) {
 	if m.clients != nil {
 		m.clients.Add(client)
 	}
-	if m.requests.step > 0 && m.requests.current.Add(1) > m.allowance.Load() && !m.On() {
+	switch {
+	case m.signals.Requests.Count == 0:
+	case m.On():
+		m.events.Add(requestUnderAttack)
+	case m.requestsInPeace.Add(1) > m.allowance.Load():
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.alarm(now, "requests") != changed
@@ -122,17 +128,17 @@ func (m *Monitor) Overload(now int64) (changed bool) {
 // Decided notes whether a `when under_attack` rule refused a request.
 func (m *Monitor) Decided(refused bool) {
 	if m.On() {
-		m.refused.add(refused)
+		m.refused.add(&m.events, refused)
 	}
 }
 
 // Response counts an answer from the origin. A negative latency is unknown.
 func (m *Monitor) Response(status int, latency time.Duration) {
 	if latency >= 0 {
-		m.slow.add(latency > time.Duration(m.signals.Latency))
+		m.slow.add(&m.events, latency > time.Duration(m.signals.Latency))
 	}
 	if status > 0 {
-		m.failed.add(status >= 500)
+		m.failed.add(&m.events, status >= 500)
 	}
 }
 
@@ -153,8 +159,8 @@ func (m *Monitor) Advance(now int64) (changed bool) {
 		changed = m.alarm(now, signal)
 	case !m.On():
 	case m.refused.percent(minResponses) >= busyPercent:
-		m.unquiet = now
-	case now-m.unquiet >= int64(m.signals.Calm):
+		m.lastReason = now
+	case now-m.lastReason >= int64(m.signals.Calm):
 		m.on.Store(false)
 		m.signal, changed = "", true
 	}
@@ -165,16 +171,18 @@ func (m *Monitor) Advance(now int64) (changed bool) {
 func (m *Monitor) roll(now int64) {
 	due := now - now%int64(Tick) + int64(Tick)
 	if step := m.requests.step; step > 0 {
+		m.requests.counts[0] += m.requestsInPeace.Swap(0)
+		m.requests.collect(&m.events, requestUnderAttack)
 		m.requests.advance(now)
-		m.allowance.Store(int64(m.signals.Requests.Count) - m.requests.before(requestSteps))
+		m.allowance.Store(int64(m.signals.Requests.Count) - m.requests.sum())
 		due = min(due, now-now%step+step)
 	}
 	if m.clients != nil {
 		m.clients.Advance(now)
 	}
-	m.slow.advance(now)
-	m.failed.advance(now)
-	m.refused.advance(now)
+	m.slow.advance(&m.events, now)
+	m.failed.advance(&m.events, now)
+	m.refused.advance(&m.events, now)
 	m.due.Store(due)
 }
 
@@ -184,7 +192,7 @@ func (m *Monitor) over() string {
 	switch {
 	case m.overloaded.Swap(false):
 		return "overload"
-	case m.requests.current.Load() > m.allowance.Load():
+	case m.allowance.Load() < 0:
 		return "requests"
 	case m.clients != nil && m.clients.Estimate() > s.Clients.Count:
 		return "clients"
@@ -199,7 +207,7 @@ func (m *Monitor) over() string {
 }
 
 func (m *Monitor) alarm(now int64, signal string) (changed bool) {
-	m.signal, m.unquiet = signal, now
+	m.signal, m.lastReason = signal, now
 	return !m.on.Swap(true)
 }
 

@@ -1,76 +1,90 @@
 package attack
 
-import "sync/atomic"
+import "github.com/ccguard/ccguard/internal/stats/tally"
 
-// series counts events over the last few steps of time. Add is safe for
-// concurrent use; the rest belongs to the monitor's lock.
+// The events that requests count in a monitor's tally. A ratio's hits come right after its misses.
+const (
+	fast = iota
+	slow
+	succeeded
+	failed
+	admitted
+	refused
+	requestUnderAttack
+)
+
+// A series is the counts of the last few steps of time. It belongs to the monitor's lock.
 type series struct {
-	current atomic.Int64
-	step    int64
-	epoch   int64
-	past    []int64 // past[i] is the step i+1 before the current one
+	step, epoch int64
+	counts      []int64 // of the current step, then of those before it
+	collected   uint64
 }
 
-func (s *series) start(step int64, steps int) {
-	s.step, s.past = step, make([]int64, steps-1)
+func newSeries(step int64, steps int) series { return series{step: step, counts: make([]int64, steps)} }
+
+// collect adds to the current step the events that are new in a tally.
+func (s *series) collect(t *tally.Tally, event int) {
+	sum := t.Sum(event)
+	s.counts[0], s.collected = s.counts[0]+int64(sum-s.collected), sum
 }
+
+// ends reports whether now is past the current step.
+func (s *series) ends(now int64) bool { return now >= (s.epoch+1)*s.step }
 
 func (s *series) advance(now int64) {
-	if s.step == 0 || now/s.step <= s.epoch {
+	if !s.ends(now) {
 		return
 	}
-	shift := int(min(now/s.step-s.epoch, int64(len(s.past))+1))
+	shift := min(now/s.step-s.epoch, int64(len(s.counts)))
 	s.epoch = now / s.step
-	ended := s.current.Swap(0)
-	if shift > len(s.past) {
-		clear(s.past)
-		return
-	}
-	copy(s.past[shift:], s.past)
-	clear(s.past[:shift])
-	s.past[shift-1] = ended
+	copy(s.counts[shift:], s.counts)
+	clear(s.counts[:shift])
 }
 
-// before returns the sum of the given number of finished steps.
-func (s *series) before(steps int) (sum int64) {
-	for _, n := range s.past[:min(steps, len(s.past))] {
+func (s *series) sum() (sum int64) {
+	for _, n := range s.counts {
 		sum += n
 	}
 	return sum
 }
 
-// ratio counts events, and the hits among them.
-type ratio struct{ all, hits series }
+// A ratio is two series of events, of which the hits are a share.
+type ratio struct {
+	hit          int // the event
+	misses, hits series
+}
 
 const (
-	ratioStep = int64(Tick)
 	// A ratio is read over the last second or, if that has too few samples, over
 	// as much of the last ten as it takes.
 	ratioFewestSteps, ratioSteps = 4, 40
 )
 
-func (r *ratio) start() {
-	r.all.start(ratioStep, ratioSteps)
-	r.hits.start(ratioStep, ratioSteps)
+func newRatio(hit int) ratio {
+	return ratio{hit, newSeries(int64(Tick), ratioSteps), newSeries(int64(Tick), ratioSteps)}
 }
 
-func (r *ratio) add(hit bool) {
-	r.all.current.Add(1)
+func (r *ratio) add(t *tally.Tally, hit bool) {
 	if hit {
-		r.hits.current.Add(1)
+		t.Add(r.hit)
+	} else {
+		t.Add(r.hit - 1)
 	}
 }
 
-func (r *ratio) advance(now int64) {
-	r.all.advance(now)
+func (r *ratio) advance(t *tally.Tally, now int64) {
+	r.misses.collect(t, r.hit-1)
+	r.hits.collect(t, r.hit)
+	r.misses.advance(now)
 	r.hits.advance(now)
 }
 
 // percent returns the share of hits, or 0 with fewer than the given samples.
 func (r *ratio) percent(samples int64) float64 {
-	for steps := ratioFewestSteps; steps < ratioSteps; steps++ {
-		if all := r.all.current.Load() + r.all.before(steps); all >= samples {
-			return 100 * float64(r.hits.current.Load()+r.hits.before(steps)) / float64(all)
+	var all, hits int64
+	for age, n := range r.hits.counts {
+		if all, hits = all+n+r.misses.counts[age], hits+n; age >= ratioFewestSteps && all >= samples {
+			return 100 * float64(hits) / float64(all)
 		}
 	}
 	return 0

@@ -77,7 +77,11 @@ func (w *window) used(s table.State, oldest int) int {
 }
 
 func (w *window) Wait(r table.Ref, l *Limit, c Cost) time.Duration {
-	return w.wait(r.State(), w.now(r), l.Count-c.N)
+	s := r.State()
+	if s.Data == 0 && s.Block == nil { // as for most keys of a count_status rule
+		return 0
+	}
+	return w.wait(s, w.now(r), l.Count-c.N)
 }
 
 // wait returns the time until the count is down to most.

@@ -4,6 +4,7 @@ package counter
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/language/config"
@@ -37,12 +38,15 @@ type Counter struct {
 	Shared algo.Shared
 
 	store *Store
+	table *table.Table // the store's
 	space table.Space
 	salt  uint64 // keeps its notes apart from those of other counters
 	limit func() *algo.Limit
 	// global is the hash of the one key of `key global`, which is evicted last.
 	global   uint64
 	isGlobal bool
+	// notesEnd has, for each topic, a time that no note outlasts.
+	notesEnd [topics]atomic.Int64
 }
 
 // Options are what a counter needs beside its rule.
@@ -57,7 +61,7 @@ type Options struct {
 
 // New returns an empty counter for a rule with an algorithm, whose defaults are filled in.
 func (s *Store) New(rule *config.Rule, o Options) (c *Counter, err error) {
-	c = &Counter{Algorithm: algo.New(rule), store: s, salt: rand.Uint64(), limit: o.Limit, global: o.Group, isGlobal: o.Global}
+	c = &Counter{Algorithm: algo.New(rule), store: s, table: s.Table, salt: rand.Uint64(), limit: o.Limit, global: table.LockedLast(o.Group), isGlobal: o.Global}
 	c.Shared, _ = c.Algorithm.(algo.Shared)
 	if c.BlockBytes(config.MaxExactCount) >= table.LargeBlock { // several would not fit one segment
 		c.global = c.salt
@@ -77,12 +81,15 @@ func (c *Counter) Hash(k key.Key) uint64 {
 	return c.store.Hash(k)
 }
 
+// GlobalHash is Hash of the zero key.
+func (c *Counter) GlobalHash() uint64 { return c.global }
+
 // Salt returns a random number that tells the counter from others.
 func (c *Counter) Salt() uint64 { return c.salt }
 
 // Ref returns where a key's count is.
 func (c *Counter) Ref(hash uint64) table.Ref {
-	return table.Ref{Shard: c.store.Shard(hash), Space: c.space, Hash: hash}
+	return table.Ref{Shard: c.table.Shard(hash), Space: c.space, Hash: hash}
 }
 
 // With calls use with the key's shard locked.
@@ -90,9 +97,6 @@ func (c *Counter) With(hash uint64, now int64, use func(table.Ref)) {
 	r := c.Ref(hash)
 	r.Shard.With(now, func() { use(r) })
 }
-
-// Prefetch is table.Prefetch for a key's count.
-func (c *Counter) Prefetch(hash uint64) { c.store.Prefetch(c.space, hash) }
 
 // Assess implements table.Kind.
 func (c *Counter) Assess(s table.State, at int64) table.Standing {

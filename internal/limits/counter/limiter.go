@@ -25,7 +25,7 @@ func (c *Counter) Limiter(l *algo.Limit) *Limiter {
 
 // Take counts a request and returns 0, or returns the time until one may pass.
 func (l *Limiter) Take(hash uint64, now int64) time.Duration {
-	return l.counter.store.Take(&l.gated, l.tag, l.counter.space, hash, now)
+	return l.counter.table.Take(&l.gated, l.tag, l.counter.space, hash, now)
 }
 
 // gated implements table.Limiter.

@@ -32,8 +32,14 @@ func (c *Counter) note(count table.Ref, t Topic) table.Ref {
 	return table.Ref{Shard: count.Shard, Space: c.store.notes, Hash: count.Hash ^ (c.salt+uint64(t))*0x9e3779b97f4a7c15}
 }
 
+// MayHaveNote is false if no key has a note on the topic. It needs no lock.
+func (c *Counter) MayHaveNote(t Topic, now int64) bool { return now < c.notesEnd[t].Load() }
+
 // Note returns a note's number and deadline, or zeros once that has come.
 func (c *Counter) Note(r table.Ref, t Topic) (n int, until int64) {
+	if !c.MayHaveNote(t, r.Now()) {
+		return 0, 0
+	}
 	return readNote(c.note(r, t).State(), r.Now())
 }
 
@@ -46,9 +52,17 @@ func readNote(s table.State, now int64) (n int, until int64) {
 
 // SetNote rounds the deadline down to a microsecond, so no wait that was promised grows.
 func (c *Counter) SetNote(r table.Ref, t Topic, n int, until int64) {
+	// Cores share what they only read, so both writes are left out where they can be.
+	for end := &c.notesEnd[t]; ; {
+		if old := end.Load(); old >= until || end.CompareAndSwap(old, until+int64(time.Second)) {
+			break
+		}
+	}
 	var cell table.Cell
 	c.note(r, t).Find(&cell)
-	cell.SetWord(until/microsecond<<noteBits | int64(n))
+	if word := until/microsecond<<noteBits | int64(n); word != cell.Word() {
+		cell.SetWord(word)
+	}
 }
 
 // ClearNote drops a note before its deadline.

@@ -17,11 +17,14 @@ func (s *Shard) enter(now int64) {
 	s.now = max(s.now, now)
 }
 
+// MaxLocked is the most shards that can be locked at once.
+const MaxLocked = 64
+
 // ShardSet is some of a table's shards. The zero value is empty.
 type ShardSet struct {
 	n int
 	// numbers ascend, so that all callers lock in the same order.
-	numbers [Shards]uint8
+	numbers [MaxLocked]uint8
 }
 
 // Add adds the shard of a key's hash.
@@ -39,12 +42,16 @@ func (set *ShardSet) Add(hash uint64) {
 	set.n++
 }
 
+// LockedLast changes a hash so that its shard is among the last of a set to be
+// locked, and the first to be unlocked. That is for a key that many requests share.
+func LockedLast(hash uint64) uint64 { return hash | (Shards - Shards/16) }
+
 // With is Shard.With for all the shards of a set at once.
 func (t *Table) With(set *ShardSet, now int64, use func()) {
 	held := 0
 	defer func() {
-		for _, number := range set.numbers[:held] {
-			t.shards[number].mu.Unlock()
+		for ; held > 0; held-- {
+			t.shards[set.numbers[held-1]].mu.Unlock()
 		}
 	}()
 	for _, number := range set.numbers[:set.n] {

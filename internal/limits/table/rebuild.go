@@ -97,7 +97,6 @@ func (s *Shard) refill(g *segment, p *survivors, d demand) {
 	for slots > 0 && !g.layOut(p.entries, s.depth) {
 		g.homes -= min(g.homes, max(overflowSlots, g.homes/128))
 	}
-	g.publish()
 	s.table.bytes.Add(int64(g.bytes() - had))
 }
 

@@ -3,7 +3,6 @@ package table
 import (
 	"math/bits"
 	"slices"
-	"sync/atomic"
 )
 
 // A segment is an ordered hash table and the blocks that its slots refer to.
@@ -16,7 +15,6 @@ type segment struct {
 	room  int    // the count at which it is full
 	loan  int    // bytes that it may own beyond its share
 	arena []byte // only appended to; a rebuild leaves dead blocks behind
-	hint  *atomic.Uint64
 }
 
 // noSlots stands in for the slots of every empty segment. It is never written.

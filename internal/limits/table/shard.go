@@ -2,7 +2,6 @@ package table
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -33,8 +32,10 @@ func (r Ref) Now() int64 { return r.Shard.now }
 
 // State returns the key's state, to be read before anything in the shard changes.
 func (r Ref) State() State {
-	g, at, id := r.seek()
-	if found := g.slots[at]; found.id&^spilled == id {
+	s, id := r.Shard, r.Space.id(r.Hash)
+	g := s.segmentOf(id)
+	s.rebuildIfDue(g)
+	if found := g.slots[g.seek(id, s.depth)]; found.id&^spilled == id {
 		return found.state(g.arena)
 	}
 	return State{}
@@ -43,8 +44,11 @@ func (r Ref) State() State {
 // Find points c at the key's state. Finding or changing another cell of the
 // shard may move slots, after which c must be found again before it is changed.
 func (r Ref) Find(c *Cell) {
-	g, at, id := r.seek()
-	c.shard, c.segment, c.id, c.at = r.Shard, g, id, at
+	s, id := r.Shard, r.Space.id(r.Hash)
+	g := s.segmentOf(id)
+	s.rebuildIfDue(g)
+	at := g.seek(id, s.depth)
+	c.shard, c.segment, c.id, c.at = s, g, id, at
 	if found := g.slots[at]; found.id&^spilled == id {
 		c.State, c.Found = found.state(g.arena), true
 	} else {
@@ -59,12 +63,10 @@ func (r Ref) Clear() {
 	c.Clear()
 }
 
-func (r Ref) seek() (g *segment, at int, id uint64) {
-	s, id := r.Shard, r.Space.id(r.Hash)
-	if g = s.segmentOf(id); s.now >= g.due {
+func (s *Shard) rebuildIfDue(g *segment) {
+	if s.now >= g.due {
 		s.rebuild(g, demand{})
 	}
-	return g, g.seek(id, s.depth), id
 }
 
 func (s *Shard) segmentOf(id uint64) *segment { return &s.segments[^id>>1>>(63-s.depth&63)] }
@@ -81,7 +83,10 @@ func (s *Shard) tidy(now int64, wants func(*segment) bool) {
 }
 
 // reshape deals the shard's slots out to 1<<depth segments. The shard is locked.
-func (s *Shard) reshape(depth uint, hints []atomic.Uint64) {
+func (s *Shard) reshape(depth uint) {
+	if s.segments != nil && s.depth == depth {
+		return
+	}
 	var all survivors
 	for i := range s.segments {
 		all.gather(s, &s.segments[i])
@@ -89,9 +94,6 @@ func (s *Shard) reshape(depth uint, hints []atomic.Uint64) {
 		s.table.lent.Add(-int64(s.segments[i].loan))
 	}
 	s.segments, s.depth = make([]segment, 1<<depth), depth
-	for i := range s.segments {
-		s.segments[i].hint = &hints[i]
-	}
 	for rest := all.entries; len(rest) > 0; {
 		g, part, n := s.segmentOf(rest[0].id), survivors{arenas: all.arenas}, 0
 		for ; n < len(rest) && s.segmentOf(rest[n].id) == g; n++ {

@@ -40,10 +40,11 @@ const (
 
 // Table is safe for concurrent use through the locks of its shards.
 type Table struct {
+	// Go checks a pointer by reading its first byte, which must not be a lock that others write.
+	_      [128]byte
 	shards [Shards]Shard
 
 	kinds    atomic.Pointer[[]Kind] // by number; nil where retired
-	hints    atomic.Pointer[hints]
 	ceiling  atomic.Int64
 	reserved atomic.Int64
 	lent     atomic.Int64 // to segments, beyond their shares
@@ -77,13 +78,9 @@ func CeilingFor(block int) int64 { return int64(block) * 3 / 2 * Shards }
 func (t *Table) SetCeiling(ceiling int64) {
 	t.ceiling.Store(ceiling)
 	depth := uint(bits.Len64(uint64(max(ceiling/Shards-1, 0) / maxSegment)))
-	if old := t.hints.Load(); old == nil || old.depth != depth {
-		h := &hints{depth, make([]atomic.Uint64, Shards<<depth)}
-		t.hints.Store(h)
-		for i := range t.shards {
-			s := &t.shards[i]
-			s.With(0, func() { s.reshape(depth, h.words[i<<depth:]) })
-		}
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.With(0, func() { s.reshape(depth) })
 	}
 	t.Trim()
 }

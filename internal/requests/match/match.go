@@ -28,7 +28,7 @@ type Set struct {
 type conditions struct {
 	methods    []string
 	hosts      *hosts
-	paths      []pathPattern
+	paths      *paths
 	pathRegexp *regexp.Regexp
 	headers    []header
 	noQuery    bool
@@ -36,6 +36,8 @@ type conditions struct {
 	networks   []*lists.Addresses
 	values     []listed
 	not        []conditions
+	// simple means that there are no conditions but methods, paths and not.
+	simple bool
 }
 
 // Compile returns the set that fits a request when any of the given blocks does.
@@ -96,6 +98,7 @@ func (s *Set) compile(c *conditions, m *config.Match) (err error) {
 			return err
 		}
 	}
+	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && len(c.headers)+len(c.query)+len(c.networks)+len(c.values) == 0
 	c.not, err = s.compileAll(m.Not)
 	return err
 }
@@ -127,19 +130,18 @@ func (s *Set) Matches(r *request.Request, client netip.Addr) bool {
 
 func anyHolds(blocks []conditions, r *request.Request, client netip.Addr) bool {
 	for i := range blocks {
-		if blocks[i].hold(r, client) && (len(blocks[i].not) == 0 || !anyHolds(blocks[i].not, r, client)) {
+		c := &blocks[i]
+		if (len(c.methods) == 0 || slices.Contains(c.methods, r.Method)) && (c.paths == nil || c.paths.fit(r)) &&
+			(c.simple || c.othersHold(r, client)) && (len(c.not) == 0 || !anyHolds(c.not, r, client)) {
 			return true
 		}
 	}
 	return false
 }
 
-// hold checks all conditions but `not`, the cheap ones first.
-func (c *conditions) hold(r *request.Request, client netip.Addr) bool {
-	if len(c.methods) > 0 && !slices.Contains(c.methods, r.Method) ||
-		len(c.paths) > 0 && !anyPathFits(c.paths, r) ||
-		c.hosts != nil && !c.hosts.contain(r.Hostname()) ||
-		c.noQuery && r.HasQuery() {
+// othersHold checks the conditions that are not simple, the cheap ones first.
+func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
+	if c.hosts != nil && !c.hosts.contain(r.Hostname()) || c.noQuery && r.HasQuery() {
 		return false
 	}
 	for _, networks := range c.networks {

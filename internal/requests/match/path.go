@@ -15,14 +15,17 @@ type pathPattern struct {
 	text text
 	glob string
 	// escapes is the pattern as written if it has a %, which asks to compare
-	// that place undecoded.
+	// that part undecoded.
 	escapes string
 	// keepSlashes is set by a "//", which asks that slashes be left unmerged.
 	keepSlashes bool
 }
 
-func compilePaths(patterns []string) ([]pathPattern, error) {
-	var compiled []pathPattern
+func compilePaths(patterns []string) (*paths, error) {
+	if len(patterns) == 0 {
+		return nil, nil
+	}
+	compiled := new(paths)
 	for _, written := range patterns {
 		pattern := strings.ToLower(written)
 		p := pathPattern{text: parseText(pattern), keepSlashes: strings.Contains(pattern, "//")}
@@ -36,14 +39,49 @@ func compilePaths(patterns []string) ([]pathPattern, error) {
 		if _, err := path.Match(p.glob, ""); err != nil {
 			return nil, fmt.Errorf("path %.60q: %w; put \\ before a literal [ or \\", written, err)
 		}
-		compiled = append(compiled, p)
+		compiled.add(&p)
 	}
 	return compiled, nil
 }
 
-func anyPathFits(patterns []pathPattern, r *request.Request) bool {
-	for i := range patterns {
-		if patterns[i].fits(r) {
+// paths is the patterns of a `path` line.
+type paths struct {
+	// byEnding has those that end in two fixed bytes, as "*.css" and "/login" do, under
+	// the ending function of those bytes. Most paths then meet one of them, or none.
+	byEnding    [endings][]*pathPattern
+	others, all []*pathPattern
+}
+
+const endings = 64
+
+// ending hashes the last two bytes of s, in any case.
+func ending(s string) uint8 { return ((s[len(s)-2]|0x20)*7 + (s[len(s)-1] | 0x20)) % endings }
+
+func (ps *paths) add(p *pathPattern) {
+	ps.all = append(ps.all, p)
+	if literal := p.text.literal; p.glob == "" && !p.keepSlashes && !p.text.anyAfter && len(literal) >= 2 {
+		ps.byEnding[ending(literal)] = append(ps.byEnding[ending(literal)], p)
+	} else {
+		ps.others = append(ps.others, p)
+	}
+}
+
+func (ps *paths) fit(r *request.Request) bool {
+	cased, ascii := r.CasedPath()
+	if !ascii || len(cased) < 2 {
+		return anyFits(ps.all, r)
+	}
+	for _, p := range ps.byEnding[ending(cased)] {
+		if p.text.fitsLowered(cased) {
+			return true
+		}
+	}
+	return anyFits(ps.others, r)
+}
+
+func anyFits(patterns []*pathPattern, r *request.Request) bool {
+	for _, p := range patterns {
+		if p.fits(r) {
 			return true
 		}
 	}

@@ -27,7 +27,14 @@ func (r *Request) Lines(n Name) []string {
 	if r.HeaderFunc != nil {
 		return r.HeaderFunc(n.Lower)
 	}
-	return r.Headers[n.Canonical]
+	if n.Canonical != accept.Canonical {
+		return r.Headers[n.Canonical]
+	}
+	// Matchers, challenge rules and the refusal all read this one.
+	if r.accept == nil {
+		r.accept = r.Headers[n.Canonical]
+	}
+	return r.accept
 }
 
 // Header returns a header's value, with repeated lines joined by commas.
@@ -35,7 +42,11 @@ func (r *Request) Header(n Name) string {
 	if n.IsHost() {
 		return r.Host
 	}
-	return strings.Join(r.Lines(n), ",")
+	lines := r.Lines(n)
+	if len(lines) == 1 {
+		return lines[0]
+	}
+	return strings.Join(lines, ",")
 }
 
 var cookieHeader = HeaderName("Cookie")
@@ -57,6 +68,9 @@ func (r *Request) Cookies(name string) iter.Seq[string] {
 
 // nextCookie finds the first cookie in s with the given name.
 func nextCookie(s, name string) (value, rest string, ok bool) {
+	if !strings.Contains(s, name) { // which is far quicker than cutting s up
+		return "", "", false
+	}
 	for s != "" {
 		var cookie string
 		cookie, s = cutCookie(s)

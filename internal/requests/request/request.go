@@ -48,6 +48,7 @@ type Request struct {
 
 	traits       pathTraits
 	cased, lower string
+	accept       []string
 }
 
 // Hostname returns the host in lower case, without port or IPv6 brackets.
@@ -78,7 +79,14 @@ func (r *Request) Navigation() bool {
 	if r.Method != "GET" {
 		return false
 	}
-	for offer := range strings.SplitSeq(r.Header(accept), ",") {
+	offers := r.Header(accept)
+	switch {
+	case len(offers) < len("text/html"):
+		return false
+	case strings.HasPrefix(offers, "text/html,"): // as every browser writes it
+		return true
+	}
+	for offer := range strings.SplitSeq(offers, ",") {
 		media, params, _ := strings.Cut(offer, ";")
 		if strings.EqualFold(trimBlanks(media), "text/html") {
 			return !declined(params)

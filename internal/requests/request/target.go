@@ -16,8 +16,10 @@ const (
 	scanned pathTraits = 1 << iota
 	hasUpper
 	hasNonASCII
-	// unclean marks a slash that is followed by a slash or a dot.
+	// unclean marks a slash that is followed by a slash or a dot. In byteTraits
+	// it marks the second of those bytes, and the next bit the first.
 	unclean
+	slash
 )
 
 var byteTraits = func() (t [256]pathTraits) {
@@ -29,21 +31,17 @@ var byteTraits = func() (t [256]pathTraits) {
 			t[c] = hasUpper
 		}
 	}
+	t['/'], t['.'] = slash|unclean, unclean
 	return t
 }()
 
 func scan(p string) pathTraits {
-	t := scanned
-	var previous byte
+	var all, pairs, previous pathTraits
 	for i := range len(p) {
-		c := p[i]
-		t |= byteTraits[c]
-		if previous == '/' && (c == '/' || c == '.') {
-			t |= unclean
-		}
-		previous = c
+		t := byteTraits[p[i]]
+		all, pairs, previous = all|t, pairs|previous>>1&t, t
 	}
-	return t
+	return scanned | all&(hasUpper|hasNonASCII) | pairs&unclean
 }
 
 // Path returns the path as it is matched: decoded, in lower case, with dot

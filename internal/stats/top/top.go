@@ -2,11 +2,12 @@
 //
 // It is the Space-Saving algorithm over a sample. Up to about a thousand events
 // a second the sample is everything, and counts are exact or, for a key that
-// had to win its place, low. Beyond that it thins out, so that a flood costs no
+// replaced another, low. Beyond that it thins out, so that a flood costs no
 // more than that, and counts are estimates.
 package top
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"math/bits"
@@ -19,8 +20,8 @@ import (
 )
 
 const (
-	// places guarantees one to any key with over 1/128 of the events.
-	places = 128
+	// size guarantees an entry to any key with over 1/128 of the events.
+	size = 128
 	// samplesPerSecond is the sample's size from which it starts to thin out.
 	samplesPerSecond = 1024
 	// Counts cover the current period and the one before.
@@ -41,6 +42,7 @@ type Entry struct {
 type Tracker struct {
 	// One event in 1<<thinning is sampled.
 	thinning atomic.Uint32
+	_        [60]byte // every event reads that, so it has a cache line to itself
 
 	mu      sync.Mutex
 	second  int64 // when the current second began
@@ -48,11 +50,17 @@ type Tracker struct {
 	epoch   int64
 	entries []entry
 	texts   [][2]text // apart from entries, which are scanned
+	// tags has a byte of the hash of each entry's key.
+	tags [size]byte
+	seed key.Seed
+	// No entry weighs less than least, and those before next weigh more.
+	least uint64
+	next  int
 }
 
 type entry struct {
 	key key.Key
-	// weight is the counts plus what the key took over with its place.
+	// weight is the counts plus the weight of the entry that it replaced.
 	weight, current, previous uint64
 }
 
@@ -77,32 +85,49 @@ func (t *Tracker) Add(now int64, k key.Key, path, userAgent string) {
 	defer t.mu.Unlock()
 	weight := uint64(1) << t.thinning.Load()
 	t.advance(now)
-	if t.seen += weight; t.seen/weight > 2*samplesPerSecond {
+	if t.seen += weight; t.seen >= weight*(2*samplesPerSecond+1) {
 		t.thinning.Add(1)
 	}
-	i := t.place(k)
+	i := t.find(k)
 	t.entries[i].weight += weight
 	t.entries[i].current += weight
 	t.texts[i][0].set(path)
 	t.texts[i][1].set(userAgent)
 }
 
-// place returns k's place, taking the lightest one if it has none.
-func (t *Tracker) place(k key.Key) int {
+// find returns the index of k's entry, replacing a lightest one if it has none.
+func (t *Tracker) find(k key.Key) int {
 	if t.entries == nil {
-		t.entries, t.texts = make([]entry, places), make([][2]text, places)
+		t.entries, t.texts, t.seed = make([]entry, size), make([][2]text, size), key.NewSeed()
 	}
-	lightest := 0
-	for i := range t.entries {
-		if t.entries[i].key == k {
+	tag := byte(t.seed.Hash(k))
+	for i := 0; ; i++ {
+		skipped := bytes.IndexByte(t.tags[i:], tag)
+		if skipped < 0 {
+			break
+		}
+		if i += skipped; t.entries[i].key == k {
 			return i
 		}
-		if t.entries[i].weight < t.entries[lightest].weight {
-			lightest = i
+	}
+	i := t.lightest()
+	t.entries[i], t.tags[i] = entry{key: k, weight: t.entries[i].weight}, tag
+	return i
+}
+
+// lightest goes on from the last one. Within a period weights only rise, so none before it can be as light.
+func (t *Tracker) lightest() int {
+	for {
+		for ; t.next < size; t.next++ {
+			if t.entries[t.next].weight <= t.least {
+				return t.next
+			}
+		}
+		t.next, t.least = 0, math.MaxUint64
+		for i := range t.entries {
+			t.least = min(t.least, t.entries[i].weight)
 		}
 	}
-	t.entries[lightest] = entry{key: k, weight: t.entries[lightest].weight}
-	return lightest
 }
 
 // Advance lets time pass, so that the sample thickens again after a flood.
@@ -118,6 +143,7 @@ func (t *Tracker) advance(now int64) {
 		t.second, t.seen = now, 0
 	}
 	for t.epoch = max(t.epoch, now/period-2); t.epoch < now/period; t.epoch++ {
+		t.least, t.next = 0, 0
 		for i := range t.entries {
 			e := &t.entries[i]
 			e.weight, e.current, e.previous = e.current, 0, e.current

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -43,35 +44,66 @@ func buildSubjects(root, dir string) (programs [2]string) {
 	return programs
 }
 
+// turns is how often the two trees take turns in a round. A turn is a tenth of a
+// second, which is shorter than the slow spells of a shared machine.
+const turns = 2
+
+// startSubject returns a function that has a subject time a load once, and one that ends the subject.
+func startSubject(program, file, load string) (measure func(cores int) (ns, admitted float64), stop func()) {
+	cmd := exec.Command(program, file, load)
+	in, out := must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))
+	if cmd.Stderr = os.Stderr; cmd.Start() != nil {
+		log.Fatalf("cannot start %s", cmd)
+	}
+	return func(cores int) (ns, admitted float64) {
+			must(fmt.Fprintln(in, cores))
+			must(fmt.Fscanln(out, &ns, &admitted))
+			return ns, admitted
+		}, func() {
+			_ = in.Close()
+			_ = cmd.Wait()
+		}
+}
+
 // recommended times the release's recommended rules in the release and in this tree, by turns.
 func recommended() {
 	root, dir := output(".", "git", "rev-parse", "--show-toplevel"), must(os.MkdirTemp("", "ccguard-bench"))
 	defer os.RemoveAll(dir)
-	programs := buildSubjects(root, dir)
-	type row struct {
-		load, cores string
-		admitted    [2]string
-		ns          [2][]float64
-	}
-	var rows []row
-	for range *rounds {
-		for tree, program := range programs {
-			for i, line := range strings.Split(output(root, program, "testdata/formats/recommended-"+release+".conf"), "\n") {
-				fields := strings.SplitN(line, " ", 4)
-				if i == len(rows) {
-					rows = append(rows, row{cores: fields[2], load: fields[3]})
-				}
-				rows[i].ns[tree], rows[i].admitted[tree] = append(rows[i].ns[tree], must(strconv.ParseFloat(fields[0], 64))), fields[1]
-			}
+	programs, file := buildSubjects(root, dir), filepath.Join(root, "testdata", "formats", "recommended-"+release+".conf")
+	fmt.Printf("| ns per decision | Cores | Admitted | %s | Now | Now ÷ %[1]s |\n|---|--:|--:|--:|--:|--:|\n", release)
+	for load := range strings.SplitSeq(output(dir, programs[1]), "\n") {
+		var byCores [2]comparison
+		for range *rounds {
+			compare(programs, file, load, &byCores)
+		}
+		for i, c := range byCores {
+			slices.Sort(c.ratios)
+			fmt.Printf("| %s | %d | %.0f%% | %.0f | %.0f | %.2f (%.2f–%.2f) |\n",
+				load, i+1, c.admitted, median(c.then), median(c.now), median(c.ratios), c.ratios[len(c.ratios)/4], c.ratios[len(c.ratios)*3/4])
 		}
 	}
-	fmt.Printf("| ns per decision | Cores | Admitted, %s and now | %[1]s | Now | Now ÷ %[1]s |\n|---|--:|--:|--:|--:|--:|\n", release)
-	for _, r := range rows {
-		ratios := make([]float64, *rounds)
-		for i := range ratios {
-			ratios[i] = r.ns[1][i] / r.ns[0][i]
+}
+
+type comparison struct {
+	then, now, ratios []float64
+	admitted          float64
+}
+
+// compare adds one round. It starts the subjects anew, since a process keeps to a core, and one core may be slower.
+func compare(programs [2]string, file, load string, byCores *[2]comparison) {
+	then, stopThen := startSubject(programs[0], file, load)
+	defer stopThen()
+	now, stopNow := startSubject(programs[1], file, load)
+	defer stopNow()
+	then(1) // until both have warmed up
+	now(1)
+	for i := range 2 * turns {
+		c := &byCores[i%2]
+		a, admittedThen := then(i%2 + 1)
+		b, admitted := now(i%2 + 1)
+		if math.Abs(admitted-admittedThen) > 1 {
+			log.Fatalf("%s: the release admits %.0f%%, and this tree %.0f%%", load, admittedThen, admitted)
 		}
-		fmt.Printf("| %s | %s | %s%%, %s%% | %.0f | %.0f | %.2f (%.2f–%.2f) |\n",
-			r.load, r.cores, r.admitted[0], r.admitted[1], median(r.ns[0]), median(r.ns[1]), median(ratios), slices.Min(ratios), slices.Max(ratios))
+		c.then, c.now, c.ratios, c.admitted = append(c.then, a), append(c.now, b), append(c.ratios, b/a), admitted
 	}
 }

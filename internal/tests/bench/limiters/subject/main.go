@@ -1,11 +1,14 @@
 // Command subject times decisions by a rule file, for 100,000 clients with a
 // browser's headers. It is built from this tree and from a release, so it uses
-// only what both have. It prints a line for each load and number of cores:
-// nanoseconds per decision, the percentage admitted, the cores, and the load.
+// only what both have.
+//
+// With no arguments it lists the loads. Given a file and a load, it reads numbers
+// of cores, and answers each with the nanoseconds per decision and the percentage
+// admitted, for one request of each client.
 package main
 
 import (
-	"flag"
+	"bufio"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -13,8 +16,7 @@ import (
 	"net/url"
 	"os"
 	"runtime"
-	"runtime/pprof"
-	"strings"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,7 +28,7 @@ import (
 )
 
 const (
-	clients, calls = 100_000, 300_000
+	clients = 100_000
 	// In peace the clock moves on by gap for each request, which is under the site's
 	// rate. It does so once a stride, so that the cores seldom meet at the clock.
 	gap, stride = 6 * time.Millisecond, 16
@@ -49,19 +51,15 @@ var loads = []load{
 }
 
 func main() {
-	only := flag.String("only", "", "run the loads whose names contain this `text`")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
-	flag.Parse()
-	if *profile != "" && pprof.StartCPUProfile(must(os.Create(*profile))) == nil {
-		defer pprof.StopCPUProfile()
-	}
 	addresses := make([]netip.Addr, clients)
 	for i, n := range rand.New(rand.NewPCG(1, 2)).Perm(clients) {
 		addresses[i] = netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)})
 	}
 	for _, l := range loads {
-		if strings.Contains(l.name, *only) {
-			l.measure(flag.Arg(0), addresses)
+		if len(os.Args) < 3 {
+			fmt.Println(l.name)
+		} else if l.name == os.Args[2] {
+			l.measure(os.Args[1], addresses)
 		}
 	}
 }
@@ -96,11 +94,11 @@ func (l load) measure(file string, addresses []netip.Addr) {
 			wg.Go(func() {
 				var d engine.Decision
 				n := 0
-				for i := range calls / cores {
+				for i := range clients / cores {
 					if l.peace && i%stride == 0 {
 						clock.Add(int64(stride * gap))
 					}
-					r := request.Request{Peer: addresses[(clients*core/cores+i)%clients], Method: "GET", Host: "example.com", URL: target, Headers: headers}
+					r := request.Request{Peer: addresses[clients*core/cores+i], Method: "GET", Host: "example.com", URL: target, Headers: headers}
 					if policy.Decide(&r, &d); !d.Verdict.Refuses() {
 						n++
 					}
@@ -109,13 +107,12 @@ func (l load) measure(file string, addresses []netip.Addr) {
 			})
 		}
 		wg.Wait()
-		return float64(time.Since(began)) / calls, 100 * float64(admitted.Load()) / calls
+		return float64(time.Since(began)) / clients, 100 * float64(admitted.Load()) / clients
 	}
 	run(1)
 	runtime.GC()
-	for cores := 1; cores <= 2; cores++ {
-		ns, percent := run(cores)
-		fmt.Printf("%.1f %.0f %d %s\n", ns, percent, cores, l.name)
+	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+		fmt.Println(run(must(strconv.Atoi(in.Text()))))
 	}
 }
 

@@ -1,5 +1,0 @@
-//go:build !amd64
-
-package table
-
-func prefetch(uintptr) {}
