@@ -167,3 +167,61 @@ func TestABanOutlastsAReloadThatChangesItsKey(t *testing.T) {
 		}
 	}
 }
+
+func TestABannedClientMeetsNoMatcherAndNoCount(t *testing.T) {
+	r := newRig(t, "rule r { sliding_log 1/s; ban 1h { after 1 } } rule site { match { header X * }; key global; token_bucket 9/s }")
+	r.admits(from(1), 2, 1)
+	for c := range r.Counters() {
+		c.Algorithm = &faulty{c.Algorithm, true, true}
+	}
+	req := from(1)
+	req.HeaderFunc = func(name string) []string {
+		if name == "x" {
+			t.Error("a matcher ran")
+		}
+		return nil
+	}
+	r.answers(req, engine.Banned, time.Hour)
+}
+
+func TestForgottenBansAreFreedWithoutMaintain(t *testing.T) {
+	r := newRig(t, "rule r { sliding_log 1/s; ban 1m { after 1 } }", "memory 8MiB")
+	for i := range 30_000 {
+		r.admits(from(i), 2, 1)
+	}
+	if bytes := r.Usage().Bytes; bytes < 6<<20 {
+		t.Fatalf("the bans take only %d bytes", bytes)
+	}
+	r.pass(25 * time.Hour)
+	r.admits(from(1), 1, 1)
+	if u := r.Usage(); u.Bytes > 2<<20 { // the table's part is reused as it is needed
+		t.Errorf("a day later the usage is %+v", u)
+	}
+}
+
+func TestADistinctValueCountsOnceWhicheverNodeSawIt(t *testing.T) {
+	const policy = "rule r { distinct 2/1m path; count_status 404 }"
+	counting, req := newRig(t, policy), get(1)
+	report := func(path string) {
+		req.Target = path
+		d := newRig(t, policy).send(req)
+		var receipt engine.Receipt
+		if err := receipt.Parse(string(d.Receipt.Append(nil))); err != nil {
+			t.Fatal(err)
+		}
+		counting.p.Observe(&receipt, nil, engine.Response{Status: 404, Latency: -1})
+	}
+	for range 3 {
+		report("/broken.png")
+	}
+	counting.admits(get(1), 1, 1)
+	report("/other.png")
+	counting.admits(get(1), 1, 0)
+	counting.admits(req, 1, 1)
+
+	// Those engines share a process. This text holds the value to what any other computes.
+	d := counting.send(req)
+	if got := string(d.Receipt.Append(nil)); got != "1;97e6904d731c3863.a7c70200,10.0.0.1,9727905" {
+		t.Errorf("the receipt is %q", got)
+	}
+}

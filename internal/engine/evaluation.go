@@ -37,6 +37,8 @@ func (p *Policy) evaluate(q *query, d *Decision, matched ruleSet, fleet Fleet) *
 	return p.evaluateIn(make([]check, 0, fewChecks), q, d, matched, fleet)
 }
 
+// evaluateMany has a stack frame that other requests should not have to grow.
+//
 //go:noinline
 func (p *Policy) evaluateMany(q *query, d *Decision, matched ruleSet, fleet Fleet) *rule {
 	return p.evaluateIn(make([]check, 0, min(config.MaxPolicyRules, table.MaxLocked)), q, d, matched, fleet)
@@ -230,7 +232,10 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 // wouldAdmit looks at the given rules, but changes nothing and asks no fleet.
 func (p *Policy) wouldAdmit(q *query, matched ruleSet) (admit bool) {
 	fleet := p.engine.Fleet()
-	ev := evaluation{checks: make([]check, 0, config.MaxPolicyRules), strict: fleet != nil && fleet.Strict()}
+	ev := evaluation{checks: make([]check, 0, fewChecks), strict: fleet != nil && fleet.Strict()}
+	if matched.len() > fewChecks {
+		ev.checks = make([]check, 0, config.MaxPolicyRules)
+	}
 	p.gather(&ev, q, matched)
 	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
 	return admit

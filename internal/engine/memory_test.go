@@ -4,11 +4,16 @@ package engine_test
 
 import (
 	"fmt"
+	"net/netip"
+	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
 )
 
 func heap() int64 {
@@ -73,6 +78,7 @@ func TestADecisionOnAKnownKeyAllocatesNothing(t *testing.T) {
 		"rule r { sliding_window 100/1m }",
 		"rule r { token_bucket 100/1m }",
 		"rule r { sketch 100/1m }",
+		strings.ReplaceAll("rule a # rule b # rule c # rule d # rule e # rule f # rule g #", "#", "{ sliding_window 100/1m }"),
 		"rule r { distinct 100/1m path }",
 		"quota_headers draft10; deny 192.0.2.0/24; under_attack { requests 5/s; clients 5/s; latency 1s };" +
 			"rule a { match { path /*; method GET }; key header:X-Key host cookie:id; sliding_window 100/1m; ban 1m }" +
@@ -89,6 +95,49 @@ func TestADecisionOnAKnownKeyAllocatesNothing(t *testing.T) {
 			if n := testing.AllocsPerRun(90, decide); n != 0 {
 				t.Errorf("%s: %v allocations, the last verdict being %v", policy, n, d.Verdict)
 			}
+		}
+	}
+}
+
+func TestTheRecommendedRulesAllocateNothing(t *testing.T) {
+	r := newRig(t, "rule r { sliding_log 1/s }")
+	const file = "../../testdata/formats/recommended-a8ccd8c.conf"
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := rulefile.Parse(file, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g, err := r.Stage(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.Commit()
+	for _, load := range []struct {
+		path, accept string
+		gap          time.Duration
+		want         engine.Verdict
+	}{
+		{"/Page", "text/html,*/*", 10 * time.Millisecond, engine.Allow}, {"/a.webp", "image/*", 10 * time.Millisecond, engine.Allow},
+		{"/Page", "text/html,*/*", 0, engine.Challenge}, {"/api", "*/*", 0, engine.Challenge},
+	} {
+		req, sent := get(0, "Accept", load.accept, "Cookie", "a=b; c=d", "User-Agent", "Mozilla/5.0"), 0
+		req.Target = load.path
+		var d engine.Decision
+		// All in one run, since AllocsPerRun rounds down. Its first run lets the table grow.
+		n := testing.AllocsPerRun(1, func() {
+			r.events = slices.Grow(r.events, 100)
+			for range 2000 {
+				fresh := req
+				fresh.Peer, sent = netip.AddrFrom4([4]byte{10, 0, 0, byte(sent % 100)}), sent+1
+				r.pass(load.gap)
+				g.Default().Decide(&fresh, &d)
+			}
+		})
+		if n != 0 || d.Verdict != load.want {
+			t.Errorf("%+v: %v allocations, the last verdict being %v", load, n, d.Verdict)
 		}
 	}
 }

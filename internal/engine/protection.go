@@ -81,9 +81,8 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	path := r.Path()
 	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.Navigation(), HasBody: r.MayHaveBody()}
 	a.Address = x.id(q.client.Key)
-	var pass pass
-	if pass.valid(p, q) {
-		a.Pass = x.id(pass.key)
+	if p.hasPass(q) {
+		a.Pass = x.id(key.FromDigest(q.pass.id))
 	}
 	if session, ok := r.Session(x.session); ok {
 		a.Session = x.id(session)

@@ -3,6 +3,8 @@ package table
 import (
 	"bytes"
 	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -187,5 +189,82 @@ func TestAReusedKindNumberInheritsNoState(t *testing.T) {
 	}
 	if _, err := f.Register(plain{}); err == nil {
 		t.Error("there was room for one kind too many")
+	}
+}
+
+// quota is a Limiter that admits `left` requests, and counts the calls that it gets.
+type quota struct {
+	left, calls int
+	broken      bool
+}
+
+func (q *quota) Take(r Ref) time.Duration {
+	if q.left == 0 {
+		return time.Hour
+	}
+	q.Add(r, 1)
+	return 0
+}
+
+func (q *quota) Free(r Ref) (int, int64) { return q.left, r.Now() + second }
+
+func (q *quota) Add(_ Ref, n int) {
+	if q.broken {
+		panic("broken")
+	}
+	q.left, q.calls = q.left-n, q.calls+1
+}
+
+func TestAHotKeyGetsExactlyItsQuotaWithFewLocks(t *testing.T) {
+	f, q := newFixture(1<<20), &quota{left: 5000}
+	var admitted atomic.Int64
+	var wg sync.WaitGroup
+	for range 4 {
+		wg.Go(func() {
+			for range 2000 {
+				if f.Take(q, 1, f.space, 0, f.now) == 0 {
+					admitted.Add(1)
+				}
+			}
+		})
+	}
+	if wg.Wait(); admitted.Load() != 5000 || q.left != 0 || q.calls > 10 {
+		t.Errorf("%d were admitted, and the limiter is %+v", admitted.Load(), q)
+	}
+}
+
+func TestAPanicLeavesNoShardLocked(t *testing.T) {
+	f := newFixture(1 << 20)
+	var set ShardSet
+	for _, hash := range []uint64{9, 0, 4, 9} {
+		set.Add(hash)
+	}
+	for name, fail := range map[string]func(){
+		"in one shard":      func() { f.Shard(4).With(0, func() { panic("broken") }) },
+		"in several shards": func() { f.With(&set, 0, func() { panic("broken") }) },
+		"in a limiter":      func() { f.Take(&quota{left: 1, broken: true}, 1, f.space, 4, f.now) },
+		"closing a gate": func() {
+			q := &quota{left: 100}
+			for range 3 {
+				f.Take(q, 2, f.space, 4, f.now)
+			}
+			q.broken = true
+			f.With(&set, 0, func() {})
+		},
+	} {
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("there was no panic %s", name)
+				}
+			}()
+			fail()
+		}()
+		for i := range f.shards {
+			if !f.shards[i].mu.TryLock() {
+				t.Fatalf("a panic %s left shard %d locked", name, i)
+			}
+			f.shards[i].mu.Unlock()
+		}
 	}
 }
