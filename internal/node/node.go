@@ -85,7 +85,7 @@ func New(o Options) *Node {
 	if n.wallClock = o.Now; n.wallClock == nil {
 		n.wallClock = time.Now
 	}
-	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.saveStanding, CPU: n.meter.Percent})
+	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
@@ -138,6 +138,14 @@ func (n *Node) dispatch(ev engine.Event) {
 	}
 	ev.Ban = ev.Ban.Shifted(n.engine.WallOffset())
 	n.events.note(ev)
+}
+
+// dispatchStanding is dispatch for a client that has become known here.
+func (n *Node) dispatchStanding(standing known.Standing) {
+	n.saveStanding(standing)
+	if c := n.cluster.Load(); c != nil {
+		c.PublishStanding(standing)
+	}
 }
 
 func (n *Node) saveStanding(standing known.Standing) {

@@ -218,9 +218,9 @@ func (n *Node) useFleet(s fleetSettings) {
 	if s == (fleetSettings{}) {
 		return
 	}
-	var o cluster.Options
+	o := cluster.Options{OnStanding: n.saveStanding}
 	if s.sharesSecret {
-		o = cluster.Options{Secret: n.secret.current(), OnSecret: n.secret.adopt}
+		o.Secret, o.OnSecret = n.secret.current(), n.secret.adopt
 	}
 	c, err := cluster.Start(n.engine, s.redis, n.events.sampled, o)
 	if err != nil {

@@ -1,7 +1,7 @@
 // Package cluster makes the engines of many nodes act as one, through Redis. It
 // shares counts, either by deciding in Redis (strict.go) or by reconciling with
-// it in the background (async.go), and it passes on bans (events.go). A request
-// never calls the Redis client itself, so nothing there can hold it past the timeout.
+// it in the background (async.go), and it passes on bans (events.go) and
+// known clients (known.go). A request never calls the Redis client itself, so nothing there can hold it past the timeout.
 package cluster
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/redis/rueidis"
 	"go.uber.org/zap"
 
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/key"
@@ -26,12 +27,15 @@ const (
 	closeTimeout = 250 * time.Millisecond
 )
 
-// Options say how the nodes come to sign passes alike. Both are nil if a secret is configured.
+// Options connect a Cluster to the rest of its node. Each may be nil.
 type Options struct {
 	// Secret is this node's generated one. The first that reaches Redis is the fleet's.
+	// It and OnSecret are nil if a secret is configured.
 	Secret []byte
 	// OnSecret receives the fleet's, whenever that is news.
 	OnSecret func([]byte)
+	// OnStanding hears of the known clients that were news to the engine.
+	OnStanding func(known.Standing)
 }
 
 // Cluster is one node's membership of a fleet. It implements engine.Fleet.
@@ -44,10 +48,13 @@ type Cluster struct {
 	strict  bool
 	rejects bool
 
+	onStanding func(known.Standing)
+
 	breaker breaker
 	keys    keyLimit
 	pending pendingCounts
 	events  *eventLog
+	known   knownClients
 	// offset is how far Redis's clock is ahead of the engine's.
 	offset          atomic.Int64
 	calls, unshared atomic.Uint64
@@ -77,6 +84,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.events = newEventLog(e, c.prefix, o)
+	c.known.keys, c.onStanding = []string{c.prefix + "{known}:clients", c.prefix + "{known}:order"}, o.OnStanding
 	c.keys.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())
 	var life context.Context

@@ -29,12 +29,7 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 	}
 	dump, err := os.ReadFile(path)
 	must(t, err)
-	dir := t.TempDir()
-	testbed.WriteFile(t, filepath.Join(dir, "dump.rdb"), string(dump))
-	r := testbed.StartRedis(t, "dir "+dir)
-	testbed.Eventually(t, "the dump to load", func() bool { return r.Stat("loading") == 0 })
-	clock := newStillClock(t, r)
-	clock.advance(10 * time.Minute)
+	r, clock := openDump(t, dump)
 
 	s, secret := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "new")
 	n := loadNode(t, s)
@@ -50,6 +45,17 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 		}
 		equal(t, algorithm+" wait", n.get(alice, "/"+algorithm).Wait, wait)
 	}
+}
+
+// openDump returns a server with the dump's data, ten minutes after that was written.
+func openDump(t *testing.T, dump []byte) (*testbed.Redis, *stillClock) {
+	dir := t.TempDir()
+	testbed.WriteFile(t, filepath.Join(dir, "dump.rdb"), string(dump))
+	r := testbed.StartRedis(t, "dir "+dir)
+	testbed.Eventually(t, "the dump to load", func() bool { return r.Stat("loading") == 0 })
+	clock := newStillClock(t, r)
+	clock.advance(10 * time.Minute)
+	return r, clock
 }
 
 func writeDump(t *testing.T, path, rules string) {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/requests/key"
@@ -71,6 +72,10 @@ func loadNode(t *testing.T, s setup) *node {
 	n.Engine = engine.New(engine.Options{Now: s.now, OnEvent: func(e engine.Event) {
 		if c := n.cluster.Load(); c != nil {
 			c.Publish(e)
+		}
+	}, OnStanding: func(s known.Standing) {
+		if c := n.cluster.Load(); c != nil {
+			c.PublishStanding(s)
 		}
 	}})
 	n.load(s.rules)

@@ -18,6 +18,8 @@ var (
 	mergeLua string
 	//go:embed events.lua
 	eventsLua string
+	//go:embed known.lua
+	knownLua string
 )
 
 // countersLua is counters.lua with every shared algorithm in it, and algorithmNumbers has their numbers there, by file.
@@ -42,10 +44,10 @@ func newScript(source string) script {
 	return script{source, hex.EncodeToString(sum[:])}
 }
 
-type scripts struct{ take, merge, events script }
+type scripts struct{ take, merge, events, known script }
 
 func newScripts() scripts {
-	return scripts{newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(eventsLua)}
+	return scripts{newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(eventsLua), newScript(knownLua)}
 }
 
 // An invocation is the keys and arguments of one run of a script.

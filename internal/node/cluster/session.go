@@ -78,7 +78,7 @@ func (s *session) serve() {
 			}
 		}
 		s.recheck()
-		if backlog := s.reconcile(); backlog || s.events.busy() {
+		if counts, clients := s.reconcile(), s.shareKnown(closing); counts || clients || s.events.busy() {
 			continue
 		}
 		if closing {

@@ -12,7 +12,7 @@ import (
 )
 
 // acl is the least that a node needs, as docs/cluster.md gives it.
-const acl = "~ccguard:* +@scripting +@connection +@read +@write +time +role +cluster|slots +cluster|shards"
+const acl = "~ccguard:* +@scripting +@connection +@read +@write -@dangerous +time +role +cluster|slots +cluster|shards"
 
 func TestTLSAndCredentials(t *testing.T) {
 	t.Parallel()

@@ -57,7 +57,10 @@ func (c *stillClock) scripts() *scripts {
 	}
 	const read = "call('MGET', 'seconds', 'micros')"
 	counters := swap(swap(countersLua, "call('TIME')", read), "local life =", "local life = 3600000 +")
-	return &scripts{newScript(counters + takeLua), newScript(counters + mergeLua), newScript(swap(eventsLua, "call('TIME')", read))}
+	return &scripts{
+		newScript(counters + takeLua), newScript(counters + mergeLua),
+		newScript(swap(eventsLua, "call('TIME')", read)), newScript(swap(knownLua, "call('TIME')", read)),
+	}
 }
 
 func TestStrictFleetDecidesAsOneEngine(t *testing.T) {

@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/ccguard/ccguard/internal/defences/known"
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+const (
+	// maxKnown bounds the known clients in Redis. Those that changed longest ago make room.
+	maxKnown = 250_000
+	// maxStandings bounds those that wait to be written. Any more are offered later, from the engine's table.
+	maxStandings = 16384
+	// shareKnownEvery is the longest that standing waits to be written, or fetched.
+	shareKnownEvery = 500 * time.Millisecond
+)
+
+// knownClients is a node's side of known.lua. Standings merge in any order, and
+// any number of times.
+type knownClients struct {
+	keys []string
+
+	mu       sync.Mutex
+	inbox    []known.Standing
+	overflow bool
+
+	// Only the goroutine of the sessions uses the rest.
+	outbox []known.Standing
+	epoch  string
+	cursor int64
+	behind bool // the last page that it read was full
+	shared time.Time
+	refill refill
+}
+
+// PublishStanding passes a known client on to the other nodes. It does not block.
+func (c *Cluster) PublishStanding(standing known.Standing) {
+	k := &c.known
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.inbox) < maxStandings {
+		k.inbox = append(k.inbox, standing)
+	} else {
+		k.overflow = true
+	}
+}
+
+// nextPage returns the standings to write now.
+func (k *knownClients) nextPage(e *engine.Engine) []known.Standing {
+	if len(k.outbox) == 0 {
+		k.mu.Lock()
+		k.outbox, k.inbox = k.inbox, nil
+		k.refill.wanted, k.overflow = k.refill.wanted || k.overflow, false
+		k.mu.Unlock()
+		if k.refill.begin() {
+			e.Known().Each(e.Now().UnixNano(), func(s known.Standing) { k.outbox = append(k.outbox, s) })
+		}
+	}
+	return k.outbox[:min(len(k.outbox), pageLength)]
+}
+
+// protects reports whether the node has any use for known clients.
+func (c *Cluster) protects() bool {
+	g := c.engine.Current()
+	return g != nil && slices.ContainsFunc(g.Policies(), func(p *engine.Policy) bool { return p.Origin() != nil })
+}
+
+// shareKnown writes a page of known clients and reads one, if that is due. It reports whether more are.
+func (s *session) shareKnown(closing bool) (backlog bool) {
+	k := &s.known
+	if !k.behind && len(k.outbox) == 0 && time.Since(k.shared) < shareKnownEvery && !closing || !s.protects() {
+		return false
+	}
+	k.shared = time.Now()
+	if err := s.exchangeKnown(); err != nil {
+		s.fail(err)
+		return false
+	}
+	return k.behind || len(k.outbox) > 0
+}
+
+func (s *session) exchangeKnown() error {
+	k, offset := &s.known, s.clockOffset()
+	page := k.nextPage(s.engine)
+	var row []byte
+	for _, standing := range page {
+		row = standing.Shifted(offset).Append(row)
+	}
+	fields, err := s.run(s.scripts.known, invocation{k.keys, []string{
+		k.epoch, strconv.FormatInt(k.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(maxKnown),
+		strconv.FormatInt(known.Life.Milliseconds(), 10), rueidis.BinaryString(row),
+	}})[0].ToArray()
+	if err != nil || len(fields) != 3 {
+		return cmp.Or(err, errReply)
+	}
+	epoch, badEpoch := fields[0].ToString()
+	cursor, badCursor := fields[1].AsInt64()
+	news, badNews := fields[2].AsBytes()
+	if err := errors.Join(badEpoch, badCursor, badNews); err != nil {
+		return err
+	}
+	k.refill.wanted = k.refill.wanted || epoch != k.epoch || cursor < k.cursor
+	k.epoch, k.cursor, k.outbox = epoch, cursor, k.outbox[len(page):]
+	k.behind = len(news) == pageLength*known.StandingBytes
+	now := s.engine.Now().UnixNano()
+	for standing := range known.Standings(news) {
+		if standing = standing.Shifted(-offset); s.engine.Known().Merge(standing, now) && s.onStanding != nil {
+			s.onStanding(standing)
+		}
+	}
+	return nil
+}
