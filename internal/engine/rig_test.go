@@ -78,7 +78,7 @@ func get(client int, header ...string) request.Request {
 	for pair := range slices.Chunk(header, 2) {
 		h.Add(pair[0], pair[1])
 	}
-	return request.Request{Peer: address(client), Method: http.MethodGet, Host: "example.com", Target: "/", Headers: request.HTTPHeaders(h)}
+	return request.Request{Peer: address(client), Method: http.MethodGet, Host: "example.com", Target: "/", Headers: h}
 }
 
 func from(client int) request.Request { return request.Request{Peer: address(client)} }

@@ -107,7 +107,7 @@ func (h *host) honours(signer *challenge.Signer) bool {
 	r := request.Request{Host: "example.com"}
 	cookie, err := challenge.Solve(signer.AppendPage(nil, &r, time.Now(), 1, time.Hour))
 	must(h.t, err)
-	r = request.Request{Host: "example.com", Headers: request.HTTPHeaders{"Cookie": {cookie.Name + "=" + cookie.Value}}}
+	r = request.Request{Host: "example.com", Headers: http.Header{"Cookie": {cookie.Name + "=" + cookie.Value}}}
 	_, ok := h.engine.Signer().Pass(&r, time.Now(), 1)
 	return ok
 }

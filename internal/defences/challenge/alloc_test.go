@@ -3,6 +3,7 @@
 package challenge
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 func TestServingAndCheckingAllocateNothing(t *testing.T) {
-	headers := request.HTTPHeaders{"Cookie": {earn(signer, host, easy).cookie()}, "Accept-Language": {"zh-CN,zh;q=0.9"}}
+	headers := http.Header{"Cookie": {earn(signer, host, easy).cookie()}, "Accept-Language": {"zh-CN,zh;q=0.9"}}
 	var page []byte
 	allocations := testing.AllocsPerRun(100, func() {
 		r := request.Request{Host: host, Headers: headers}

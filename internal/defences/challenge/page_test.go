@@ -1,6 +1,7 @@
 package challenge
 
 import (
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,7 +12,7 @@ import (
 )
 
 func pageIn(languages string) string {
-	r := request.Request{Host: host, Headers: request.HTTPHeaders{"Accept-Language": {languages}}}
+	r := request.Request{Host: host, Headers: http.Header{"Accept-Language": {languages}}}
 	return string(signer.AppendPage(nil, &r, start, easy, time.Hour))
 }
 
@@ -70,7 +71,7 @@ func TestPageIsSmallAndSelfContained(t *testing.T) {
 
 func TestPageRepeatsNothingFromTheRequest(t *testing.T) {
 	const mark = "<marked>"
-	r := request.Request{Host: mark, Target: "/" + mark, Headers: request.HTTPHeaders{"Accept-Language": {"zh-" + mark}}}
+	r := request.Request{Host: mark, Target: "/" + mark, Headers: http.Header{"Accept-Language": {"zh-" + mark}}}
 	if page := signer.AppendPage(nil, &r, start, easy, time.Hour); strings.Contains(string(page), "marked") {
 		t.Errorf("the page repeats the request:\n%s", page)
 	}

@@ -2,6 +2,7 @@ package challenge
 
 import (
 	"encoding/hex"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ func earn(s *Signer, host string, difficulty int) *pass {
 }
 
 func bearing(host, cookies string) *request.Request {
-	return &request.Request{Host: host, Headers: request.HTTPHeaders{"Cookie": {cookies}}}
+	return &request.Request{Host: host, Headers: http.Header{"Cookie": {cookies}}}
 }
 
 func TestPass(t *testing.T) {

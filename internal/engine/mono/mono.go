@@ -1,5 +1,5 @@
-// Package mono is the monotonic clock at a third of its price. Reading the
-// system's costs as much as the rest of a decision.
+// Package mono is a faster monotonic clock. With the system's clock, a decision
+// by one rule takes a third longer.
 //
 // Where Linux vouches for the processor's time-stamp counter, the system's
 // clock is read once a millisecond, and the counter fills in between. A result

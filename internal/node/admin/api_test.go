@@ -99,7 +99,7 @@ func (s *site) send(policy, client string, n int, target, userAgent string) engi
 		s.now = s.now.Add(time.Second)
 		s.mu.Unlock()
 		s.engine.Current().Policy(policy).Decide(&request.Request{
-			Peer: netip.MustParseAddr(client), Method: "GET", Target: target, Headers: request.HTTPHeaders{"User-Agent": {userAgent}},
+			Peer: netip.MustParseAddr(client), Method: "GET", Target: target, Headers: http.Header{"User-Agent": {userAgent}},
 		}, &d)
 	}
 	return d.Verdict

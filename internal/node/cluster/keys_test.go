@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -26,7 +27,7 @@ func TestKeysExpireAndHoldNoClientText(t *testing.T) {
 		}
 		nodes := startFleet(t, setup{url: r.URL(), redis: sync, rules: rules})
 		for range 3 {
-			nodes[1].decideRequest(&request.Request{Peer: netip.MustParseAddr(alice), Headers: request.HTTPHeaders{"X-Key": {"{}private}"}}})
+			nodes[1].decideRequest(&request.Request{Peer: netip.MustParseAddr(alice), Headers: http.Header{"X-Key": {"{}private}"}}})
 		}
 		nodes[1].flush(nodes[2])
 		equal(t, "counters", len(counterKeys(r)), 3)

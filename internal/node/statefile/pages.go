@@ -44,8 +44,8 @@ func u16(b []byte, at uint64) uint64 { return uint64(binary.NativeEndian.Uint16(
 func u32(b []byte, at uint64) uint64 { return uint64(binary.NativeEndian.Uint32(b[at:])) }
 func u64(b []byte, at uint64) uint64 { return binary.NativeEndian.Uint64(b[at:]) }
 
-// survey sees to it that each page is inside the file and has one use, so that
-// every walk over them ends.
+// survey checks that each page is inside the file and is referred to once, so
+// that every walk over the pages ends.
 type survey struct {
 	file     io.ReaderAt
 	pageSize uint64

@@ -151,7 +151,7 @@ func agreeWithCaddy(t *rapid.T, blocks []config.Match) (fitted int) {
 			t.Fatal(err)
 		}
 		header := rapid.MapOf(rapid.SampledFrom([]string{"X-A", "X-B"}), some(lines)).Draw(t, "headers")
-		raw := request.Request{Method: methods.Draw(t, "method"), Host: hostNames.Draw(t, "host"), Target: target, Headers: request.HTTPHeaders(header)}
+		raw := request.Request{Method: methods.Draw(t, "method"), Host: hostNames.Draw(t, "host"), Target: target, Headers: header}
 		parsed := raw
 		parsed.URL, parsed.Target = u, ""
 		// Caddy is shown only the well-formed pairs, since one bad pair fails its whole match.
@@ -233,7 +233,7 @@ func TestAJoinedHeaderFitsIfCaddyWouldMatchAnyCutOfIt(t *testing.T) {
 		}
 		want := caddyMatches(t, caddySets(t, blocks), &http.Request{Header: http.Header{"X-A": cuts}}, netip.Addr{})
 		for _, received := range [][]string{sent, {strings.Join(sent, ",")}} {
-			r := request.Request{Headers: request.HTTPHeaders{"X-A": received}, JoinedHeaders: true}
+			r := request.Request{Headers: http.Header{"X-A": received}, JoinedHeaders: true}
 			if set.Matches(&r, netip.Addr{}) != want {
 				t.Fatalf("%+v on %q: want %v", blocks, received, want)
 			}

@@ -1,6 +1,7 @@
 package match_test
 
 import (
+	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
@@ -61,7 +62,7 @@ func TestAMalformedPairDoesNotHideTheQuery(t *testing.T) {
 func TestListedLooksUpEachKindOfPart(t *testing.T) {
 	r := request.Request{
 		Method: "GET", Host: "Example.com:8080", Target: "/a//B?tier=g%6fld",
-		Headers: request.HTTPHeaders{"X-Key": {"Gold"}, "Cookie": {"a=1; id=7"}},
+		Headers: http.Header{"X-Key": {"Gold"}, "Cookie": {"a=1; id=7"}},
 	}
 	for part, lines := range map[string][2]string{ // one that fits, one that does not
 		"client_ip":    {"192.0.2.0/24", "192.0.3.0/24"},
@@ -123,7 +124,7 @@ func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
 		Listed:   []config.Listed{{Part: "cookie:id", File: listFile(t, "7")}},
 		Not:      []config.Match{{Method: []string{"POST"}}},
 	})
-	headers := request.HTTPHeaders{"Accept": {"image/png,text/css"}, "Cookie": {"a=1; id=7"}}
+	headers := http.Header{"Accept": {"image/png,text/css"}, "Cookie": {"a=1; id=7"}}
 	if n := testing.AllocsPerRun(100, func() {
 		r := request.Request{Method: "GET", Host: "www.example.com:443", Target: "/assets/index-BxT3.js?a=1&v=2", Headers: headers, JoinedHeaders: true}
 		if !set.Matches(&r, client) {

@@ -16,7 +16,8 @@ func HeaderName(s string) Name {
 	return Name{Canonical: http.CanonicalHeaderKey(s), Lower: strings.ToLower(s)}
 }
 
-// HTTPHeaders is the type of Request.Headers.
+// HTTPHeaders is for the benchmark that is also built against a release, in which
+// Request.Headers takes no http.Header.
 type HTTPHeaders = http.Header
 
 // IsHost reports whether n is Host, which servers keep apart from the other headers.

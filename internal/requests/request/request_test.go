@@ -2,6 +2,7 @@ package request
 
 import (
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -46,7 +47,7 @@ func TestEveryTargetHasAPath(t *testing.T) {
 func TestPartsReadTheirValues(t *testing.T) {
 	r := Request{
 		Method: "POST", Host: "Example.COM:443", Target: "/A?q=a+b&bad=%zz&%71=%32&q=3;4&Q=5",
-		Headers:     HTTPHeaders{"X-Key": {"a", "b"}, "Cookie": {"id=1; ID=2", "id=3"}},
+		Headers:     http.Header{"X-Key": {"a", "b"}, "Cookie": {"id=1; ID=2", "id=3"}},
 		Placeholder: func(name string) string { return "<" + name + ">" },
 	}
 	for text, want := range map[string]string{
@@ -87,7 +88,7 @@ func TestCookiesReadAlikeInSeparateAndJoinedLines(t *testing.T) {
 		{[]string{"", ";;,,=", "id=2"}, []string{"2"}},
 	} {
 		for _, lines := range [][]string{c.lines, {strings.Join(c.lines, ",")}} {
-			r := Request{Headers: HTTPHeaders{"Cookie": lines}}
+			r := Request{Headers: http.Header{"Cookie": lines}}
 			if got := slices.Collect(r.Cookies("id")); !slices.Equal(got, c.want) {
 				t.Errorf("%q has %q, want %q", lines, got, c.want)
 			}
@@ -96,12 +97,12 @@ func TestCookiesReadAlikeInSeparateAndJoinedLines(t *testing.T) {
 }
 
 func TestAFingerprintFollowsTheBrowserAndNotTheResource(t *testing.T) {
-	of := func(h HTTPHeaders) string { return (&Request{Headers: h}).Value(Part{Kind: Fingerprint}) }
-	page := of(HTTPHeaders{"User-Agent": {"ab"}, "Accept-Language": {"en"}, "Accept": {"text/html"}, "Accept-Encoding": {"br"}})
-	if video := of(HTTPHeaders{"User-Agent": {"ab"}, "Accept-Language": {"en"}, "Accept": {"*/*"}, "Accept-Encoding": {"identity"}}); video != page || len(page) != 16 {
+	of := func(h http.Header) string { return (&Request{Headers: h}).Value(Part{Kind: Fingerprint}) }
+	page := of(http.Header{"User-Agent": {"ab"}, "Accept-Language": {"en"}, "Accept": {"text/html"}, "Accept-Encoding": {"br"}})
+	if video := of(http.Header{"User-Agent": {"ab"}, "Accept-Language": {"en"}, "Accept": {"*/*"}, "Accept-Encoding": {"identity"}}); video != page || len(page) != 16 {
 		t.Errorf("the page has %q and its video %q", page, video)
 	}
-	for _, other := range []HTTPHeaders{
+	for _, other := range []http.Header{
 		{"User-Agent": {"a"}, "Accept-Language": {"ben"}},
 		{"User-Agent": {"ab"}, "Accept-Language": {"en"}, "Sec-Ch-Ua-Mobile": {"?1"}},
 	} {
@@ -121,7 +122,7 @@ func TestANavigationIsAGetThatAcceptsHTML(t *testing.T) {
 		"POST text/html":                                false,
 	} {
 		method, offers, _ := strings.Cut(line, " ")
-		if r := (Request{Method: method, Headers: HTTPHeaders{"Accept": {offers}}}); r.Navigation() != want {
+		if r := (Request{Method: method, Headers: http.Header{"Accept": {offers}}}); r.Navigation() != want {
 			t.Errorf("%s: want %v", line, want)
 		}
 	}
@@ -159,7 +160,7 @@ func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
 		r := Request{}
 		r.Peer, _ = netip.ParseAddr(c.peer)
 		if c.lines != "" {
-			r.Headers = HTTPHeaders{"X-Forwarded-For": strings.Split(c.lines, "\n")}
+			r.Headers = http.Header{"X-Forwarded-For": strings.Split(c.lines, "\n")}
 		}
 		if got := r.Forwarded(forwardedFor, trustTen(t)); got.String() != c.want {
 			t.Errorf("%s: %v, want %s", c.name, got, c.want)
@@ -169,7 +170,7 @@ func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
 
 func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
 	trusted, peer := trustTen(t), netip.MustParseAddr("10.0.0.1")
-	headers := HTTPHeaders{"X-Forwarded-For": {"2001:db8::1, 10.0.0.2"}, "Cookie": {"a=1; id=7"}, "Accept": {"text/html"}, "User-Agent": {"a"}}
+	headers := http.Header{"X-Forwarded-For": {"2001:db8::1, 10.0.0.2"}, "Cookie": {"a=1; id=7"}, "Accept": {"text/html"}, "User-Agent": {"a"}}
 	parts := []Part{part(t, "host"), part(t, "path"), part(t, "header:accept"), part(t, "cookie:id"), part(t, "query:q")}
 	if n := testing.AllocsPerRun(100, func() {
 		r := Request{Peer: peer, Method: "GET", Host: "example.com", Target: "/a/b.css?q=1", Headers: headers}
@@ -194,7 +195,7 @@ func FuzzRequest(f *testing.F) {
 	}
 	trusted := trustTen(f)
 	f.Fuzz(func(t *testing.T, s string) {
-		raw := Request{Method: "GET", Host: s, Target: s, Headers: HTTPHeaders{"Cookie": {s}, "Accept": {s}, "X-Forwarded-For": {s}}}
+		raw := Request{Method: "GET", Host: s, Target: s, Headers: http.Header{"Cookie": {s}, "Accept": {s}, "X-Forwarded-For": {s}}}
 		raw.Navigation()
 		if client := raw.Forwarded(forwardedFor, trusted); client.Zone() != "" || client.Is4In6() {
 			t.Errorf("client %v", client)

@@ -3,6 +3,7 @@ package respond
 import (
 	"encoding/json"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -51,7 +52,7 @@ func (s *site) build(r *request.Request, d engine.Decision) map[string]string {
 }
 
 func asking(method, accept string) *request.Request {
-	return &request.Request{Method: method, Host: "marked.test", Target: "/marked", Headers: request.HTTPHeaders{"Accept": {accept}}}
+	return &request.Request{Method: method, Host: "marked.test", Target: "/marked", Headers: http.Header{"Accept": {accept}}}
 }
 
 func TestStatusAndHeaders(t *testing.T) {
@@ -89,7 +90,7 @@ func TestTheClientGetsAFormatThatItAskedFor(t *testing.T) {
 		t.Fatal(err)
 	}
 	plain, paged := newSite(t, config.Policy{}), newSite(t, config.Policy{RefusalPage: file})
-	grpc := &request.Request{Method: "POST", Headers: request.HTTPHeaders{
+	grpc := &request.Request{Method: "POST", Headers: http.Header{
 		"Accept": {"text/html,application/json"}, "Content-Type": {"application/grpc-web+proto"},
 	}}
 	const text, problem, page, proof = "Try again in 3 seconds.\n", `"status":429`, refusalPage, "data-challenge"
@@ -157,7 +158,7 @@ func TestTheChallengeHasThePolicysDifficulty(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := request.Request{Host: "marked.test", Headers: request.HTTPHeaders{"Cookie": {cookie.String()}}}
+	r := request.Request{Host: "marked.test", Headers: http.Header{"Cookie": {cookie.String()}}}
 	for difficulty, want := range map[int]bool{6: true, 7: false} {
 		if _, got := s.engine.Signer().Pass(&r, s.engine.Now(), difficulty); got != want {
 			t.Errorf("a pass at difficulty %d: %v", difficulty, got)
@@ -203,7 +204,7 @@ func TestNumbersThatShareASlotStayApart(t *testing.T) {
 func TestARefusalAllocatesNothing(t *testing.T) {
 	s := newSite(t, config.Policy{})
 	for _, accept := range []string{"*/*", "application/json", browser} {
-		headers := request.HTTPHeaders{"Accept": {accept}}
+		headers := http.Header{"Accept": {accept}}
 		if n := testing.AllocsPerRun(100, func() {
 			r := request.Request{Method: "GET", Headers: headers}
 			s.reply.Build(s.engine, s.policy, &r, &engine.Decision{Verdict: engine.Banned, Wait: 10 * time.Hour})

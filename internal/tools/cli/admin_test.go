@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"strings"
@@ -30,7 +31,7 @@ func floodedProcess(t *testing.T) Host {
 	g.Commit()
 	for range 5 {
 		g.Default().Decide(&request.Request{
-			Peer: netip.MustParseAddr("192.0.2.1"), Target: "/%0D%1B[2J", Headers: request.HTTPHeaders{"User-Agent": {"a\t\u009b\u202e"}},
+			Peer: netip.MustParseAddr("192.0.2.1"), Target: "/%0D%1B[2J", Headers: http.Header{"User-Agent": {"a\t\u009b\u202e"}},
 		}, &engine.Decision{Place: new(engine.Place)})
 	}
 	backend := admin.Backend{Engine: e, Health: func() metrics.Health { return metrics.Health{} }, Save: func() error { return nil }}

@@ -26,7 +26,7 @@ func (c coverage) lacking(needed accesslog.Fields) (requests int64) {
 	return requests
 }
 
-// What a replay does without the thing needed.
+// What a replay does when the log lacks what a rule needs.
 const (
 	asAbsent  = "it is taken as absent"
 	byAddress = "the client's address stands in for it"

@@ -61,7 +61,7 @@ func (l *Log) ClientCount() string {
 	return "about " + humanize.Comma(l.Clients)
 }
 
-// Share returns n as a percentage of all requests. Only none is 0%.
+// Share returns n as a percentage of all requests. A share above zero is never shown as 0%.
 func (l *Log) Share(n int64) string {
 	percent := 100 * float64(n) / float64(l.Requests)
 	if n > 0 && percent < 0.05 {

@@ -17,13 +17,16 @@ func benchRefusals(t testbed.T, e effort) {
 		name, accept string
 		clients      crowd
 		guarded      bool
+		bareBytes    int
 	}{
-		{"Bare `respond`", anything, manyClients, false},
-		{"A botnet, `Accept: */*`", anything, manyClients, true},
-		{"A botnet that gets the challenge page", navigation, manyClients, true},
-		{"A banned client", anything, oneClient, true},
+		{"Bare `respond`", anything, manyClients, false, 2},
+		{"Bare, with a body that fits one write", navigation, manyClients, false, 3500},
+		{"Bare, with a body of the challenge page's size", navigation, manyClients, false, 5000},
+		{"A botnet, `Accept: */*`", anything, manyClients, true, 2},
+		{"A botnet that gets the challenge page", navigation, manyClients, true, 2},
+		{"A banned client", anything, oneClient, true, 2},
 	} {
-		caddy, addr, guarded := startAttackedCaddy(t)
+		caddy, addr, guarded := startAttackedCaddy(t, row.bareBytes)
 		if row.guarded {
 			addr = guarded
 		}
@@ -40,15 +43,15 @@ func benchRefusals(t testbed.T, e effort) {
 	}
 }
 
-// startAttackedCaddy starts a Caddy with a bare site, and one whose rules are in
-// the attack state and have banned oneClient.
-func startAttackedCaddy(t testbed.T) (process *testbed.Process, bare, guarded string) {
+// startAttackedCaddy starts a Caddy with a bare site whose body has bareBytes, and
+// a site whose rules are in the attack state and have banned oneClient.
+func startAttackedCaddy(t testbed.T, bareBytes int) (process *testbed.Process, bare, guarded string) {
 	sixRules, err := os.ReadFile(filepath.Join(testbed.Root(t), "testdata", "formats", "recommended-a8ccd8c.conf"))
 	must(t, err)
 	bare, guarded = testbed.FreeAddr(t), testbed.FreeAddr(t)
 	caddy := testbed.StartCaddy(t, testbed.CaddyOptions{
 		Global: "ccguard {\ntrusted_proxies 127.0.0.1\n" + string(sixRules) + "}",
-		Sites:  site(bare, "") + site(guarded, "ccguard default"),
+		Sites:  fmt.Sprintf("http://%s {\nrespond %s\n}\n", bare, strings.Repeat("x", bareBytes)) + site(guarded, "ccguard default"),
 		Env:    oneCore,
 	})
 	client := testbed.NewClient()
