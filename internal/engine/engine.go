@@ -147,22 +147,13 @@ func (e *Engine) reserve() {
 
 // RefreshLists reads the list files that have changed.
 func (e *Engine) RefreshLists() {
-	report := func(policy string, list refresher) {
+	g := e.Current()
+	if g == nil {
+		return
+	}
+	for _, list := range g.Lists().All() {
 		if changed, err := list.Refresh(); changed || err != nil {
-			e.emit(Event{Kind: EventList, Policy: policy, Err: err})
+			e.emit(Event{Kind: EventList, List: list.Name(), Err: err})
 		}
 	}
-	if g := e.Current(); g != nil && g.Proxies() != nil {
-		report("", g.Proxies())
-	}
-	for _, p := range e.policies("") {
-		for _, list := range p.files {
-			report(p.Name(), list)
-		}
-	}
-}
-
-// refresher is anything that was read from list files.
-type refresher interface {
-	Refresh() (changed bool, err error)
 }

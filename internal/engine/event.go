@@ -23,7 +23,7 @@ const (
 	EventMode
 	// EventSaturated is a sketch filling up or recovering: Rule, On.
 	EventSaturated
-	// EventList is a list file that was read again or, with Err, could not be.
+	// EventList is a list file that was read again or could not be: List, Err.
 	EventList
 	// EventReportsMissing is `protect` finding that a proxy reports no responses, or does again: On.
 	EventReportsMissing
@@ -44,6 +44,7 @@ type Event struct {
 	On             bool
 	Mode           Mode
 	Signal         string
+	List           string
 	Err            error
 }
 

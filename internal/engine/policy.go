@@ -28,6 +28,7 @@ type Policy struct {
 	config *config.Policy
 	*policyState
 
+	lists      *lists.Library
 	proxies    *lists.Addresses // nil if none is trusted
 	forwarded  request.Name
 	access     *lists.Addresses // nil without lists
@@ -47,7 +48,6 @@ type Policy struct {
 	// bannable makes the keys, other than addresses, that may be banned.
 	bannable    []request.Keyer
 	difficulty  int
-	files       []refresher
 	refusalPage []byte
 }
 
@@ -92,7 +92,7 @@ func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }
 // compile reads a policy's files, and connects it to the state that outlives generations.
 func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	p := &Policy{
-		engine: e, config: cfg, proxies: g.Proxies(), forwarded: request.HeaderName(g.Config().ForwardedHeader()),
+		engine: e, config: cfg, lists: g.Lists(), proxies: g.Proxies(), forwarded: request.HeaderName(g.Config().ForwardedHeader()),
 		bans: e.bans.Scope(cfg.Name), difficulty: cfg.ChallengeSettings().Difficulty,
 	}
 	if err := p.readFiles(); err != nil {
@@ -159,8 +159,8 @@ func (p *Policy) addCondition(written []config.Match, rule ruleSet) (*match.Set,
 		p.conditions[i].rules |= rule
 		return p.conditions[i].set, nil
 	}
-	set, err := match.Compile(written)
-	p.conditions, p.files = append(p.conditions, condition{written, set, rule}), append(p.files, set)
+	set, err := match.Compile(written, p.lists)
+	p.conditions = append(p.conditions, condition{written, set, rule})
 	return set, err
 }
 
@@ -173,16 +173,14 @@ func (p *Policy) lookForBansOn(k request.Keyer) {
 func (p *Policy) readFiles() (err error) {
 	cfg := p.config
 	if len(cfg.Allow)+len(cfg.Deny)+len(cfg.AllowFiles)+len(cfg.DenyFiles) > 0 {
-		if p.access, err = lists.NewAddresses(cfg.Allow, cfg.Deny, cfg.AllowFiles, cfg.DenyFiles); err != nil {
+		if p.access, err = p.lists.Addresses(cfg.Allow, cfg.Deny, cfg.AllowFiles, cfg.DenyFiles); err != nil {
 			return err
 		}
-		p.files = append(p.files, p.access)
 	}
 	if len(cfg.Skip) > 0 {
-		if p.skip, err = match.Compile(cfg.Skip); err != nil {
+		if p.skip, err = match.Compile(cfg.Skip, p.lists); err != nil {
 			return err
 		}
-		p.files = append(p.files, p.skip)
 	}
 	if cfg.RefusalPage != "" {
 		if p.refusalPage, err = readPage(cfg.RefusalPage); err != nil {

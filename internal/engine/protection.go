@@ -59,11 +59,11 @@ func (p *Policy) compileProtection(g *Generation) error {
 		x.settings.Reserves = append(x.settings.Reserves, builtInShare)
 	}
 	for _, reserve := range cfg.Reserves {
-		set, err := match.Compile(reserve.Match)
+		set, err := match.Compile(reserve.Match, p.lists)
 		if err != nil {
 			return err
 		}
-		x.reserves, p.files = append(x.reserves, set), append(p.files, set)
+		x.reserves = append(x.reserves, set)
 		x.settings.Reserves = append(x.settings.Reserves, reserve.Percent/100)
 	}
 	x.origin, _ = reload.Share(g, &p.engine.origins, p.Name(), func() (*origin, error) {

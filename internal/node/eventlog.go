@@ -144,9 +144,9 @@ func (l *eventLog) write(e *entry) {
 		}
 	case engine.EventList:
 		if e.Err != nil {
-			l.sampled.Error("list not reloaded", policy, zap.Error(e.Err))
+			l.sampled.Error("list not reloaded", zap.String("list", e.List), zap.Error(e.Err))
 		} else {
-			l.sampled.Info("list reloaded", policy)
+			l.sampled.Info("list reloaded", zap.String("list", e.List))
 		}
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/ccguard/ccguard/internal/node/clock"
 	"github.com/ccguard/ccguard/internal/node/cluster"
 	"github.com/ccguard/ccguard/internal/node/cpu"
+	"github.com/ccguard/ccguard/internal/node/download"
 	"github.com/ccguard/ccguard/internal/node/metrics"
 	"github.com/ccguard/ccguard/internal/node/statefile"
 )
@@ -49,11 +50,12 @@ type Options struct {
 
 // Node owns one engine for the life of a process.
 type Node struct {
-	options Options
-	engine  *engine.Engine
-	events  *eventLog
-	meter   *cpu.Meter
-	secret  secret
+	options   Options
+	engine    *engine.Engine
+	events    *eventLog
+	meter     *cpu.Meter
+	secret    secret
+	downloads *download.Follower
 	// wallClock is the system's time, which may be corrected while the process runs.
 	wallClock func() time.Time
 
@@ -88,6 +90,7 @@ func New(o Options) *Node {
 	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
+	n.downloads = download.NewFollower(n.engine.WallNow, n.events.sampled)
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
 	return n
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/cluster"
 	"github.com/ccguard/ccguard/internal/node/statefile"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 // Revision is one version of the node's config. It is staged, perhaps started,
@@ -32,6 +33,8 @@ type Revision struct {
 	stateDir   string
 	fleet      fleetSettings
 	released   bool // guarded by node.mu
+	// stopDownloads is set by Start.
+	stopDownloads func()
 }
 
 // fleetSettings is all that a Cluster is started with. Its zero means no Redis.
@@ -104,6 +107,9 @@ func (r *Revision) AddGuard(policy config.Policy) (*core.Guard, error) {
 	return (*core.Guard)(selector.Fixed(r.node.engine, p)), nil
 }
 
+// Lists returns the lists that the config names. Those with URLs are downloaded from Start on.
+func (r *Revision) Lists() []*lists.List { return r.generation.Lists().All() }
+
 // Replace puts cfg in force and then releases old, which may be nil. On an error nothing changes.
 func (n *Node) Replace(old *Revision, cfg *config.Config) (*Revision, error) {
 	next, err := n.Stage(cfg)
@@ -133,6 +139,7 @@ func (r *Revision) Start() error {
 	if err != nil {
 		return err
 	}
+	r.stopDownloads = n.downloads.Follow(r.Lists(), r.stateDir)
 	n.revisions = append(n.revisions, r)
 	r.generation.Commit()
 	n.applySoleRevision() // before any socket is served, so that the first call meets the stored bans
@@ -160,6 +167,9 @@ func (r *Revision) Release() {
 func (r *Revision) release() {
 	if !r.released {
 		r.released = true
+		if r.stopDownloads != nil {
+			r.stopDownloads()
+		}
 		r.generation.Release()
 	}
 }

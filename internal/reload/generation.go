@@ -16,6 +16,7 @@ import (
 type Generation[P any] struct {
 	loader   *Loader[P]
 	config   *config.Config
+	lists    *lists.Library
 	proxies  *lists.Addresses
 	named    map[string]P
 	fallback P
@@ -33,9 +34,14 @@ func (l *Loader[P]) Stage(cfg *config.Config) (*Generation[P], error) {
 		return nil, err
 	}
 	g := &Generation[P]{loader: l, config: cfg, named: map[string]P{}, needs: needs{ceiling: cfg.Ceiling()}}
+	if current := l.Current(); current != nil {
+		g.lists = current.lists.Successor()
+	} else {
+		g.lists = new(lists.Library)
+	}
 	if len(cfg.TrustedProxies)+len(cfg.TrustedProxiesFiles) > 0 {
 		var err error
-		if g.proxies, err = lists.NewAddresses(cfg.TrustedProxies, nil, cfg.TrustedProxiesFiles, nil); err != nil {
+		if g.proxies, err = g.lists.Addresses(cfg.TrustedProxies, nil, cfg.TrustedProxiesFiles, nil); err != nil {
 			return nil, fmt.Errorf("trusted_proxies_file: %w", err)
 		}
 	}
@@ -105,6 +111,9 @@ func Located(p *config.Policy, r *config.Rule, err error) error {
 
 // Config returns what the generation was staged from.
 func (g *Generation[P]) Config() *config.Config { return g.config }
+
+// Lists returns the lists that the policies name.
+func (g *Generation[P]) Lists() *lists.Library { return g.lists }
 
 // Proxies returns the trusted proxies, or nil if there are none.
 func (g *Generation[P]) Proxies() *lists.Addresses { return g.proxies }

@@ -20,7 +20,7 @@ func parseConfig(lines []line) (*config.Config, error) {
 		case "trusted_proxies":
 			err = appendPrefixes(&c.TrustedProxies, l.args)
 		case "trusted_proxies_file":
-			c.TrustedProxiesFiles = append(c.TrustedProxiesFiles, l.path(0))
+			c.TrustedProxiesFiles = append(c.TrustedProxiesFiles, l.list(0))
 		case "client_ip_header":
 			c.ClientIPHeader = l.args[0]
 		case "redis":

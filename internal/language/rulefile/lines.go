@@ -8,6 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 // maxDepth bounds the parser's recursion, well above what the language can use.
@@ -26,6 +27,14 @@ type line struct {
 // path returns argument i as an absolute path, since a reload may be read in one
 // process and run in another.
 func (l line) path(i int) string { return l.resolve(l.args[i]) }
+
+// list is path for an argument that may also be a URL.
+func (l line) list(i int) string {
+	if lists.IsURL(l.args[i]) {
+		return l.args[i]
+	}
+	return l.path(i)
+}
 
 func (l line) resolve(path string) string {
 	if !filepath.IsAbs(path) {

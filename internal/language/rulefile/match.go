@@ -30,7 +30,7 @@ func (p parser) appendMatch(blocks *[]config.Match, word string, lines []line) e
 			return err
 		}
 		if len(alone.Path) > 0 { // only the matcher knows which patterns are globs
-			if _, err := match.Compile([]config.Match{alone}); err != nil {
+			if _, err := match.Compile([]config.Match{alone}, nil); err != nil {
 				return err
 			}
 		}
@@ -65,7 +65,7 @@ func addMatcher(m *config.Match, l line) error {
 	case "client_ip":
 		return appendPrefixes(&m.ClientIP, l.args)
 	case "listed":
-		m.Listed = append(m.Listed, config.Listed{Part: l.args[0], File: l.path(1)})
+		m.Listed = append(m.Listed, config.Listed{Part: l.args[0], File: l.list(1)})
 	case "path_regexp":
 		if m.PathRegexp != "" {
 			return errors.New("a block has one path_regexp, as in Caddy; join the patterns with |, or use another block")

@@ -18,9 +18,9 @@ func (p parser) policyLine(policy *config.Policy, l line) (err error) {
 	case "deny":
 		err = appendPrefixes(&policy.Deny, l.args)
 	case "allow_file":
-		policy.AllowFiles = append(policy.AllowFiles, l.path(0))
+		policy.AllowFiles = append(policy.AllowFiles, l.list(0))
 	case "deny_file":
-		policy.DenyFiles = append(policy.DenyFiles, l.path(0))
+		policy.DenyFiles = append(policy.DenyFiles, l.list(0))
 	case "skip":
 		err = p.appendMatch(&policy.Skip, l.word, l.block)
 	case "rule":

@@ -1,11 +1,6 @@
 package lists
 
-import (
-	"errors"
-	"net/netip"
-	"sync"
-	"sync/atomic"
-)
+import "net/netip"
 
 // Listing is what the lists say of an address.
 type Listing uint8
@@ -20,100 +15,88 @@ const (
 // Addresses is a set of allowed and denied networks. The longest prefix wins,
 // and Allowed wins a tie. IPv4-mapped addresses and networks are IPv4. A nil
 // *Addresses lists nothing.
+//
+// Its lists are not merged: that costs a lookup in each, and lets any number of sets share one.
 type Addresses struct {
-	table atomic.Pointer[table]
-
-	mu     sync.Mutex // guards files
-	inline []network
-	files  []*file[[]network]
+	parts []part // the allowed ones first
 }
 
-// NewAddresses returns the lists made of the given networks and files.
-func NewAddresses(allow, deny []netip.Prefix, allowFiles, denyFiles []string) (*Addresses, error) {
+type part struct {
+	list    *List
+	listing Listing
+}
+
+// NewAddresses returns the set of the given networks.
+func NewAddresses(allow, deny []netip.Prefix) *Addresses {
 	a := &Addresses{}
 	a.addPrefixes(allow, Allowed)
 	a.addPrefixes(deny, Denied)
-	if err := a.addFiles(allowFiles, Allowed, "allow"); err != nil {
-		return nil, err
-	}
-	if err := a.addFiles(denyFiles, Denied, "deny"); err != nil {
-		return nil, err
-	}
-	a.build()
-	return a, nil
+	return a
 }
 
-// NewMembers returns a list in which the networks of a file are Allowed, even
-// if it calls them denied: what membership means is up to the caller.
-func NewMembers(path string) (*Addresses, error) {
-	a := &Addresses{}
-	if err := a.addFiles([]string{path}, Allowed, ""); err != nil {
+// Addresses returns the set of the given networks and of those in the lists at the given locations.
+func (b *Library) Addresses(allow, deny []netip.Prefix, allowLists, denyLists []string) (*Addresses, error) {
+	a := NewAddresses(allow, nil)
+	if err := a.addLists(b, allowLists, Allowed, "allow"); err != nil {
 		return nil, err
 	}
-	a.build()
-	return a, nil
+	a.addPrefixes(deny, Denied)
+	return a, a.addLists(b, denyLists, Denied, "deny")
+}
+
+// Members returns a set in which the networks of a list are Allowed, even
+// if it calls them denied: what membership means is up to the caller.
+func (b *Library) Members(location string) (*Addresses, error) {
+	a := &Addresses{}
+	return a, a.addLists(b, []string{location}, Allowed, "")
 }
 
 func (a *Addresses) addPrefixes(prefixes []netip.Prefix, l Listing) {
+	var networks []network
 	for _, p := range prefixes {
 		if p.IsValid() {
-			n := networkOf(p)
-			n.listing = l
-			a.inline = append(a.inline, n)
+			networks = append(networks, networkOf(p))
 		}
+	}
+	if len(networks) > 0 {
+		inline := new(List)
+		inline.content.Store(contentOf(networks))
+		a.parts = append(a.parts, part{inline, l})
 	}
 }
 
-func (a *Addresses) addFiles(paths []string, l Listing, verb string) error {
-	for _, path := range paths {
-		f, err := openFile(path, func(text []byte) ([]network, error) {
-			networks, err := parseNetworks(text, verb)
-			for i := range networks {
-				networks[i].listing = l
-			}
-			return networks, err
+func (a *Addresses) addLists(b *Library, locations []string, l Listing, verb string) error {
+	for _, written := range locations {
+		source, member := cutMember(written)
+		list, err := b.open(written, source, "addresses "+verb, func(text []byte) (*content, error) {
+			networks, err := parseNetworks(text, verb, member)
+			return contentOf(networks), err
 		})
 		if err != nil {
 			return err
 		}
-		a.files = append(a.files, f)
+		a.parts = append(a.parts, part{list, l})
 	}
 	return nil
 }
 
-func (a *Addresses) build() {
-	sources := [][]network{a.inline}
-	for _, f := range a.files {
-		sources = append(sources, f.content)
-	}
-	a.table.Store(newTable(sources))
+func contentOf(networks []network) *content {
+	return &content{networks: newTable(networks), entries: len(networks)}
 }
 
 // Lookup returns the listing of an address.
 func (a *Addresses) Lookup(addr netip.Addr) Listing {
-	if a == nil {
+	if a == nil || !addr.IsValid() {
 		return Unlisted
 	}
-	return a.table.Load().lookup(addr)
-}
-
-// Refresh looks at the files, and is meant to be called about once a second.
-// A changed file is read by the second call that finds it the same, or the
-// fourth if it is empty or missing, since it may be half written. A bad file
-// keeps its old entries while the others move on, so both results may be set.
-// Each bad version is reported once.
-func (a *Addresses) Refresh() (changed bool, err error) {
-	if a == nil {
-		return false, nil
+	p, is4 := pointOf(addr)
+	listing, best := Unlisted, unlisted
+	for _, part := range a.parts {
+		if c := part.list.content.Load(); c != nil {
+			if found := c.networks.lookup(p, is4); found > best {
+				listing, best = part.listing, found
+			}
+		}
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, f := range a.files {
-		fileChanged, fileErr := f.refresh()
-		changed, err = changed || fileChanged, errors.Join(err, fileErr)
-	}
-	if changed {
-		a.build()
-	}
-	return changed, err
+	return listing
 }

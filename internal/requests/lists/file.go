@@ -1,20 +1,13 @@
-// Package lists holds sets of networks and of values that come from files, and
-// follows those files as they change. Lookups take no lock.
 package lists
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
-)
-
-// Limits on one file.
-const (
-	maxFileSize   = 128 << 20
-	maxLineLength = 8 << 10
-	maxEntries    = 4_000_000
+	"sync"
+	"syscall"
 )
 
 // A new version of a file is read once later looks have found it unchanged, so
@@ -27,12 +20,11 @@ const (
 
 var errChanging = errors.New("it was written to while being read; write a new file and rename it into place")
 
-// file is the last good content of a list file.
-type file[T any] struct {
-	path    string
-	parse   func(text []byte) (T, error)
-	content T
+// file follows the versions of a list file.
+type file struct {
+	path string
 
+	mu sync.Mutex // guards what follows
 	// seen is the version at the last look, nil if there was no file.
 	seen fs.FileInfo
 	// quiet counts the looks since it appeared.
@@ -41,14 +33,10 @@ type file[T any] struct {
 	done, reported bool
 }
 
-func openFile[T any](path string, parse func([]byte) (T, error)) (*file[T], error) {
-	f := &file[T]{path: path, parse: parse}
-	f.seen, _ = os.Stat(path)
-	return f, f.read()
-}
-
 // refresh looks at the file, and reads it if a new version has settled.
-func (f *file[T]) refresh() (changed bool, err error) {
+func (f *file) refresh(load func([]byte) error) (changed bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if now, _ := os.Stat(f.path); !sameVersion(now, f.seen) {
 		f.seen, f.quiet, f.done, f.reported = now, 0, false, false
 		return false, nil
@@ -60,7 +48,7 @@ func (f *file[T]) refresh() (changed bool, err error) {
 	if f.quiet < settleLooks || f.quiet < settleLooksEmpty && (f.seen == nil || f.seen.Size() == 0) {
 		return false, nil
 	}
-	err = f.read()
+	err = f.read(load)
 	if err != nil && (f.reported || errors.Is(err, errChanging)) {
 		return false, nil
 	}
@@ -68,30 +56,44 @@ func (f *file[T]) refresh() (changed bool, err error) {
 	return err == nil, err
 }
 
-// read replaces the content, unless it fails. A failure to get at the bytes
-// leaves done unset: descriptors, for one, run out in a flood and come back.
-func (f *file[T]) read() error {
-	switch {
-	case f.seen == nil: // ReadFile says why.
-	case !f.seen.Mode().IsRegular():
-		return fmt.Errorf("%s: a list must be a regular file", f.path)
-	case f.seen.Size() > maxFileSize:
-		return fmt.Errorf("%s: a list may be at most %d MiB", f.path, maxFileSize>>20)
-	}
-	text, err := os.ReadFile(f.path)
+// read hands the file's text to load. A failure to get at the bytes leaves done
+// unset: descriptors, for one, run out in a flood and come back.
+func (f *file) read(load func([]byte) error) error {
+	text, version, err := readVersion(f.path)
 	if err != nil {
 		return err
 	}
-	if after, _ := os.Stat(f.path); !sameVersion(after, f.seen) {
-		return fmt.Errorf("%s: %w", f.path, errChanging)
+	if f.quiet > 0 && !sameVersion(version, f.seen) { // not the version that settled
+		return errChanging
 	}
-	f.done = true
-	content, err := f.parse(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	f.seen, f.done = version, true
+	return load(text)
+}
+
+// readVersion asks the open file for its version, and not the path, to which another may be renamed meanwhile.
+func readVersion(path string) ([]byte, fs.FileInfo, error) {
+	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // or a FIFO would wait for a writer
 	if err != nil {
-		return fmt.Errorf("%s:%w", f.path, err)
+		return nil, nil, err
 	}
-	f.content = content
-	return nil
+	defer handle.Close()
+	version, err := handle.Stat()
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !version.Mode().IsRegular():
+		return nil, nil, fmt.Errorf("%s: a list must be a regular file", path)
+	case version.Size() > MaxSize:
+		return nil, nil, fmt.Errorf("%s: %w", path, ErrTooLarge)
+	}
+	text, err := io.ReadAll(io.LimitReader(handle, MaxSize))
+	if err != nil {
+		return nil, nil, err
+	}
+	if after, _ := handle.Stat(); !sameVersion(after, version) {
+		return nil, nil, fmt.Errorf("%s: %w", path, errChanging)
+	}
+	return text, version, nil
 }
 
 func sameVersion(a, b fs.FileInfo) bool {
@@ -99,31 +101,4 @@ func sameVersion(a, b fs.FileInfo) bool {
 		return a == b
 	}
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
-}
-
-// atLine starts an error with its line number, for read to put the path before.
-func atLine(line int, err error) error { return fmt.Errorf("%d: %w", line, err) }
-
-var errTooMany = fmt.Errorf("a list may have at most %d entries", maxEntries)
-
-// eachLine calls read with each line that is neither blank nor a # comment,
-// trimmed, and stops at the first error.
-func eachLine(text []byte, read func(line string) error) error {
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		var err error
-		switch line = bytes.TrimSpace(line); {
-		case len(line) > maxLineLength:
-			err = fmt.Errorf("a line may be at most %d bytes", maxLineLength)
-		case bytes.IndexByte(line, '\r') >= 0:
-			err = errors.New("a carriage return in mid-line; end lines with LF or CRLF")
-		case len(line) > 0 && line[0] != '#':
-			err = read(string(line))
-		}
-		if err != nil {
-			return atLine(number, err)
-		}
-	}
-	return nil
 }

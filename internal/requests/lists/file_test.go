@@ -11,17 +11,19 @@ import (
 // followed is a deny file that starts out with 192.0.2.1.
 type followed struct {
 	*testing.T
-	path string
-	list *Addresses
+	path    string
+	list    *Addresses
+	library *Library
 }
 
 func follow(t *testing.T, otherFiles ...string) followed {
 	path := listFile(t, "192.0.2.1\n")
-	list, err := NewAddresses(nil, nil, nil, append(otherFiles, path))
+	library := new(Library)
+	list, err := library.Addresses(nil, nil, nil, append(otherFiles, path))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return followed{t, path, list}
+	return followed{t, path, list, library}
 }
 
 // looks refreshes once for each letter: - nothing, c changed, e error, b both.
@@ -29,8 +31,12 @@ func (f followed) looks(want string) {
 	f.Helper()
 	got := ""
 	for range want {
-		changed, err := f.list.Refresh()
-		got += map[[2]bool]string{{false, false}: "-", {true, false}: "c", {false, true}: "e", {true, true}: "b"}[[2]bool{changed, err != nil}]
+		var changed, failed bool
+		for _, l := range f.library.All() {
+			listChanged, err := l.Refresh()
+			changed, failed = changed || listChanged, failed || err != nil
+		}
+		got += map[[2]bool]string{{false, false}: "-", {true, false}: "c", {false, true}: "e", {true, true}: "b"}[[2]bool{changed, failed}]
 	}
 	if got != want {
 		f.Fatalf("refreshes gave %s, want %s", got, want)
@@ -129,7 +135,7 @@ func TestChangesThatKeepTheSizeAreSeen(t *testing.T) {
 
 func TestValuesFollowTheirFileUnderLookups(t *testing.T) {
 	path := listFile(t, "always\nold\n")
-	list, err := NewValues(path, strings.Clone)
+	list, err := new(Library).Values(path, "", strings.Clone)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +144,7 @@ func TestValuesFollowTheirFileUnderLookups(t *testing.T) {
 	go func() {
 		defer close(done)
 		for range 2 {
-			if _, err := list.Refresh(); err != nil {
+			if _, err := list.list.Refresh(); err != nil {
 				t.Error(err)
 			}
 		}

@@ -25,11 +25,15 @@ func (p point) before(q point) bool { return p.hi < q.hi || p.hi == q.hi && p.lo
 
 // network is a listed prefix, in a form that the collector need not scan.
 type network struct {
-	first   point
-	bits    uint8
-	is4     bool
-	listing Listing
+	first point
+	bits  uint8
+	is4   bool
 }
+
+// depth is the length of the longest listed prefix around an address, plus one.
+type depth uint8
+
+const unlisted depth = 0
 
 func networkOf(p netip.Prefix) network {
 	p = p.Masked()
@@ -48,15 +52,15 @@ func (n network) end() (p point, ok bool) {
 	return point{hi, lo}, carry == 0
 }
 
-// span is where a stretch of addresses with one listing starts. It ends where the next starts.
+// span is where a stretch of addresses with one depth starts. It ends where the next starts.
 type span struct {
-	first   point
-	listing Listing
+	first point
+	depth depth
 }
 
 // flatten settles which network wins where, and returns spans that cover every address.
 func flatten(networks []network) []span {
-	// Outer networks sort before inner ones, and of two equal ones the winner is last.
+	// Outer networks sort before inner ones.
 	slices.SortFunc(networks, func(a, b network) int {
 		switch {
 		case a.first.before(b.first):
@@ -64,33 +68,36 @@ func flatten(networks []network) []span {
 		case b.first.before(a.first):
 			return 1
 		}
-		return cmp.Or(cmp.Compare(a.bits, b.bits), cmp.Compare(b.listing, a.listing))
+		return cmp.Compare(a.bits, b.bits)
 	})
 	networks = slices.Compact(networks)
 	spans := make([]span, 1, 2*len(networks)+1)
-	mark := func(at point, l Listing) {
+	mark := func(at point, d depth) {
 		if spans[len(spans)-1].first == at {
 			spans = spans[:len(spans)-1]
 		}
-		if len(spans) == 0 || spans[len(spans)-1].listing != l {
-			spans = append(spans, span{at, l})
+		if len(spans) == 0 || spans[len(spans)-1].depth != d {
+			spans = append(spans, span{at, d})
 		}
 	}
-	open := []network{{}} // the networks around the current point, inside an unlisted /0
+	var open []network // the networks around the current point
 	closeUpTo := func(limit point) {
-		for {
+		for len(open) > 0 {
 			end, ok := open[len(open)-1].end()
 			if !ok || limit.before(end) {
 				return
 			}
-			open = open[:len(open)-1]
-			mark(end, open[len(open)-1].listing)
+			if open = open[:len(open)-1]; len(open) == 0 {
+				mark(end, unlisted)
+			} else {
+				mark(end, depth(open[len(open)-1].bits+1))
+			}
 		}
 	}
 	for _, n := range networks {
 		closeUpTo(n.first)
 		open = append(open, n)
-		mark(n.first, n.listing)
+		mark(n.first, depth(n.bits+1))
 	}
 	closeUpTo(point{math.MaxUint64, math.MaxUint64})
 	return spans

@@ -2,118 +2,112 @@ package lists
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
-// parseNetworks reads an address list in any of its published forms. An nginx
-// line must say the given verb, "allow" or "deny"; with none given, all such
-// lines must say the same.
-func parseNetworks(text []byte, verb string) ([]network, error) {
+// parseNetworks reads an address list in any of its published forms. A line
+// that says "allow" or "deny" must say the given verb; with none given, all such
+// lines must say the same. member, if set, names the part of a JSON document to read.
+func parseNetworks(text []byte, verb, member string) ([]network, error) {
 	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		return parseJSON(text)
+		return parseJSON(text, member)
 	}
-	var networks []network
-	err := eachLine(text, func(line string) (err error) {
-		line, _, _ = strings.Cut(line, "#")
-		line, comment, _ := strings.Cut(line, ";")
-		if line == "" {
-			return nil
-		}
-		said, entry := cutVerb(line)
-		if verb = cmp.Or(verb, said); said != "" && said != verb {
-			return fmt.Errorf("%q in a list of %q lines; move it to a file of its own", said, verb)
-		}
-		comment, _, _ = strings.Cut(comment, ";")
-		if _, next := cutVerb(comment); next != "" && parsePrefix(next).IsValid() {
-			return errors.New("a second entry after the semicolon; write one a line")
-		}
-		networks, err = appendNetwork(networks, entry)
-		return err
-	})
-	return networks, err
+	if member != "" {
+		return nil, atLine(1, errors.New("this is not JSON, so it has no members; remove the # and what follows it"))
+	}
+	return parseRows(text, verb)
 }
 
-// cutVerb parts an entry from the nginx verb that may stand before it.
-func cutVerb(s string) (verb, entry string) {
-	s = strings.TrimSpace(s)
-	if blank := strings.IndexAny(s, " \t"); blank > 0 && (s[:blank] == "allow" || s[:blank] == "deny") {
-		return s[:blank], strings.TrimSpace(s[blank:])
-	}
-	return "", s
+// entry is an address, a CIDR or a range. The zero value is none of these.
+type entry struct {
+	prefix      netip.Prefix
+	first, last netip.Addr // of a range
 }
 
-// parsePrefix reads a CIDR or an address. The result is invalid if s is neither.
-func parsePrefix(s string) (p netip.Prefix) {
-	if strings.Contains(s, "/") {
-		p, _ = netip.ParsePrefix(s)
-	} else if a, err := netip.ParseAddr(s); err == nil && a.Zone() == "" {
-		p = netip.PrefixFrom(a, a.BitLen())
+func (e entry) valid() bool { return e.prefix.IsValid() || e.first.IsValid() }
+
+func parseEntry(s string) (e entry) {
+	if from, to, isRange := strings.Cut(s, "-"); isRange {
+		first, last := parseAddr(from).Unmap(), parseAddr(to).Unmap()
+		if first.BitLen() == last.BitLen() && first.Compare(last) <= 0 {
+			e.first, e.last = first, last
+		}
+	} else if strings.Contains(s, "/") {
+		e.prefix, _ = netip.ParsePrefix(s)
+	} else if a := parseAddr(s); a.IsValid() {
+		e.prefix = netip.PrefixFrom(a, a.BitLen())
 	}
-	return p
+	return e
 }
 
-func appendNetwork(networks []network, entry string) ([]network, error) {
-	p := parsePrefix(entry)
-	switch {
-	case !p.IsValid():
-		return nil, fmt.Errorf("%.60q is not an address or a CIDR; write one a line, such as 192.0.2.0/24", entry)
-	case len(networks) == maxEntries:
+func parseAddr(s string) netip.Addr {
+	if a, err := netip.ParseAddr(strings.TrimSpace(s)); err == nil && a.Zone() == "" {
+		return a
+	}
+	return netip.Addr{}
+}
+
+// appendTo adds the fewest networks that make up the entry.
+func (e entry) appendTo(networks []network) ([]network, error) {
+	if e.prefix.IsValid() {
+		networks = append(networks, networkOf(e.prefix))
+	}
+	for at := e.first; at.IsValid() && at.Compare(e.last) <= 0; {
+		p := netip.PrefixFrom(at, at.BitLen())
+		for p.Bits() > 0 {
+			wider, _ := at.Prefix(p.Bits() - 1)
+			if wider.Addr() != at || e.last.Less(lastOf(wider)) {
+				break
+			}
+			p = wider
+		}
+		networks, at = append(networks, networkOf(p)), lastOf(p).Next()
+	}
+	if len(networks) > maxEntries {
 		return nil, errTooMany
 	}
-	return append(networks, networkOf(p)), nil
+	return networks, nil
 }
 
-// jsonFields hold a network in the lists of Spamhaus, Google and AWS.
-var jsonFields = []string{"cidr", "ipv4Prefix", "ipv6Prefix", "ip_prefix", "ipv6_prefix"}
-
-// maxJSONDepth is far above the 3 of published lists.
-const maxJSONDepth = 32
-
-// parseJSON collects the jsonFields of one document or of one a line. It goes
-// token by token, which lets an error name its line.
-func parseJSON(text []byte) ([]network, error) {
-	d := json.NewDecoder(bytes.NewReader(text))
-	d.UseNumber()
-	fail := func(err error) ([]network, error) {
-		return nil, atLine(1+bytes.Count(text[:d.InputOffset()], []byte("\n")), err)
+func lastOf(p netip.Prefix) netip.Addr {
+	b := p.Addr().AsSlice()
+	for i := p.Bits() / 8; i < len(b); i++ {
+		b[i] |= 0xff >> max(p.Bits()-8*i, 0)
 	}
-	var networks []network
-	depth, wanted := 0, false
-	for {
-		token, err := d.Token()
-		switch {
-		case errors.Is(err, io.EOF) && depth == 0 && len(networks) > 0:
-			return networks, nil
-		case errors.Is(err, io.EOF) && depth == 0:
-			// An API's error message must not pass for an empty list.
-			return fail(fmt.Errorf("no networks in this JSON; they must be in fields named %s", strings.Join(jsonFields, ", ")))
-		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-			return fail(errors.New("the JSON breaks off; download the list again"))
-		case err != nil:
-			return fail(fmt.Errorf("not valid JSON: %w", err))
+	a, _ := netip.AddrFromSlice(b)
+	return a
+}
+
+func notAnEntry(s string) error {
+	return fmt.Errorf("%.60q is not an address, a CIDR or a range; write one a line, such as 192.0.2.0/24", s)
+}
+
+var errTooMany = fmt.Errorf("a list may have at most %d entries", maxEntries)
+
+// atLine starts an error with its line number, for the list's name to go before.
+func atLine(line int, err error) error { return fmt.Errorf("%d: %w", line, err) }
+
+// eachLine calls read with each line that is neither blank nor a # comment,
+// trimmed, and stops at the first error.
+func eachLine(text []byte, read func(number int, line string) error) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		var err error
+		switch line = bytes.TrimSpace(line); {
+		case len(line) > maxLineLength:
+			err = fmt.Errorf("a line may be at most %d bytes", maxLineLength)
+		case bytes.IndexByte(line, '\r') >= 0:
+			err = errors.New("a carriage return in mid-line; end lines with LF or CRLF")
+		case len(line) > 0 && line[0] != '#':
+			err = read(number, string(line))
 		}
-		s, isString := token.(string)
-		switch {
-		case wanted && !isString:
-			return fail(errors.New("a network must be a JSON string, such as \"192.0.2.0/24\""))
-		case wanted:
-			if networks, err = appendNetwork(networks, s); err != nil {
-				return fail(err)
-			}
-		case token == json.Delim('{') || token == json.Delim('['):
-			if depth++; depth > maxJSONDepth {
-				return fail(fmt.Errorf("JSON may nest at most %d deep", maxJSONDepth))
-			}
-		case token == json.Delim('}') || token == json.Delim(']'):
-			depth--
+		if err != nil {
+			return atLine(number, err)
 		}
-		wanted = slices.Contains(jsonFields, s) && bytes.HasPrefix(bytes.TrimLeft(text[d.InputOffset():], " \t\r\n"), []byte(":"))
 	}
+	return nil
 }

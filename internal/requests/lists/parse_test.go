@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -43,9 +42,25 @@ var publishedForms = map[string]string{
   "ipv6_prefixes": [{"ipv6_prefix": "2001:db8::/32"}]
 }
 `,
-	"JSON array": `[{"cidr":"192.0.2.0/24"},{"cidr":"198.51.100.7"},{"cidr":"2001:db8::/32"}]`,
-	"nginx":      "deny 192.0.2.0/24;\n  deny\t198.51.100.7 ; # scanner\ndeny 2001:db8::/32;\n",
-	"typed":      "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
+	"JSON array":                 `[{"cidr":"192.0.2.0/24"},{"cidr":"198.51.100.7"},{"cidr":"2001:db8::/32"}]`,
+	"nginx":                      "deny 192.0.2.0/24;\n  deny\t198.51.100.7 ; # scanner\ndeny 2001:db8::/32;\n",
+	"Fastly":                     `{"addresses":["192.0.2.0/24","198.51.100.7/32"],"ipv6_addresses":["2001:db8::/32"]}`,
+	"CloudFront":                 `{"CLOUDFRONT_GLOBAL_IP_LIST": ["192.0.2.0/24"], "CLOUDFRONT_REGIONAL_EDGE_IP_LIST": ["198.51.100.7/32", "2001:db8::/32"]}`,
+	"GitHub":                     `{"verifiable_password_authentication":false,"ssh_keys":["ssh-ed25519 AAAA"],"hooks":["192.0.2.0/24","2001:db8::/32"],"importer":["198.51.100.7"],"domains":{"website":["*.example.com"]}}`,
+	"Azure":                      `{"changeNumber":3,"cloud":"Public","values":[{"name":"A.B","properties":{"region":"","addressPrefixes":["192.0.2.0/24","198.51.100.7/32","2001:db8::/32"],"networkFeatures":null}}]}`,
+	"Stripe":                     `{"WEBHOOKS":["192.0.2.0/24","198.51.100.7","2001:db8::/32"]}`,
+	"Cloudflare's API":           `{"result":{"ipv4_cidrs":["192.0.2.0/24","198.51.100.7/32"],"ipv6_cidrs":["2001:db8::/32"],"etag":"38f7"},"success":true,"errors":[]}`,
+	"strings":                    `["192.0.2.0/24","198.51.100.7","2001:db8::/32"]`,
+	"JSON that names the caller": `{"caller":"198.51.100.8","list":["192.0.2.0/24","198.51.100.7","2001:db8::/32"]}`,
+	"JSON with remarks":          `[{"cidr":"192.0.2.0/24","via":"198.51.100.8"},{"cidr":"198.51.100.7"},{"cidr":"2001:db8::/32"}]`,
+	"counts":                     "# IP\tnumber of lists\n192.0.2.0/24\t9\n198.51.100.7\t3\n2001:db8::/32 2\n",
+	"CSV":                        "first_seen,dst_ip,port\n2026-01-01 10:00:00,192.0.2.0/24,443\n,,\n\"2026-01-02\",\"198.51.100.7\",\"80\"\n2026-01-03,2001:db8::/32,1\n",
+	"CSV with semicolons":        "ip;hits\n192.0.2.0/24;9\n198.51.100.7;3\n2001:db8::/32;2\n",
+	"geofeed":                    "192.0.2.0/24,US,US-CA,San Jose,\n198.51.100.7,DE,,,\n2001:db8::/32,PL,PL-14,Warszawa,02-784\n",
+	"ranges":                     "192.0.2.0-192.0.2.130\n192.0.2.131 - 192.0.2.255 office\n198.51.100.7-198.51.100.7\n2001:db8::-2001:db8:ffff:ffff:ffff:ffff:ffff:ffff\n",
+	"realip":                     "set_real_ip_from 192.0.2.0/24;\nset_real_ip_from 198.51.100.7;\nset_real_ip_from 2001:db8::/32;\nreal_ip_header CF-Connecting-IP;\n",
+	"notes":                      "192.0.2.0 / 24 the office\n198.51.100.7 - a scanner\n2001:db8::/32\n",
+	"typed":                      "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
 }
 
 func TestPublishedFormsReadAlikeHoweverTheyAreSaved(t *testing.T) {
@@ -60,7 +75,7 @@ func TestPublishedFormsReadAlikeHoweverTheyAreSaved(t *testing.T) {
 			"\n\n" + strings.ReplaceAll(text, "\n", " \t\n\n"),
 			strings.TrimSpace(text),
 		} {
-			list, err := NewAddresses(nil, nil, nil, []string{listFile(t, saved)})
+			list, err := new(Library).Addresses(nil, nil, nil, []string{listFile(t, saved)})
 			if err != nil {
 				t.Fatalf("%s: %v", name, err)
 			}
@@ -77,7 +92,7 @@ func TestABadListNamesFileLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"192.0.2.1\n\n192.0.2.256\n":                       `:3: "192.0.2.256" is not an address`,
 		"192.0.2.0/33":                                     `:1: "192.0.2.0/33" is not`,
-		"192.0.2.1 192.0.2.2":                              `:1: "192.0.2.1 192.0.2.2" is not`,
+		"192.0.2.1 192.0.2.2":                              `:1: "192.0.2.1 192.0.2.2" has two addresses`,
 		"192.0.2.1;192.0.2.2":                              `:1: a second entry`,
 		"deny 192.0.2.1; deny 192.0.2.2;":                  `:1: a second entry`,
 		"fe80::1%eth0":                                     `:1: "fe80::1%eth0" is not`,
@@ -92,12 +107,25 @@ func TestABadListNamesFileLineAndCause(t *testing.T) {
 		"{\"prefixes\":[\n{\"cidr\":\"192.0.2.0/24\"}":     `:2: the JSON breaks off`,
 		"{\"cidr\":\"192.0.2.0/24\"}\n{\"cidr\":\"192.0":   `:2: the JSON breaks off`,
 		"{\n\"a\":1,\n\"b\" 2}":                            `:3: not valid JSON`,
-		`{"cidr":["192.0.2.0/24"]}`:                        `:1: a network must be a JSON string`,
-		`{"error":"rate limited"}`:                         `:1: no networks in this JSON`,
+		`{"error":"slow down","ip":"192.0.2.1"}`:           `:1: no list of addresses`,
+		"{\"hooks\":[\"192.0.2.1\",\n\"192.0.2.256\"]}":    `:2: "192.0.2.256" is not`,
+		`["192.0.2.1"]]`:                                   `:1: not valid JSON`,
+		"Too many requests":                                `:1: "Too many requests" is not`,
+		"Your address 192.0.2.1 is blocked":                `:1: "Your address 192.0.2.1 is blocked" is not`,
+		"192.0.2.256\n192.0.2.1":                           `:1: "192.0.2.256" is not`,
+		"192.0.2.1\nnonsense":                              `:2: "nonsense" is not`,
+		"192.0.2.9-192.0.2.1":                              `:1: "192.0.2.9-192.0.2.1" is not`,
+		"192.0.2.1-2001:db8::1":                            `:1: "192.0.2.1-2001:db8::1" is not`,
+		"192.0.2.1 - 9":                                    `:1: "192.0.2.1 - 9" is not`,
+		"192.0.2.0 255.255.255.0":                          `:1: "192.0.2.0 255.255.255.0" has two`,
+		"from,to\n192.0.2.1,192.0.2.9":                     `:2: "192.0.2.1,192.0.2.9" has two`,
+		"network,mask\n192.0.2.0,24":                       `:2: "192.0.2.0,24" has its prefix length`,
+		"ip,action\n192.0.2.1,Allow":                       `:2: "allow" in a list of "deny" lines`,
+		`{"error":"rate limited"}`:                         `:1: no list of addresses`,
 		strings.Repeat(`{"a":`, 100):                       `:1: JSON may nest at most 32 deep`,
 	} {
 		path := listFile(t, text)
-		_, err := NewAddresses(nil, nil, nil, []string{path})
+		_, err := new(Library).Addresses(nil, nil, nil, []string{path})
 		if err == nil || !strings.HasPrefix(err.Error(), path+want) {
 			t.Errorf("%.40q: got %v, want %s", text, err, want)
 		}
@@ -106,11 +134,11 @@ func TestABadListNamesFileLineAndCause(t *testing.T) {
 
 func TestFilesThatCannotBeListsAreRefusedUnread(t *testing.T) {
 	huge := listFile(t, "")
-	if err := os.Truncate(huge, maxFileSize+1); err != nil {
+	if err := os.Truncate(huge, MaxSize+1); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{huge: "at most 128 MiB", t.TempDir(): "regular file", huge + ".missing": "no such file"} {
-		_, err := NewMembers(path)
+		_, err := new(Library).Members(path)
 		if err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s and %q", err, path, want)
 		}
@@ -119,27 +147,27 @@ func TestFilesThatCannotBeListsAreRefusedUnread(t *testing.T) {
 
 func TestEntriesPastTheLimitAreRefused(t *testing.T) {
 	almost := make([]network, maxEntries-1, maxEntries)
-	full, err := appendNetwork(almost, "::1")
+	full, err := parseEntry("::1").appendTo(almost)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err = appendNetwork(full, "::2"); err == nil {
+	if _, err = parseEntry("::2").appendTo(full); err == nil {
 		t.Error("an entry past the limit was accepted")
 	}
 }
 
 func TestMembersTakeEitherVerbButNotBoth(t *testing.T) {
-	list, err := NewMembers(listFile(t, "deny 192.0.2.1;"))
+	list, err := new(Library).Members(listFile(t, "deny 192.0.2.1;"))
 	if err != nil || list.Lookup(netip.MustParseAddr("192.0.2.1")) != Allowed {
 		t.Errorf("a denied address is no member: %v", err)
 	}
-	if _, err := NewMembers(listFile(t, "deny 192.0.2.0/24;\nallow 192.0.2.1;")); err == nil {
+	if _, err := new(Library).Members(listFile(t, "deny 192.0.2.0/24;\nallow 192.0.2.1;")); err == nil {
 		t.Error("an exception was read as a member")
 	}
 }
 
 func TestFamiliesStayApart(t *testing.T) {
-	list, err := NewMembers(listFile(t, "::/0\n::ffff:192.0.2.0/120"))
+	list, err := new(Library).Members(listFile(t, "::/0\n::ffff:192.0.2.0/120"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +182,7 @@ func TestFamiliesStayApart(t *testing.T) {
 }
 
 func TestValuesAreWholeLinesAndStayOutOfErrors(t *testing.T) {
-	list, err := NewValues(listFile(t, "\uFEFFkey-1 \r\n# gold\r\n\r\nkey#2; b"), strings.Clone)
+	list, err := new(Library).Values(listFile(t, "\uFEFFkey-1 \r\n# gold\r\n\r\nkey#2; b"), "", strings.Clone)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -165,7 +193,7 @@ func TestValuesAreWholeLinesAndStayOutOfErrors(t *testing.T) {
 	}
 	for _, bad := range []string{"secret\x00", "secret\tname", "secret\rsecret", strings.Repeat("secret", maxLineLength)} {
 		path := listFile(t, "fine\n"+bad)
-		_, err := NewValues(path, strings.Clone)
+		_, err := new(Library).Values(path, "", strings.Clone)
 		if err == nil || !strings.HasPrefix(err.Error(), path+":2: ") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.20q: %v", bad, err)
 		}
@@ -178,18 +206,15 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_, valuesErr := parseValues(text, strings.Clone)
-		networks, err := parseNetworks(text, "")
+		networks, err := parseNetworks(text, "", "")
 		for _, err := range []error{err, valuesErr} {
 			if err != nil && (len(err.Error()) > 1000 || strings.ContainsAny(err.Error(), "\n\r\x1b")) {
 				t.Fatalf("the error is not one short line: %q", err)
 			}
 		}
-		for i := range networks {
-			networks[i].listing = Denied
-		}
-		table := newTable([][]network{slices.Clone(networks)})
+		table := newTable(networks)
 		for _, n := range networks {
-			if n.is4 && table.v4.lookup(n.first) != Denied || !n.is4 && table.v6.lookup(n.first) != Denied {
+			if table.lookup(n.first, n.is4) <= depth(n.bits) {
 				t.Fatalf("%+v was read but is not listed", n)
 			}
 		}

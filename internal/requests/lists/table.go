@@ -2,7 +2,6 @@ package lists
 
 import (
 	"math/bits"
-	"net/netip"
 	"slices"
 )
 
@@ -11,25 +10,19 @@ import (
 // pointers to follow; sorted spans under an index take two or three and give it none.
 type table struct{ v4, v6 family }
 
-func newTable(sources [][]network) *table {
+func newTable(networks []network) table {
 	var v4, v6 []network
-	for _, source := range sources {
-		for _, n := range source {
-			if n.is4 {
-				v4 = append(v4, n)
-			} else {
-				v6 = append(v6, n)
-			}
+	for _, n := range networks {
+		if n.is4 {
+			v4 = append(v4, n)
+		} else {
+			v6 = append(v6, n)
 		}
 	}
-	return &table{newFamily(flatten(v4)), newFamily(flatten(v6))}
+	return table{newFamily(flatten(v4)), newFamily(flatten(v6))}
 }
 
-func (t *table) lookup(a netip.Addr) Listing {
-	if !a.IsValid() {
-		return Unlisted
-	}
-	p, is4 := pointOf(a)
+func (t *table) lookup(p point, is4 bool) depth {
 	if is4 {
 		return t.v4.lookup(p)
 	}
@@ -37,7 +30,7 @@ func (t *table) lookup(a netip.Addr) Listing {
 }
 
 const (
-	listingBits = 2
+	depthBits = 8
 	// spansPerBucket is the average. They share a cache line.
 	spansPerBucket = 4
 	// crowded is the number of spans past which a bucket gets an index of its
@@ -47,7 +40,7 @@ const (
 
 // family holds the spans of IPv4 or of IPv6.
 type family struct {
-	// heads has a word for each span: the top 62 bits of its first address, then its listing.
+	// heads has a word for each span: the top 56 bits of its first address, then its depth.
 	heads []uint64
 	// firsts tells apart spans with the same top bits. It is nil if no span has
 	// a lower bit set, as in IPv4.
@@ -75,9 +68,9 @@ type bucket struct {
 func newFamily(spans []span) family {
 	f := family{heads: make([]uint64, len(spans))}
 	for i, s := range spans {
-		f.heads[i] = s.first.hi>>listingBits<<listingBits | uint64(s.listing)
+		f.heads[i] = s.first.hi>>depthBits<<depthBits | uint64(s.depth)
 	}
-	if slices.ContainsFunc(spans, func(s span) bool { return s.first.lo != 0 || s.first.hi%(1<<listingBits) != 0 }) {
+	if slices.ContainsFunc(spans, func(s span) bool { return s.first.lo != 0 || s.first.hi%(1<<depthBits) != 0 }) {
 		f.firsts = make([]point, len(spans))
 		for i, s := range spans {
 			f.firsts[i] = s.first
@@ -87,7 +80,7 @@ func newFamily(spans []span) family {
 	return f
 }
 
-func (f *family) top(span uint32) uint64 { return f.heads[span] >> listingBits }
+func (f *family) top(span uint32) uint64 { return f.heads[span] >> depthBits }
 
 // addIndex indexes the spans in [from, to), and returns the index's number.
 func (f *family) addIndex(from, to uint32) uint32 {
@@ -111,9 +104,9 @@ func (f *family) addIndex(from, to uint32) uint32 {
 	return number
 }
 
-// lookup returns the listing of the last span that starts at or before p.
-func (f *family) lookup(p point) Listing {
-	top := p.hi >> listingBits
+// lookup returns the depth of the last span that starts at or before p.
+func (f *family) lookup(p point) depth {
+	top := p.hi >> depthBits
 	var b uint32
 	for x := &f.indexes[0]; ; x = &f.indexes[f.buckets[b].inner] {
 		b = x.offset + uint32(min((max(top, x.base)-x.base)>>x.shift, uint64(x.last)))
@@ -130,5 +123,5 @@ func (f *family) lookup(p point) Listing {
 			from = middle + 1
 		}
 	}
-	return Listing(f.heads[from-1] % (1 << listingBits))
+	return depth(f.heads[from-1] % (1 << depthBits))
 }

@@ -49,7 +49,7 @@ func nested(r *rand.Rand) netip.Prefix {
 }
 
 // draw returns a list of n networks, and the same list as a trie.
-func draw(tb testing.TB, r *rand.Rand, s shape, n int) (*Addresses, *bart.Table[Listing], []netip.Prefix) {
+func draw(r *rand.Rand, s shape, n int) (*Addresses, *bart.Table[Listing], []netip.Prefix) {
 	prefixes := make([]netip.Prefix, n)
 	trie := new(bart.Table[Listing])
 	for i := range prefixes {
@@ -59,20 +59,7 @@ func draw(tb testing.TB, r *rand.Rand, s shape, n int) (*Addresses, *bart.Table[
 	for _, p := range prefixes[:n/2] {
 		trie.Insert(p, Allowed)
 	}
-	list, err := NewAddresses(prefixes[:n/2], prefixes[n/2:], nil, nil)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return list, trie, prefixes
-}
-
-func lastOf(p netip.Prefix) netip.Addr {
-	b := p.Addr().AsSlice()
-	for bit := p.Bits(); bit < 8*len(b); bit++ {
-		b[bit/8] |= 0x80 >> (bit % 8)
-	}
-	a, _ := netip.AddrFromSlice(b)
-	return a
+	return NewAddresses(prefixes[:n/2], prefixes[n/2:]), trie, prefixes
 }
 
 func TestLookupAgreesWithATrieAtEveryEdge(t *testing.T) {
@@ -80,7 +67,7 @@ func TestLookupAgreesWithATrieAtEveryEdge(t *testing.T) {
 	for _, s := range []shape{nested, blockList4, blockList6} {
 		for _, n := range []int{1, 2, 3, 5, 8, 13, 40, 100, 300, 1000, 10_000} {
 			for range 1 + 300/n {
-				list, trie, prefixes := draw(t, r, s, n)
+				list, trie, prefixes := draw(r, s, n)
 				for _, p := range prefixes {
 					for _, a := range []netip.Addr{p.Addr().Prev(), p.Addr(), lastOf(p), lastOf(p).Next(), s(r).Addr()} {
 						want, _ := trie.Lookup(a.Unmap())
@@ -102,7 +89,7 @@ func BenchmarkLookup(b *testing.B) {
 		shape shape
 	}{{"IPv4", blockList4}, {"IPv6", blockList6}} {
 		r := rand.New(rand.NewPCG(1, 2))
-		list, trie, prefixes := draw(b, r, family.shape, million)
+		list, trie, prefixes := draw(r, family.shape, million)
 		clients := make([]netip.Addr, million)
 		for i := range clients {
 			if clients[i] = family.shape(r).Addr(); i%2 == 0 {

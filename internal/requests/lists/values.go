@@ -2,55 +2,37 @@ package lists
 
 import (
 	"errors"
+	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"unicode"
 )
 
-// Values is the set of lines in a file, such as API keys. Since they may be
+// Values is the set of lines in a list, such as API keys. Since they may be
 // secrets, no error quotes one.
-type Values struct {
-	set atomic.Pointer[valueSet]
+type Values struct{ list *List }
 
-	mu   sync.Mutex // guards file
-	file *file[valueSet]
-}
-
-type valueSet map[string]struct{}
-
-// NewValues reads a file with one value a line. White space around a value,
+// Values returns a list with one value a line. White space around a value,
 // blank lines and lines that start with # are dropped. Each value is stored as
-// normalise returns it.
-func NewValues(path string, normalise func(string) string) (*Values, error) {
-	f, err := openFile(path, func(text []byte) (valueSet, error) { return parseValues(text, normalise) })
-	if err != nil {
-		return nil, err
+// normalise returns it, which must be the same for all values of one kind.
+func (b *Library) Values(location, kind string, normalise func(string) string) (Values, error) {
+	if IsURL(location) && strings.Contains(location, "#") {
+		return Values{}, fmt.Errorf("%s: only a list of addresses can have a #member", Name(location))
 	}
-	v := &Values{file: f}
-	v.set.Store(new(f.content))
-	return v, nil
+	list, err := b.open(location, location, "values "+kind, func(text []byte) (*content, error) { return parseValues(text, normalise) })
+	return Values{list}, err
 }
 
-// Contains reports whether s is in the file.
-func (v *Values) Contains(s string) bool {
-	_, ok := (*v.set.Load())[s]
-	return ok
-}
-
-// Refresh follows the file as Addresses.Refresh does.
-func (v *Values) Refresh() (changed bool, err error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if changed, err = v.file.refresh(); changed {
-		v.set.Store(new(v.file.content))
+// Contains reports whether s is in the list.
+func (v Values) Contains(s string) (found bool) {
+	if c := v.list.content.Load(); c != nil {
+		_, found = c.values[s]
 	}
-	return changed, err
+	return found
 }
 
-func parseValues(text []byte, normalise func(string) string) (valueSet, error) {
-	set := valueSet{}
-	err := eachLine(text, func(line string) error {
+func parseValues(text []byte, normalise func(string) string) (*content, error) {
+	set := map[string]struct{}{}
+	err := eachLine(text, func(_ int, line string) error {
 		if strings.ContainsFunc(line, unicode.IsControl) {
 			return errors.New("a tab or control character; save the list as UTF-8 text with one value a line")
 		}
@@ -59,5 +41,5 @@ func parseValues(text []byte, normalise func(string) string) (valueSet, error) {
 		}
 		return nil
 	})
-	return set, err
+	return &content{values: set, entries: len(set)}, err
 }

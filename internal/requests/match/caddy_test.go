@@ -139,7 +139,7 @@ func caddyMatches(t *rapid.T, sets caddyhttp.MatcherSets, r *http.Request, clien
 
 // agreeWithCaddy tries requests on the blocks, parsed and raw, and returns how many fitted.
 func agreeWithCaddy(t *rapid.T, blocks []config.Match) (fitted int) {
-	set, err := match.Compile(blocks)
+	set, err := match.Compile(blocks, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -193,7 +193,7 @@ func TestBlocksCombineAsInCaddy(t *testing.T) {
 func TestPathPatternsAgreeWithCaddyOnPathsThatNearlyFit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		blocks := []config.Match{{Path: []string{"/" + pathPatterns.Draw(t, "pattern")}}}
-		set, err := match.Compile(blocks)
+		set, err := match.Compile(blocks, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -219,7 +219,7 @@ func TestAJoinedHeaderFitsIfCaddyWouldMatchAnyCutOfIt(t *testing.T) {
 		if rapid.Bool().Draw(t, "regexp") {
 			blocks[0] = config.Match{HeaderRegexp: map[string]string{"X-A": lineRegexps.Draw(t, "pattern")}}
 		}
-		set, err := match.Compile(blocks)
+		set, err := match.Compile(blocks, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

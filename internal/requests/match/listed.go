@@ -12,7 +12,7 @@ import (
 // listed is a part whose value must be a line of a file.
 type listed struct {
 	part   request.Part
-	values *lists.Values
+	values lists.Values
 }
 
 func (l *listed) fits(r *request.Request) bool {
@@ -20,7 +20,7 @@ func (l *listed) fits(r *request.Request) bool {
 	return v != "" && l.values.Contains(v)
 }
 
-func (s *Set) compileListed(c *conditions, l config.Listed) error {
+func (c *conditions) compileListed(l config.Listed, library *lists.Library) error {
 	part, err := request.ParsePart(l.Part)
 	if err != nil {
 		return fmt.Errorf("listed: %w", err)
@@ -29,19 +29,17 @@ func (s *Set) compileListed(c *conditions, l config.Listed) error {
 		return errors.New("listed: global has no value to look up; name another part")
 	}
 	if part.Kind == request.ClientIP {
-		networks, err := lists.NewMembers(l.File)
+		networks, err := library.Members(l.File)
 		if err != nil {
 			return err
 		}
 		c.networks = append(c.networks, networks)
-		s.refreshers = append(s.refreshers, networks.Refresh)
 		return nil
 	}
-	values, err := lists.NewValues(l.File, part.Normalise)
+	values, err := library.Values(l.File, fmt.Sprint(part.Kind), part.Normalise)
 	if err != nil {
 		return err
 	}
 	c.values = append(c.values, listed{part, values})
-	s.refreshers = append(s.refreshers, values.Refresh)
 	return nil
 }

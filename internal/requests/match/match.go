@@ -3,7 +3,6 @@
 package match
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -19,8 +18,6 @@ import (
 // Set is a list of alternatives. An empty or nil Set fits no request.
 type Set struct {
 	anyOf []conditions
-	// refreshers follow the files of every `listed` in the set, nested ones too.
-	refreshers []func() (bool, error)
 }
 
 // conditions must all hold. They are plain fields and not closures or
@@ -41,27 +38,27 @@ type conditions struct {
 }
 
 // Compile returns the set that fits a request when any of the given blocks does.
-// It reads the files that they name.
-func Compile(anyOf []config.Match) (*Set, error) {
+// The lists that they name come from library, which may be nil if they name none.
+func Compile(anyOf []config.Match, library *lists.Library) (*Set, error) {
 	s := &Set{}
 	var err error
-	if s.anyOf, err = s.compileAll(anyOf); err != nil {
+	if s.anyOf, err = s.compileAll(anyOf, library); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Set) compileAll(blocks []config.Match) ([]conditions, error) {
+func (s *Set) compileAll(blocks []config.Match, library *lists.Library) ([]conditions, error) {
 	all := make([]conditions, len(blocks))
 	for i := range blocks {
-		if err := s.compile(&all[i], &blocks[i]); err != nil {
+		if err := s.compile(&all[i], &blocks[i], library); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-func (s *Set) compile(c *conditions, m *config.Match) (err error) {
+func (s *Set) compile(c *conditions, m *config.Match, library *lists.Library) (err error) {
 	if err := refusePlaceholders(m); err != nil {
 		return err
 	}
@@ -87,19 +84,15 @@ func (s *Set) compile(c *conditions, m *config.Match) (err error) {
 		c.query = append(c.query, parameter{name, values, slices.Contains(values, "*")})
 	}
 	if len(m.ClientIP) > 0 {
-		networks, err := lists.NewAddresses(m.ClientIP, nil, nil, nil)
-		if err != nil {
-			return err
-		}
-		c.networks = append(c.networks, networks)
+		c.networks = append(c.networks, lists.NewAddresses(m.ClientIP, nil))
 	}
 	for _, l := range m.Listed {
-		if err := s.compileListed(c, l); err != nil {
+		if err := c.compileListed(l, library); err != nil {
 			return err
 		}
 	}
 	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && len(c.headers)+len(c.query)+len(c.networks)+len(c.values) == 0
-	c.not, err = s.compileAll(m.Not)
+	c.not, err = s.compileAll(m.Not, library)
 	return err
 }
 
@@ -169,18 +162,6 @@ func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
 		return c.pathRegexp.MatchString(p)
 	}
 	return true
-}
-
-// Refresh follows the files of `listed` conditions as lists.Addresses.Refresh does.
-func (s *Set) Refresh() (changed bool, err error) {
-	if s == nil {
-		return false, nil
-	}
-	for _, refresh := range s.refreshers {
-		fileChanged, fileErr := refresh()
-		changed, err = changed || fileChanged, errors.Join(err, fileErr)
-	}
-	return changed, err
 }
 
 // parameter is a query parameter that must have one of some values.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/match"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
@@ -18,7 +19,7 @@ var client = netip.MustParseAddr("192.0.2.1")
 
 func compile(t testing.TB, m config.Match) *match.Set {
 	t.Helper()
-	set, err := match.Compile([]config.Match{m})
+	set, err := match.Compile([]config.Match{m}, new(lists.Library))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,10 +86,14 @@ func TestListedLooksUpEachKindOfPart(t *testing.T) {
 func TestRefreshReachesFilesUnderNot(t *testing.T) {
 	for part, lines := range map[string][2]string{"client_ip": {"::1", "192.0.2.1"}, "method": {"POST", "GET"}} {
 		path := listFile(t, lines[0])
-		set := compile(t, config.Match{Not: []config.Match{{Listed: []config.Listed{{Part: part, File: path}}}}})
+		library := new(lists.Library)
+		set, err := match.Compile([]config.Match{{Not: []config.Match{{Listed: []config.Listed{{Part: part, File: path}}}}}}, library)
+		if err != nil {
+			t.Fatal(err)
+		}
 		write(t, path, lines[1])
 		for _, settled := range []bool{false, true} {
-			changed, err := set.Refresh()
+			changed, err := library.All()[0].Refresh()
 			if unlisted := set.Matches(&request.Request{Method: "GET"}, client); err != nil || changed != settled || unlisted == settled {
 				t.Errorf("%s, settled %v: changed %v, unlisted %v, %v", part, settled, changed, unlisted, err)
 			}
@@ -107,7 +112,7 @@ func TestConditionsThatCannotWorkAreErrors(t *testing.T) {
 		`unknown part "ip"`:            {Listed: []config.Listed{{Part: "ip"}}},
 		"missing.txt: no such file":    {Listed: []config.Listed{{Part: "host", File: "missing.txt"}}},
 	} {
-		if _, err := match.Compile([]config.Match{m}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := match.Compile([]config.Match{m}, new(lists.Library)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

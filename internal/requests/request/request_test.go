@@ -130,12 +130,8 @@ func TestANavigationIsAGetThatAcceptsHTML(t *testing.T) {
 
 var forwardedFor = HeaderName("x-forwarded-for")
 
-func trustTen(t testing.TB) *lists.Addresses {
-	trusted, err := lists.NewAddresses([]netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, nil, nil, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return trusted
+func trustTen() *lists.Addresses {
+	return lists.NewAddresses([]netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, nil)
 }
 
 func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
@@ -162,14 +158,14 @@ func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
 		if c.lines != "" {
 			r.Headers = http.Header{"X-Forwarded-For": strings.Split(c.lines, "\n")}
 		}
-		if got := r.Forwarded(forwardedFor, trustTen(t)); got.String() != c.want {
+		if got := r.Forwarded(forwardedFor, trustTen()); got.String() != c.want {
 			t.Errorf("%s: %v, want %s", c.name, got, c.want)
 		}
 	}
 }
 
 func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
-	trusted, peer := trustTen(t), netip.MustParseAddr("10.0.0.1")
+	trusted, peer := trustTen(), netip.MustParseAddr("10.0.0.1")
 	headers := http.Header{"X-Forwarded-For": {"2001:db8::1, 10.0.0.2"}, "Cookie": {"a=1; id=7"}, "Accept": {"text/html"}, "User-Agent": {"a"}}
 	parts := []Part{part(t, "host"), part(t, "path"), part(t, "header:accept"), part(t, "cookie:id"), part(t, "query:q")}
 	if n := testing.AllocsPerRun(100, func() {
@@ -193,7 +189,7 @@ func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{"/a/../%41?q=1+2&q=%zz", "http://h//a", "*", "[::1]:80", "id=1,id=2; a", "10.0.0.2,\xff", "/a%2F b", "x:", "x:http://h/a"} {
 		f.Add(seed)
 	}
-	trusted := trustTen(f)
+	trusted := trustTen()
 	f.Fuzz(func(t *testing.T, s string) {
 		raw := Request{Method: "GET", Host: s, Target: s, Headers: http.Header{"Cookie": {s}, "Accept": {s}, "X-Forwarded-For": {s}}}
 		raw.Navigation()

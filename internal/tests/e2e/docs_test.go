@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -22,6 +23,7 @@ var (
 	docsPolicyLine = regexp.MustCompile(`(?m)^\s*policy\s`)
 	docsSystemPath = regexp.MustCompile(`(\s|unix/|=)/(etc|var|run|srv)/`)
 	docsFile       = regexp.MustCompile(`(?m)(?:^\s*(?:\w+_file|refusal_page|import)|\blisted \S+) (\S+)|([\w/.-]+\.(?:pem|crt|key))\b`)
+	docsListURL    = regexp.MustCompile(`((?:_file|listed \S+) )https://`)
 	docsVariable   = regexp.MustCompile(`\{(?:env\.|\$)(\w+)\}`)
 )
 
@@ -61,6 +63,7 @@ func docsLoad(t *testing.T, text string) {
 	t.Helper()
 	dir := t.TempDir()
 	text = docsSystemPath.ReplaceAllString(text, "${1}"+dir+"/$2/")
+	text = docsWithoutDownloads(t, text)
 	name, commands := "ccguard.conf", [][]string{{"ccguard", "check"}}
 	switch {
 	case strings.Contains(text, `"apps"`):
@@ -82,6 +85,9 @@ func docsLoad(t *testing.T, text string) {
 	}
 	for _, found := range docsFile.FindAllStringSubmatch(text, -1) {
 		file := found[1] + found[2]
+		if strings.Contains(file, "://") {
+			continue
+		}
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(dir, file)
 		}
@@ -98,6 +104,13 @@ func docsLoad(t *testing.T, text string) {
 			t.Errorf("%s: %v\n%s\n%s", strings.Join(words, " "), err, out, text)
 		}
 	}
+}
+
+// docsWithoutDownloads points the URLs of lists at a server that must never be asked.
+func docsWithoutDownloads(t *testing.T, text string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was downloaded", r.URL) }))
+	t.Cleanup(server.Close)
+	return docsListURL.ReplaceAllString(text, "${1}"+server.URL+"/")
 }
 
 // docsContent stands in for a file that the manual leaves to the reader.

@@ -8,15 +8,19 @@ import (
 
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node"
+	"github.com/ccguard/ccguard/internal/node/download"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 func checkCommand(h Host) *cobra.Command {
 	var path string
+	var fetch bool
 	cmd := &cobra.Command{
 		Use:   "check --config FILE",
 		Short: "Validate rules and print them in plain words",
 		Long: "Check loads the rules, and the lists, certificates and environment variables that they name, as a start would.\n" +
-			"It binds no port, and touches neither state_dir nor Redis. Warnings go to standard error and leave the exit status 0.",
+			"It binds no port, touches neither state_dir nor Redis, and downloads no list without --download.\n" +
+			"Warnings go to standard error and leave the exit status 0.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := h.LoadConfig(path)
@@ -26,35 +30,41 @@ func checkCommand(h Host) *cobra.Command {
 			if h.Standalone {
 				cfg = cfg.Standalone()
 			}
-			if err := rehearse(cfg); err != nil {
+			named, err := rehearse(cfg)
+			if err == nil && fetch {
+				err = download.Once(cmd.Context(), named)
+			}
+			if err != nil {
 				return err
 			}
-			if _, err := io.WriteString(cmd.OutOrStdout(), describeConfig(cfg)+"\n"+path+" is valid.\n"); err != nil {
+			sizes, empty := describeLists(named)
+			if _, err := io.WriteString(cmd.OutOrStdout(), describeConfig(cfg)+sizes+"\n"+path+" is valid.\n"); err != nil {
 				return err
 			}
-			for _, warning := range configWarnings(cfg) {
+			for _, warning := range append(configWarnings(cfg), empty...) {
 				cmd.PrintErrln("warning:", warning)
 			}
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", "", "the rule file")
+	cmd.Flags().BoolVar(&fetch, "download", false, "download the lists that have URLs, and check them too")
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))
 	return cmd
 }
 
-// rehearse stages cfg on a node that is never started.
-func rehearse(cfg *config.Config) error {
+// rehearse stages cfg on a node that is never started, and returns its lists.
+func rehearse(cfg *config.Config) ([]*lists.List, error) {
 	named, inline := cfg.SplitInline()
 	load, err := node.New(node.Options{}).Stage(named)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer load.Release()
 	for _, p := range inline {
 		if _, err := load.AddGuard(p); err != nil {
-			return fmt.Errorf("inline %w", err)
+			return nil, fmt.Errorf("inline %w", err)
 		}
 	}
-	return nil
+	return load.Lists(), nil
 }

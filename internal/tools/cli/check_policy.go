@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 // prose collects indented sentences.
@@ -108,7 +109,7 @@ func addressList(networks config.Prefixes, files []string) string {
 		items = append(items, fmt.Sprintf("%d more", more))
 	}
 	for _, file := range files {
-		items = append(items, "the addresses in "+file)
+		items = append(items, "the addresses in "+lists.Name(file))
 	}
 	return strings.Join(items, ", ")
 }
@@ -167,7 +168,7 @@ func conditions(m config.Match) string {
 		all = append(all, "the client is one of "+addressList(m.ClientIP, nil))
 	}
 	for _, l := range m.Listed {
-		all = append(all, l.Part+" is listed in "+l.File)
+		all = append(all, l.Part+" is listed in "+lists.Name(l.File))
 	}
 	for _, not := range m.Not {
 		all = append(all, "not ("+conditions(not)+")")

@@ -10,7 +10,7 @@ import (
 )
 
 // runCheck checks rules in which ";" ends a line. It returns what was printed, and the folder of the file.
-func runCheck(t *testing.T, rules string) (stdout, stderr, dir string, err error) {
+func runCheck(t *testing.T, rules string, flags ...string) (stdout, stderr, dir string, err error) {
 	t.Helper()
 	dir = t.TempDir()
 	text := strings.NewReplacer("; ", "\n", "{ ", "{\n", " }", "\n}").Replace(rules)
@@ -21,7 +21,7 @@ func runCheck(t *testing.T, rules string) (stdout, stderr, dir string, err error
 	}
 	var out, errOut strings.Builder
 	cmd := checkCommand(Host{LoadConfig: rulefile.Load, Standalone: true})
-	cmd.SetArgs([]string{"--config", filepath.Join(dir, "rules.conf")})
+	cmd.SetArgs(append(flags, "--config", filepath.Join(dir, "rules.conf")))
 	cmd.SetOut(&out)
 	cmd.SetErr(&errOut)
 	err = cmd.Execute()

@@ -71,7 +71,7 @@ func addressList(networks config.Prefixes, words string) (*lists.Addresses, erro
 	if err != nil {
 		return nil, err
 	}
-	return lists.NewAddresses(slices.Concat(networks, more), nil, nil, nil)
+	return lists.NewAddresses(slices.Concat(networks, more), nil), nil
 }
 
 // client returns the address that the suggested rules will count.

@@ -55,10 +55,7 @@ func compare(family string, draw func() netip.Prefix) {
 			clients[i] = draw().Addr()
 		}
 	}
-	list, err := lists.NewAddresses(nil, prefixes, nil, nil)
-	if err != nil {
-		log.Fatal(err)
-	}
+	list := lists.NewAddresses(nil, prefixes)
 	for _, crowd := range [][]netip.Addr{clients[:1], clients} {
 		decide := decider(len(crowd))
 		var lookups, decisions []float64

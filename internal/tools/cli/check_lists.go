@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/ccguard/ccguard/internal/requests/lists"
+)
+
+// describeLists gives the size of each list, and a warning for each empty one.
+func describeLists(all []*lists.List) (text string, warnings []string) {
+	p := new(prose)
+	p.sayIf(len(all) > 0, 0, "\nlists")
+	for _, list := range all {
+		switch entries, loaded := list.Size(); {
+		case !loaded:
+			p.say(1, "%s was not downloaded; --download tries it.", list.Name())
+		case entries == 1:
+			p.say(1, "%s has 1 entry.", list.Name())
+		default:
+			p.say(1, "%s has %d entries.", list.Name(), entries)
+			if entries == 0 {
+				warnings = append(warnings, fmt.Sprintf("%s is empty, so it lists nobody", list.Name()))
+			}
+		}
+	}
+	return p.String(), warnings
+}
