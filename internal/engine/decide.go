@@ -31,16 +31,12 @@ func (q *query) isNavigation() bool {
 	return q.navigation.is
 }
 
-func (p *Policy) identify(q *query) {
-	k := request.ClientKey(*q.addr)
-	q.client.Key, q.client.Hash = k, p.engine.store.Hash(k)
-}
-
 // Decide answers a request, and counts it if it is admitted.
 func (p *Policy) Decide(r *request.Request, d *Decision) {
 	d.reset(p.Client(r))
-	q := query{request: r, addr: &d.Client}
-	p.identify(&q)
+	var q query
+	k := request.ClientKey(d.Client)
+	q.request, q.addr, q.client.Key, q.client.Hash = r, &d.Client, k, p.engine.store.Hash(k)
 	if q.now = p.engine.now(); p.engine.bans.Overdue(q.now) { // nobody calls Maintain
 		p.engine.sweepBans(q.now)
 	}
@@ -49,7 +45,7 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	}
 }
 
-// close takes the steps that follow a verdict.
+// close takes the steps that follow a verdict, and counts it under the rule that it names, which may be nil.
 func (p *Policy) close(q *query, d *Decision, named *rule) {
 	if p.config.Shadow && d.Verdict != Allow {
 		d.Verdict, d.Shadow, d.Wait = Allow, d.Verdict, 0
@@ -58,7 +54,16 @@ func (p *Policy) close(q *query, d *Decision, named *rule) {
 		p.monitor.Decided(d.refusedWhenAttacked)
 		d.Receipt.watched = !d.Verdict.Refuses() && p.monitor.WantsResponses()
 	}
-	p.record(q, d, named)
+	stats, verdict, outcome := p.noRule, d.Verdict, int(d.Verdict)
+	if named != nil {
+		stats = named.stats
+	}
+	if d.Shadow != Allow {
+		verdict, outcome = d.Shadow, int(verdictCount+d.Shadow)
+	}
+	if p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request) {
+		p.engine.emit(Event{Kind: EventRefused, Policy: p.Name(), Rule: d.Rule, Client: q.addr.WithZone(""), Verdict: verdict, Shadow: d.Shadow != Allow})
+	}
 }
 
 // judge decides as if the policy were not a shadow, and returns the rule that it names, or nil.
@@ -134,18 +139,4 @@ func (p *Policy) matching(q *query) ruleSet {
 		}
 	}
 	return matched &^ idle
-}
-
-// record enters a decision in the statistics, under the rule that it names, which may be nil.
-func (p *Policy) record(q *query, d *Decision, named *rule) {
-	stats, verdict, outcome := p.noRule, d.Verdict, int(d.Verdict)
-	if named != nil {
-		stats = named.stats
-	}
-	if d.Shadow != Allow {
-		verdict, outcome = d.Shadow, int(verdictCount+d.Shadow)
-	}
-	if p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request) {
-		p.engine.emit(Event{Kind: EventRefused, Policy: p.Name(), Rule: d.Rule, Client: q.addr.WithZone(""), Verdict: verdict, Shadow: d.Shadow != Allow})
-	}
 }

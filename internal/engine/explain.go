@@ -67,3 +67,8 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 	}
 	return x
 }
+
+func (p *Policy) identify(q *query) {
+	q.client.Key = request.ClientKey(*q.addr)
+	q.client.Hash = p.engine.store.Hash(q.client.Key)
+}

@@ -49,7 +49,7 @@ const (
 // Rule limits the requests that it matches, for each key.
 type Rule struct {
 	Name string `json:"name"`
-	// Takes the place of the policy's ID for this rule's counts, so that they
+	// Replaces the policy's ID for this rule's counts, so that they
 	// outlast an edit to another rule of an inline Caddy policy.
 	ID string `json:"-"`
 	// The rule applies to a request that fits any of these; with none, to all.

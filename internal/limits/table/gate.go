@@ -22,8 +22,10 @@ type Limiter interface {
 // A key that comes twice in a row opens its shard's gate, and its next requests skip the lock.
 func (t *Table) Take(l Limiter, tag uint64, sp Space, hash uint64, now int64) time.Duration {
 	s := t.Shard(hash)
-	if wait, known := s.gate.ask(tag^hash, now); known {
-		return wait
+	if s.gate.tag.Load() == tag^hash {
+		if wait, known := s.gate.ask(tag^hash, now); known {
+			return wait
+		}
 	}
 	return s.take(l, tag^hash, Ref{s, sp, hash}, now)
 }
