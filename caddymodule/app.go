@@ -36,6 +36,8 @@ type app struct {
 	namer   *namer
 	inline  map[string]*core.Guard // by ID
 	servers map[*caddyhttp.Server]bool
+	// fingerprinted has the servers whose handshakes are watched.
+	fingerprinted []*caddyhttp.Server
 }
 
 func (*app) CaddyModule() caddy.ModuleInfo {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -12,6 +11,7 @@ import (
 	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // handler decides each request by one policy.
@@ -31,6 +31,7 @@ type handler struct {
 	decidedVar      string
 	readsForwarded  bool
 	hasPlaceholders bool
+	readsJA4        bool
 }
 
 func (*handler) CaddyModule() caddy.ModuleInfo {
@@ -51,6 +52,9 @@ func (h *handler) Provision(ctx caddy.Context) error {
 	}
 	a.warnIfForgeable(server)
 	h.readsForwarded = a.readsForwarded()
+	if h.readsJA4 = h.policyIn(a).Reads(request.JA4); h.readsJA4 {
+		a.watchHandshakes(server)
+	}
 	if h.Inline != nil {
 		return h.provisionInline(ctx, a, server)
 	}
@@ -58,22 +62,37 @@ func (h *handler) Provision(ctx caddy.Context) error {
 	return nil
 }
 
+// policyIn returns the policy of a handler that has passed check.
+func (h *handler) policyIn(a *app) *config.Policy {
+	if h.Inline != nil {
+		return h.Inline
+	}
+	return &a.Policies[slices.IndexFunc(a.Policies, func(p config.Policy) bool { return p.Name == h.Policy })]
+}
+
 // check refuses a handler that does not lead to exactly one policy.
 func (h *handler) check(named []config.Policy) error {
 	if (h.Policy == "") == (h.Inline == nil) {
 		return errors.New(`give either "policy", the name of a policy of the ccguard app, or "inline", a policy`)
 	}
-	if h.Inline != nil || slices.ContainsFunc(named, func(p config.Policy) bool { return p.Name == h.Policy }) {
+	if h.Inline != nil {
 		return nil
 	}
+	return checkNamed(h.Policy, named)
+}
+
+func checkNamed(policy string, named []config.Policy) error {
 	var names []string
 	for _, p := range named {
 		names = append(names, p.Name)
 	}
-	if guess, ok := rulefile.Closest(h.Policy, names); ok {
-		return fmt.Errorf("there is no policy %.70q; did you mean %q?", h.Policy, guess)
+	if slices.Contains(names, policy) {
+		return nil
 	}
-	return fmt.Errorf("there is no policy %.70q; define it in the global `ccguard` block, or give a rate such as 100/1m", h.Policy)
+	if guess, ok := rulefile.Closest(policy, names); ok {
+		return fmt.Errorf("there is no policy %.70q; did you mean %q?", policy, guess)
+	}
+	return fmt.Errorf("there is no policy %.70q; define it in the global `ccguard` block, or give a rate such as 100/1m", policy)
 }
 
 func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.Server) error {
@@ -88,27 +107,9 @@ func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.S
 			return err
 		}
 	}
-	h.guard, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, hasPlaceholders(&p)
+	h.guard, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, p.Reads(request.Placeholder)
 	return nil
 }
-
-func hasPlaceholders(p *config.Policy) bool {
-	if x := p.Protect; x != nil && (slices.ContainsFunc(x.Session, isPlaceholder) ||
-		slices.ContainsFunc(x.Reserves, func(r config.Reserve) bool { return listsPlaceholder(r.Match) })) {
-		return true
-	}
-	return listsPlaceholder(p.Skip) || slices.ContainsFunc(p.Rules, func(r config.Rule) bool {
-		return slices.ContainsFunc(r.Key, isPlaceholder) || isPlaceholder(r.Part) || listsPlaceholder(r.Match)
-	})
-}
-
-func listsPlaceholder(blocks []config.Match) bool {
-	return slices.ContainsFunc(blocks, func(m config.Match) bool {
-		return listsPlaceholder(m.Not) || slices.ContainsFunc(m.Listed, func(l config.Listed) bool { return isPlaceholder(l.Part) })
-	})
-}
-
-func isPlaceholder(part string) bool { return strings.HasPrefix(part, "{") }
 
 var (
 	_ caddy.Provisioner           = (*handler)(nil)

@@ -1,7 +1,7 @@
 // Package caddymodule puts ccguard into Caddy: the handler http.handlers.ccguard,
-// the app ccguard, the Caddyfile's directive and global block, admin routes under
-// /ccguard/, and `caddy ccguard`. Import it for its side effects. Its interface
-// is the Caddyfile and the JSON, which docs/caddy.md describes.
+// the app ccguard, the listener wrapper ccguard, the Caddyfile's directive and global
+// block, admin routes under /ccguard/, and `caddy ccguard`. Import it for its side
+// effects. Its interface is the Caddyfile and the JSON, which docs/caddy.md describes.
 package caddymodule
 
 import (
@@ -17,6 +17,8 @@ func init() {
 	caddy.RegisterModule(new(app))
 	caddy.RegisterModule(new(handler))
 	caddy.RegisterModule(adminAPI{})
+	caddy.RegisterModule(handshakeWatcher{})
+	caddy.RegisterModule(new(listenerWrapper))
 	httpcaddyfile.RegisterGlobalOption(moduleName, parseGlobalOption)
 	httpcaddyfile.RegisterHandlerDirective(moduleName, parseDirective)
 	// Any later, and redirects would go uncounted and rules would see rewritten paths.

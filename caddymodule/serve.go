@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
@@ -69,6 +70,11 @@ func statusOf(err error) int {
 func (h *handler) translate(view *core.Request, r *http.Request, vars map[string]any) {
 	view.Method, view.Host, view.URL, view.Headers = r.Method, r.Host, r.URL, r.Header
 	view.Blameless = r.TLS != nil && !r.TLS.HandshakeComplete // 0-RTT
+	var fingerprint *string
+	if h.readsJA4 {
+		fingerprint = fingerprintOf(r)
+	}
+	(*request.Request)(view).Direct(fingerprint)
 	if h.hasPlaceholders {
 		repl := replacer(r)
 		view.Placeholder = func(name string) string {

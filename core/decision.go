@@ -38,7 +38,7 @@ const (
 	Challenge = Verdict(engine.Challenge)
 	// Banned is for a key that is banned.
 	Banned = Verdict(engine.Banned)
-	// Denied is for a client on the policy's Deny list.
+	// Denied is for a client on the policy's Deny list, or a request that a rule with `action deny` refuses.
 	Denied = Verdict(engine.Denied)
 	// Shed is for a request that Protect has no room for.
 	Shed = Verdict(engine.Shed)

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
@@ -29,10 +30,12 @@ func (g *Guard) Middleware(next http.Handler) http.Handler {
 
 func viewOf(r *http.Request) Request {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // a unix socket's peer has no address
-	return Request{
+	view := request.Request{
 		Peer: peer.Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header,
 		Blameless: r.TLS != nil && !r.TLS.HandshakeComplete, // 0-RTT
 	}
+	view.Direct(nil)
+	return Request(view)
 }
 
 // Serve writes the refusal to w, or else calls origin and reports the status

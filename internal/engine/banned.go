@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -49,8 +50,7 @@ func (p *Policy) mayBeBanned(now int64) bool {
 
 // findBan returns the longest-lasting ban on any key that the request has in this policy.
 func (p *Policy) findBan(q *query) ban.Hit {
-	bans, address := p.engine.bans, addressKey(*q.addr)
-	hit := bans.FindAddress(p.bans, address, q.now).Or(bans.FindAddress(p.engine.everywhere, address, q.now))
+	bans, hit := p.engine.bans, p.findAddressBan(*q.addr, q.now)
 	if !p.bans.Quiet(q.now) {
 		for i := range p.bannable {
 			hit = hit.Or(bans.Find(p.bans, p.bannable[i].Key(q.request, *q.addr), q.now))
@@ -62,6 +62,11 @@ func (p *Policy) findBan(q *query) ban.Hit {
 		}
 	}
 	return hit
+}
+
+func (p *Policy) findAddressBan(a netip.Addr, now int64) ban.Hit {
+	bans, address := p.engine.bans, addressKey(a)
+	return bans.FindAddress(p.bans, address, now).Or(bans.FindAddress(p.engine.everywhere, address, now))
 }
 
 func (r *rule) findShadowBan(q *query) ban.Hit {

@@ -121,6 +121,8 @@ func (c *check) verdict() Verdict {
 		return Banned
 	case c.wait > 0 && c.rule.challenges:
 		return Challenge
+	case c.wait > 0 && c.rule.denies && !c.blameless:
+		return Denied
 	case c.wait > 0:
 		return Reject
 	case c.delay > 0:
@@ -130,7 +132,7 @@ func (c *check) verdict() Verdict {
 }
 
 // severity orders verdicts. A rejection outranks a challenge, since solving that would not help.
-var severity = [verdictCount]int{Allow: 0, Delay: 1, Challenge: 2, Reject: 3, Banned: 4}
+var severity = [verdictCount]int{Allow: 0, Delay: 1, Challenge: 2, Reject: 3, Banned: 4, Denied: 5}
 
 // outranks reports whether c, rather than other, should be named for the decision.
 func (c *check) outranks(other *check) bool {

@@ -34,6 +34,9 @@ func (q *query) isNavigation() bool {
 // Decide answers a request, and counts it if it is admitted.
 func (p *Policy) Decide(r *request.Request, d *Decision) {
 	d.reset(p.Client(r))
+	if p.sources != nil {
+		r.Identify(p.sources, d.Client)
+	}
 	var q query
 	k := request.ClientKey(d.Client)
 	q.request, q.addr, q.client.Key, q.client.Hash = r, &d.Client, k, p.engine.store.Hash(k)

@@ -223,6 +223,9 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 	}
 	if d.Rule = named.rule.config.Name; named.role == Enforce {
 		d.Verdict, d.Wait = named.verdict(), cmp.Or(wait, named.delay)
+		if d.Verdict == Denied {
+			d.Wait = 0 // a 403 promises no time
+		}
 	} else {
 		d.Shadow = named.verdict()
 	}

@@ -25,6 +25,8 @@ const (
 	EventSaturated
 	// EventList is a list file that was read again or could not be: List, Err.
 	EventList
+	// EventGeo is a file of geo_db that was read again or, with Err, could not be.
+	EventGeo
 	// EventReportsMissing is `protect` finding that a proxy reports no responses, or does again: On.
 	EventReportsMissing
 )

@@ -30,6 +30,7 @@ type RuleExplanation struct {
 	// ByAddress is false if the key has other parts. The figures are then those of a request without them.
 	ByAddress bool
 	Role      Role
+	Denies    bool
 	// Wait is the time until the rule would admit a request, or 0.
 	Wait    time.Duration
 	Strikes int
@@ -58,7 +59,7 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 	for _, r := range p.rules {
 		p.peek(&q, r, func(c check) {
 			rx := RuleExplanation{Quota: Quota{Rule: r.config.Name}, Key: c.key, ByAddress: r.keyer.Form != request.ByDigest, Role: c.role, Wait: c.wait}
-			if c.counter != nil {
+			if rx.Denies = r.denies; c.counter != nil {
 				rx.Quota = c.quota()
 				rx.Strikes, _ = c.counter.Note(c.ref(), counter.Strikes)
 			}
@@ -69,6 +70,7 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 }
 
 func (p *Policy) identify(q *query) {
+	q.request.Identify(p.sources, *q.addr)
 	q.client.Key = request.ClientKey(*q.addr)
 	q.client.Hash = p.engine.store.Hash(q.client.Key)
 }

@@ -32,6 +32,7 @@ type Policy struct {
 	proxies    *lists.Addresses // nil if none is trusted
 	forwarded  request.Name
 	access     *lists.Addresses // nil without lists
+	sources    *request.Sources // nil if no country, ASN or JA4 can be known
 	bans       *ban.Scope
 	skip       *match.Set      // nil without skip
 	monitor    *attack.Monitor // nil without under_attack and protect
@@ -49,6 +50,7 @@ type Policy struct {
 	bannable    []request.Keyer
 	difficulty  int
 	refusalPage []byte
+	screens     atomic.Bool // a listener asks it about connections
 }
 
 // policyState is what is known under a policy's name, across reloads.
@@ -57,6 +59,8 @@ type policyState struct {
 	traffic *traffic.Policy
 	// noRule counts the decisions that name none.
 	noRule *traffic.Rule
+	// closed counts the connections that a Screen has turned away.
+	closed [verdictCount]atomic.Uint64
 }
 
 // A condition is a match, with all the rules that have it.
@@ -97,6 +101,9 @@ func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	}
 	if err := p.readFiles(); err != nil {
 		return nil, reload.Located(cfg, nil, err)
+	}
+	if err := p.findSources(g); err != nil {
+		return nil, err
 	}
 	p.policyState, _ = reload.Share(g, &e.states, cfg.Name, func() (*policyState, error) {
 		s := &policyState{traffic: traffic.New(e.now())}

@@ -91,6 +91,11 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 		return a
 	}
 	a.Network = x.id(key.Network(*q.addr, 24, 48))
+	if asn := r.ASN(); asn != "" {
+		var digits [16]byte
+		copy(digits[:], asn)
+		a.ASN = x.id(key.FromDigest(digits))
+	}
 	for i, matches := range [builtInReserves]bool{!p.blames(q), strings.HasPrefix(path, "/.well-known/acme-challenge/"), path == "/robots.txt"} {
 		if matches {
 			a.Reserves |= 1 << i

@@ -17,7 +17,7 @@ import (
 // A rule is one generation's settings over a Counter, which may be older.
 type rule struct {
 	policy  *Policy
-	counter *Counter // nil for a challenge rule without an algorithm
+	counter *Counter // nil for a rule without an algorithm
 	// limiter is set if the rule only counts requests and rejects them. A request
 	// that no other rule applies to then needs no evaluation.
 	limiter *counter.Limiter
@@ -26,12 +26,12 @@ type rule struct {
 	statuses []statusRange
 	stats    *traffic.Rule
 
-	challenges, whenAttacked bool
-	keyer                    request.Keyer
-	valuer                   *request.Keyer // reads the rule's Part, if it has one
-	match                    *match.Set     // nil matches all
-	perPass                  *rule          // counts instead of a challenge rule, for the bearer of a pass
-	config                   config.Rule    // with defaults
+	challenges, denies, whenAttacked bool
+	keyer                            request.Keyer
+	valuer                           *request.Keyer // reads the rule's Part, if it has one
+	match                            *match.Set     // nil matches all
+	perPass                          *rule          // counts instead of a challenge rule, for the bearer of a pass
+	config                           config.Rule    // with defaults
 }
 
 type statusRange struct{ from, to int }
@@ -40,6 +40,7 @@ type statusRange struct{ from, to int }
 func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error) {
 	cfg = cfg.WithDefaults()
 	r = &rule{policy: p, config: cfg, challenges: cfg.Action == config.ActionChallenge, whenAttacked: cfg.When == config.WhenUnderAttack}
+	r.denies = cfg.Action == config.ActionDeny
 	if r.keyer, err = request.NewKeyer(cfg.Key, cfg.Prefix.V4, cfg.Prefix.V6); err != nil || cfg.Algorithm == "" {
 		return r, err
 	}
@@ -64,7 +65,7 @@ func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error
 		return nil, err
 	}
 	p.counted = append(p.counted, r)
-	if !r.challenges && !r.whenAttacked && r.statuses == nil && cfg.Ban == nil && cfg.Adaptive == 0 && !cfg.Shadow && p.config.QuotaHeaders == "" {
+	if cfg.Action == config.ActionReject && !r.whenAttacked && r.statuses == nil && cfg.Ban == nil && cfg.Adaptive == 0 && !cfg.Shadow && p.config.QuotaHeaders == "" {
 		r.limiter = r.counter.Limiter(r.limit())
 	}
 	return r, nil

@@ -136,6 +136,12 @@ func (l *eventLog) write(e *entry) {
 		} else {
 			l.sampled.Info("sketch recovered", policy, rule)
 		}
+	case engine.EventGeo:
+		if e.Err != nil {
+			l.sampled.Error("geo_db not reloaded", zap.Error(e.Err))
+		} else {
+			l.sampled.Info("geo_db reloaded")
+		}
 	case engine.EventReportsMissing:
 		if e.On {
 			l.sampled.Warn("the proxy reports no responses to this node, so protect limits nothing", policy)

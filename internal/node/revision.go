@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 
 	"go.uber.org/zap"
@@ -96,6 +97,11 @@ func at(pos config.Pos, setting string, err error) error {
 // Start, and keeps to this config after a reload.
 func (r *Revision) Guard(policy string) *core.Guard {
 	return (*core.Guard)(selector.Fixed(r.node.engine, r.generation.Policy(policy)))
+}
+
+// Screen is engine.Policy.Screen for a named policy that the config has.
+func (r *Revision) Screen(policy string, trusted func(netip.Addr) bool) (shutsOut func(netip.Addr) bool) {
+	return r.generation.Policy(policy).Screen(trusted)
 }
 
 // AddGuard is Guard for an inline policy, which it adds to the config.

@@ -61,6 +61,7 @@ func (n *Node) startWorkers() {
 		n.engine.RefreshLists()
 		n.refreshCertificates(w.revision.Load().tls)
 	})
+	every(refreshEvery, n.engine.RefreshGeo)
 	started := time.Now()
 	every(sampleEvery, func() { _ = n.meter.Sample(time.Since(started)) }) // see warnIfCPUUnreadable
 	var retry time.Time

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/geo"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -18,6 +19,7 @@ type Generation[P any] struct {
 	config   *config.Config
 	lists    *lists.Library
 	proxies  *lists.Addresses
+	geo      *geo.Databases
 	named    map[string]P
 	fallback P
 
@@ -43,6 +45,12 @@ func (l *Loader[P]) Stage(cfg *config.Config) (*Generation[P], error) {
 		var err error
 		if g.proxies, err = g.lists.Addresses(cfg.TrustedProxies, nil, cfg.TrustedProxiesFiles, nil); err != nil {
 			return nil, fmt.Errorf("trusted_proxies_file: %w", err)
+		}
+	}
+	if len(cfg.GeoDB) > 0 {
+		var err error
+		if g.geo, err = geo.Open(cfg.GeoDB); err != nil {
+			return nil, fmt.Errorf("geo_db: %w", err)
 		}
 	}
 	for _, policy := range cfg.Policies {
@@ -117,6 +125,9 @@ func (g *Generation[P]) Lists() *lists.Library { return g.lists }
 
 // Proxies returns the trusted proxies, or nil if there are none.
 func (g *Generation[P]) Proxies() *lists.Addresses { return g.proxies }
+
+// Geo returns the databases of geo_db, or nil if there are none.
+func (g *Generation[P]) Geo() *geo.Databases { return g.geo }
 
 // Policy returns the named policy, or the zero P.
 func (g *Generation[P]) Policy(name string) P { return g.named[name] }

@@ -12,6 +12,13 @@ static_resources:
     - name: site
       address:
         socket_address: { address: 127.0.0.1, port_value: 10000 }
+      # To serve TLS, and give ccguard each client's JA4 fingerprint, replace
+      # every "#tls" below with four spaces.
+#tls  listener_filters:
+#tls    - name: envoy.filters.listener.tls_inspector
+#tls      typed_config:
+#tls        "@type": type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+#tls        enable_ja4_fingerprinting: true
       filter_chains:
         - filters:
             - name: envoy.filters.network.http_connection_manager
@@ -25,6 +32,16 @@ static_resources:
                 # loopback, it appends Envoy's own address to that header. Turn
                 # it on when this listener faces the internet.
                 use_remote_address: false
+
+                # For `ja4_header X-JA4`. The client's own header is removed first,
+                # since without TLS there is no fingerprint to overwrite it with.
+                early_header_mutation_extensions:
+                  - name: envoy.http.early_header_mutation.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                      mutations:
+                        - remove: x-ja4
+                        - append: { header: { key: x-ja4, value: "%TLS_JA4_FINGERPRINT%" } }
 
                 route_config:
                   virtual_hosts:
@@ -121,6 +138,15 @@ static_resources:
                           envoy_grpc: { cluster_name: ccguard }
                         # A request is under way until it is reported.
                         buffer_flush_interval: 0.005s
+#tls      transport_socket:
+#tls        name: envoy.transport_sockets.tls
+#tls        typed_config:
+#tls          "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+#tls          common_tls_context:
+#tls            alpn_protocols: [h2, http/1.1]
+#tls            tls_certificates:
+#tls              - certificate_chain: { filename: /etc/envoy/cert.pem }
+#tls                private_key: { filename: /etc/envoy/key.pem }
 
   clusters:
     - name: ccguard

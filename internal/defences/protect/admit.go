@@ -13,6 +13,8 @@ type Arrival struct {
 	Identities
 	// Network is the ID of the /24 or /48 around the address.
 	Network known.ID
+	// ASN is the ID of the address's autonomous system, or 0 if that is unknown.
+	ASN known.ID
 	// Page marks a browser's navigation, which can be challenged, and which assets follow.
 	Page bool
 	// HasBody means that the origin may not start on the request until its client has sent more.

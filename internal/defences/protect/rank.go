@@ -39,6 +39,9 @@ const (
 	// A network may ask for as much as networkClients addresses, and an address for
 	// as much as addressClients known sessions, before that counts against each of them.
 	networkClients, addressClients = 64, 8
+	// An autonomous system may ask for as much as asnClients addresses before its clients
+	// go last in their rank. It makes none of them heavy, since it may be a whole country's carrier.
+	asnClients = 512
 	// A known client is modest up to modestFactor times its most in peace, plus modestAsk.
 	modestFactor, modestAsk = 1.5, 0.25
 )
@@ -94,7 +97,10 @@ func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost float64, mayFollow b
 	if a.Network != 0 && !credited {
 		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, false).Asked/networkClients)
 	}
-	switch l.burden = busiest.Asked; {
+	if l.burden = busiest.Asked; a.ASN != 0 && !credited {
+		l.burden = max(l.burden, o.clients.Ask(a.ASN, now, cost, false).Asked/asnClients)
+	}
+	switch {
 	case credited:
 		l.Rank = Following
 	case isHeavy(busiest, cost):

@@ -23,6 +23,10 @@ type Config struct {
 	TrustedProxiesFiles []string `json:"trusted_proxies_files,omitempty"`
 	// The header in which trusted proxies name the client. Default: X-Forwarded-For.
 	ClientIPHeader string `json:"client_ip_header,omitempty"`
+	// MMDB files, for the parts country and asn.
+	GeoDB []string `json:"geo_db,omitempty"`
+	// The header in which a proxy puts the client's TLS fingerprint, for the part ja4.
+	JA4Header string `json:"ja4_header,omitempty"`
 	// Shares limits and bans between nodes.
 	Redis *Redis `json:"redis,omitempty"`
 	// Folder for bans and the generated secret.

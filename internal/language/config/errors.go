@@ -61,7 +61,8 @@ func choice(setting, word string, words ...string) error {
 	if word == "" || slices.Contains(words, word) {
 		return nil
 	}
-	return fault(setting, "%s cannot be %.60q; write %s", setting, word, strings.Join(words, " or "))
+	last := len(words) - 1
+	return fault(setting, "%s cannot be %.60q; write %s", setting, word, strings.TrimPrefix(strings.Join(words[:last], ", ")+" or "+words[last], " or "))
 }
 
 var (

@@ -36,6 +36,7 @@ type Policy struct {
 const (
 	ActionReject    = "reject"
 	ActionChallenge = "challenge"
+	ActionDeny      = "deny"
 	WhenUnderAttack = "under_attack"
 	QuotaDraft10    = "draft10"
 	QuotaLegacy     = "legacy"
@@ -58,7 +59,7 @@ type Rule struct {
 	Key []string `json:"key,omitempty"`
 	// How much of an address identifies a client. Default: 32 and 64 bits.
 	Prefix *PrefixBits `json:"prefix,omitempty"`
-	// Only a rule whose action is "challenge" may have none.
+	// Only a rule whose action is "challenge" or "deny" may have none.
 	Algorithm Algorithm `json:"algorithm,omitempty"`
 	// The limit, such as "100/1m".
 	Rate Rate `json:"rate,omitzero"`
@@ -74,7 +75,7 @@ type Rule struct {
 	Part string `json:"part,omitempty"`
 	// Count only requests answered with such a status: "401", "4xx".
 	CountStatus []string `json:"count_status,omitempty"`
-	// "reject" (default) or "challenge".
+	// "reject" (default), "challenge" or "deny".
 	Action string `json:"action,omitempty"`
 	// Bans keys that keep being refused.
 	Ban *Ban `json:"ban,omitempty"`
@@ -143,6 +144,10 @@ type Match struct {
 	Query    map[string][]string `json:"query,omitzero"`
 	ClientIP Prefixes            `json:"client_ip,omitempty"`
 	Listed   []Listed            `json:"listed,omitempty"`
+	// The client's country, autonomous system and TLS fingerprint. An unknown one fits none.
+	Country []string `json:"country,omitempty"`
+	ASN     []string `json:"asn,omitempty"`
+	JA4     []string `json:"ja4,omitempty"`
 	// None of these may fit.
 	Not []Match `json:"not,omitempty"`
 }

@@ -25,6 +25,9 @@ func (c *Config) Validate() error {
 	if c.ClientIPHeader != "" && len(c.TrustedProxies)+len(c.TrustedProxiesFiles) == 0 {
 		return fault("client_ip_header", "client_ip_header is read only from trusted proxies, and there are none; add `trusted_proxies <cidr>…` beside it, or remove it")
 	}
+	if c.JA4Header != "" && !tokenSyntax.MatchString(c.JA4Header) {
+		return fault("ja4_header", "%.60q is not a header name; write one such as X-JA4", c.JA4Header)
+	}
 	if found := envReference.FindString(c.StateDir); found != "" {
 		return fault("state_dir", "state_dir does not expand %.60s; write the path out, or use {$NAME} for an environment variable", found)
 	}

@@ -30,7 +30,7 @@ func (m *Match) validate(setting string, placeholders bool, depth int) error {
 	if depth > maxMatchDepth {
 		return fault(setting, "`not` nests at most %d deep; simplify the condition", maxMatchDepth)
 	}
-	err := cmp.Or(m.validateTarget(), m.validateHeaders(), m.ClientIP.validate("client_ip"))
+	err := cmp.Or(m.validateTarget(), m.validateHeaders(), m.ClientIP.validate("client_ip"), m.validateChoices())
 	for _, l := range m.Listed {
 		err = cmp.Or(err, validateValuePart("listed", l.Part, placeholders))
 		if l.File == "" {
@@ -41,6 +41,17 @@ func (m *Match) validate(setting string, placeholders bool, depth int) error {
 		err = cmp.Or(err, m.Not[i].validate("not", placeholders, depth+1))
 	}
 	return err
+}
+
+func (m *Match) validateChoices() error {
+	for part, values := range m.Choices() {
+		for _, value := range values {
+			if _, err := part.ParseValue(value); err != nil {
+				return fault(part.String(), "%v", err)
+			}
+		}
+	}
+	return nil
 }
 
 func (m *Match) empty() bool {

@@ -10,7 +10,7 @@ import (
 
 func (r *Rule) validate(placeholders bool) error {
 	return cmp.Or(
-		choice("action", r.Action, ActionReject, ActionChallenge),
+		choice("action", r.Action, ActionReject, ActionChallenge, ActionDeny),
 		choice("when", r.When, WhenUnderAttack),
 		optional("adaptive", r.Adaptive, 1, 100),
 		validateMatches("match", r.Match, placeholders),
@@ -65,10 +65,12 @@ func validateValuePart(setting, text string, placeholders bool) error {
 
 func (r *Rule) validateUncounted() error {
 	switch {
-	case r.Action != ActionChallenge || r.Rate != Rate{}:
+	case r.Action != ActionChallenge && r.Action != ActionDeny || r.Rate != Rate{}:
 		return fault("", "it has no algorithm; add a line such as `sliding_window 100/1m` (%s)", algorithmList())
 	case len(r.CountStatus) > 0:
 		return fault("count_status", "count_status needs a limit to count toward; add a line such as `sliding_window 10/1m`")
+	case r.Action == ActionDeny && r.Ban != nil:
+		return fault("ban", "ban needs a limit to be over; add a line such as `sliding_window 1/1h`")
 	case r.Adaptive != 0:
 		return fault("adaptive", "adaptive needs a limit to lower; add a line such as `sliding_window 100/1m`")
 	}

@@ -23,6 +23,12 @@ func parseConfig(lines []line) (*config.Config, error) {
 			c.TrustedProxiesFiles = append(c.TrustedProxiesFiles, l.list(0))
 		case "client_ip_header":
 			c.ClientIPHeader = l.args[0]
+		case "geo_db":
+			for i := range l.args {
+				c.GeoDB = append(c.GeoDB, l.path(i))
+			}
+		case "ja4_header":
+			c.JA4Header = l.args[0]
 		case "redis":
 			c.Redis, err = p.enter(l).redis(l)
 		case "state_dir":

@@ -62,6 +62,12 @@ func addMatcher(m *config.Match, l line) error {
 		}
 	case "host":
 		m.Host = append(m.Host, l.args...)
+	case "country":
+		m.Country = append(m.Country, l.args...)
+	case "asn":
+		m.ASN = append(m.ASN, l.args...)
+	case "ja4":
+		m.JA4 = append(m.JA4, l.args...)
 	case "client_ip":
 		return appendPrefixes(&m.ClientIP, l.args)
 	case "listed":

@@ -51,7 +51,7 @@ func policyWhy(p *engine.Policy, x engine.Explanation) PolicyWhy {
 			Name: r.Rule, Summary: summary(r), Limit: r.Limit, Remaining: r.Remaining, RetryAfter: seconds(r.Wait),
 			Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress,
 		}
-		if rule.Enforcing && (r.Wait > 0 || r.Limit == 0) {
+		if rule.Enforcing && (r.Wait > 0 || r.Limit == 0) && (r.Limit > 0 || !r.Denies) {
 			why.Standing = "limited"
 		}
 		why.Rules = append(why.Rules, rule)
@@ -70,9 +70,12 @@ func policyWhy(p *engine.Policy, x engine.Explanation) PolicyWhy {
 func summary(r engine.RuleExplanation) string {
 	rate := config.Rate{Count: r.Limit, Window: r.Window}
 	text := fmt.Sprintf("%d left of %v", r.Remaining, rate)
-	if r.Limit == 0 {
+	switch {
+	case r.Limit == 0 && r.Denies:
+		text = "denies all that it matches"
+	case r.Limit == 0:
 		text = "challenges all that it matches"
-	} else if r.Wait > 0 {
+	case r.Wait > 0:
 		text = fmt.Sprintf("over %v for another %ds", rate, seconds(r.Wait))
 	}
 	if r.Strikes > 0 {

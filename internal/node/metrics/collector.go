@@ -43,6 +43,7 @@ const (
 var (
 	requests       = define(counter, "requests_total", "Requests, by what happened to them.", "policy", "rule", "verdict")
 	shadowRequests = define(counter, "shadow_requests_total", "Allowed requests, by the verdict that a shadow rule or policy would have given.", "policy", "rule", "verdict")
+	closed         = define(counter, "closed_connections_total", "Connections that Caddy's listener wrapper closed before TLS.", "policy", "verdict")
 	ruleLimit      = define(gauge, "rule_limit", "The count of a rule's rate, as `adaptive` has it now.", "policy", "rule")
 	saturated      = define(gauge, "sketch_saturated", "1 while a flood has a sketch refuse only its heaviest keys.", "policy", "rule")
 	underAttack    = define(gauge, "under_attack", "1 in the attack state.", "policy")
@@ -90,6 +91,9 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		out.put(underAttack, truth(reading.UnderAttack), p.Name)
 		out.put(attackForced, truth(reading.Mode != engine.Auto), p.Name)
 		out.put(clients, float64(reading.Clients), p.Name)
+		for verdict, n := range p.Members[0].Closed() {
+			out.put(closed, float64(n), p.Name, verdict.String())
+		}
 		for i := range reading.Rules {
 			out.rule(p.Name, &reading.Rules[i])
 		}

@@ -106,5 +106,6 @@ func (r *Rule) gives(v engine.Verdict) bool {
 	return v == engine.Delay && algo.Is[algo.Queueing](&r.Config) ||
 		v == engine.Reject && r.Config.Action == config.ActionReject ||
 		v == engine.Challenge && r.Config.Action == config.ActionChallenge ||
+		v == engine.Denied && r.Config.Action == config.ActionDeny ||
 		v == engine.Banned && r.Config.Ban != nil
 }

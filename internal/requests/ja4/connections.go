@@ -30,24 +30,24 @@ func (c *Connections) Note(hello *tls.ClientHelloInfo) {
 func note[A net.TCPAddr | net.UDPAddr](c *Connections, peer *A, hello *tls.ClientHelloInfo, quic bool) {
 	key := weak.Make(peer)
 	if _, ok := c.fingerprints.Load(key); !ok {
-		c.fingerprints.Store(key, Of(hello, quic))
+		c.fingerprints.Store(key, new(Of(hello, quic)))
 		runtime.AddCleanup(peer, func(key weak.Pointer[A]) { c.fingerprints.Delete(key) }, key)
 	}
 }
 
-// Find returns the fingerprint of the connection whose RemoteAddr is peer, or "".
-func (c *Connections) Find(peer net.Addr) string {
+// Find returns the fingerprint of the connection whose RemoteAddr is peer, or nil.
+func (c *Connections) Find(peer net.Addr) *string {
 	switch peer := peer.(type) {
 	case *net.TCPAddr:
 		return find(c, peer)
 	case *net.UDPAddr:
 		return find(c, peer)
 	}
-	return ""
+	return nil
 }
 
-func find[A net.TCPAddr | net.UDPAddr](c *Connections, peer *A) string {
+func find[A net.TCPAddr | net.UDPAddr](c *Connections, peer *A) *string {
 	found, _ := c.fingerprints.Load(weak.Make(peer))
-	fingerprint, _ := found.(string)
+	fingerprint, _ := found.(*string)
 	return fingerprint
 }

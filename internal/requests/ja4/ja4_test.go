@@ -79,8 +79,11 @@ func TestAFingerprintLastsAsLongAsItsConnection(t *testing.T) {
 			held++
 		}
 	}
-	if got := [...]string{c.Find(tcp), c.Find(quic), c.Find(&net.TCPAddr{Port: 1}), c.Find(nil)}; got != [...]string{chromes, "q" + chromes[1:]} {
-		t.Errorf("found %q", got)
+	if got := *c.Find(tcp) + " " + *c.Find(quic); got != chromes+" q"+chromes[1:] {
+		t.Errorf("found %s", got)
+	}
+	if c.Find(&net.TCPAddr{Port: 1}) != nil || c.Find(nil) != nil {
+		t.Error("a connection has another's fingerprint")
 	}
 	if n := testing.AllocsPerRun(10, func() { c.Find(tcp) }); n != 0 {
 		t.Errorf("%v allocations", n)

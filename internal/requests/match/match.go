@@ -32,6 +32,7 @@ type conditions struct {
 	query      []parameter
 	networks   []*lists.Addresses
 	values     []listed
+	choices    []choice
 	not        []conditions
 	// simple means that there are no conditions but methods, paths and not.
 	simple bool
@@ -86,12 +87,15 @@ func (s *Set) compile(c *conditions, m *config.Match, library *lists.Library) (e
 	if len(m.ClientIP) > 0 {
 		c.networks = append(c.networks, lists.NewAddresses(m.ClientIP, nil))
 	}
+	if c.choices, err = compileChoices(m); err != nil {
+		return err
+	}
 	for _, l := range m.Listed {
 		if err := c.compileListed(l, library); err != nil {
 			return err
 		}
 	}
-	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && len(c.headers)+len(c.query)+len(c.networks)+len(c.values) == 0
+	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && len(c.headers)+len(c.query)+len(c.networks)+len(c.values)+len(c.choices) == 0
 	c.not, err = s.compileAll(m.Not, library)
 	return err
 }
@@ -154,6 +158,11 @@ func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
 	}
 	for i := range c.headers {
 		if !c.headers[i].fits(r) {
+			return false
+		}
+	}
+	for i := range c.choices {
+		if !c.choices[i].fits(r) {
 			return false
 		}
 	}

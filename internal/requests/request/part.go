@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/ccguard/ccguard/internal/requests/geo"
+	"github.com/ccguard/ccguard/internal/requests/ja4"
 )
 
 // Kind says what a Part reads.
@@ -23,6 +26,9 @@ const (
 	Cookie
 	Query
 	Fingerprint
+	Country
+	ASN
+	JA4
 	Placeholder
 )
 
@@ -40,6 +46,8 @@ type kind struct {
 	read func(r Request, name Name) string
 	// normalise, if set, gives a line of a list the form in which read returns it.
 	normalise func(line string) string
+	// parse takes the place of normalise for a part whose values have a syntax.
+	parse func(value string) (string, error)
 }
 
 var kinds = [...]kind{
@@ -58,6 +66,9 @@ var kinds = [...]kind{
 	Cookie:      {word: "cookie", named: true, identifies: true, chosen: true, read: readCookie},
 	Query:       {word: "query", named: true, identifies: true, chosen: true, read: readQuery},
 	Fingerprint: {word: "fingerprint", chosen: true, read: readFingerprint},
+	Country:     {word: "country", read: func(r Request, _ Name) string { return r.Country() }, parse: geo.ParseCountry},
+	ASN:         {word: "asn", read: func(r Request, _ Name) string { return r.ASN() }, parse: geo.ParseASN},
+	JA4:         {word: "ja4", chosen: true, read: func(r Request, _ Name) string { return r.JA4() }, parse: ja4.Parse},
 	Placeholder: {identifies: true, chosen: true, read: readPlaceholder},
 }
 
@@ -118,7 +129,19 @@ func (p Part) Normalise(line string) string {
 	if normalise := kinds[p.Kind].normalise; normalise != nil {
 		return normalise(line)
 	}
+	word, _, _ := strings.Cut(line, " ") // published lists put a name after it
+	if value, err := p.ParseValue(word); err == nil && kinds[p.Kind].parse != nil {
+		return value
+	}
 	return line
+}
+
+// ParseValue gives a value the form in which Value would return it, or says why it never would.
+func (p Part) ParseValue(value string) (string, error) {
+	if parse := kinds[p.Kind].parse; parse != nil {
+		return parse(value)
+	}
+	return value, nil
 }
 
 // Value returns a part's value, with repeated values joined by commas. It is

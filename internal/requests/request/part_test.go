@@ -6,6 +6,7 @@ func TestEveryKindOfPartSaysWhatItTells(t *testing.T) {
 	type traits struct{ identifies, chosen bool }
 	all := map[string]traits{
 		"client_ip": {true, false}, "global": {}, "host": {}, "path": {}, "method": {}, "fingerprint": {false, true},
+		"country": {}, "asn": {}, "ja4": {false, true},
 		"header:x": {true, true}, "cookie:X": {true, true}, "query:X": {true, true}, "{user}": {true, true},
 	}
 	if len(all) != len(kinds) {

@@ -46,6 +46,7 @@ type Request struct {
 	// with commas, as Envoy does, so that any comma may be the end of a line.
 	JoinedHeaders bool
 
+	identity     identity
 	traits       pathTraits
 	cased, lower string
 	accept       []string

@@ -60,10 +60,9 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 
 	y.Status = http.StatusForbidden
 	y.add(cacheControl, "no-store")
-	seconds := d.RetryAfter()
 	if d.Verdict != engine.Denied {
 		y.Status = http.StatusTooManyRequests
-		y.add(retryAfter, decimal(seconds))
+		y.add(retryAfter, decimal(d.RetryAfter()))
 	}
 
 	switch wants := negotiate(r); {
@@ -75,9 +74,9 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 		y.add(contentType, htmlType)
 		y.Body = p.RefusalPage()
 	case wants.json:
-		y.setBody(problemType, appendProblem(y.buf[:0], y.Status, seconds))
+		y.setBody(problemType, appendProblem(y.buf[:0], y.Status, d))
 	default:
-		y.setBody(textType, appendText(y.buf[:0], y.Status, seconds))
+		y.setBody(textType, appendText(y.buf[:0], y.Status, d))
 	}
 }
 
@@ -123,28 +122,31 @@ func (y *Reply) setBody(mediaType string, body []byte) {
 	y.Body, y.buf = body, body
 }
 
-func appendText(dst []byte, status, seconds int) []byte {
+func appendText(dst []byte, status int, d *engine.Decision) []byte {
 	dst = append(dst, http.StatusText(status)...)
 	dst = append(dst, ". "...)
-	return append(appendAdvice(dst, seconds), '\n')
+	return append(appendAdvice(dst, d), '\n')
 }
 
 // appendProblem appends the problem details of RFC 9457.
-func appendProblem(dst []byte, status, seconds int) []byte {
+func appendProblem(dst []byte, status int, d *engine.Decision) []byte {
 	dst = append(dst, `{"type":"about:blank","title":"`...)
 	dst = append(dst, http.StatusText(status)...)
 	dst = append(dst, `","status":`...)
 	dst = strconv.AppendInt(dst, int64(status), 10)
 	dst = append(dst, `,"detail":"`...)
-	return append(appendAdvice(dst, seconds), "\"}\n"...)
+	return append(appendAdvice(dst, d), "\"}\n"...)
 }
 
-// appendAdvice says what the client can do. With 0 seconds, waiting will not help.
-func appendAdvice(dst []byte, seconds int) []byte {
-	switch seconds {
-	case 0:
+// appendAdvice says what the client can do.
+func appendAdvice(dst []byte, d *engine.Decision) []byte {
+	seconds := d.RetryAfter()
+	switch {
+	case d.Verdict == engine.Denied && d.Rule != "":
+		return append(dst, "This site does not accept this request."...)
+	case d.Verdict == engine.Denied:
 		return append(dst, "This site does not accept requests from your address."...)
-	case 1:
+	case seconds == 1:
 		return append(dst, "Try again in 1 second."...)
 	}
 	dst = append(dst, "Try again in "...)

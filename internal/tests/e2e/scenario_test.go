@@ -184,7 +184,7 @@ func openProxyDoor(kind testbed.Kind, rawHeaders bool) func(*testing.T, *testbed
 			for old, edited := range map[string]string{
 				"encode_raw_headers: true": fmt.Sprint("encode_raw_headers: ", rawHeaders),
 				// Report each response at once.
-				"buffer_flush_interval: 0.05s": "buffer_size_bytes: 0",
+				"buffer_flush_interval: 0.005s": "buffer_size_bytes: 0",
 				// A busy machine must not make a check fail open.
 				"timeout: 1.25s": "timeout: 30s",
 			} {

@@ -78,7 +78,7 @@ func limitInForce(r admin.RuleStatus) string {
 	}
 	add(r.Algorithm != "", fmt.Sprint(r.Algorithm, " ", r.Rate))
 	add(r.AdaptedRate.Count > 0, "now "+r.AdaptedRate.String())
-	add(r.Action == config.ActionChallenge, r.Action)
+	add(r.Action == config.ActionChallenge || r.Action == config.ActionDeny, r.Action)
 	add(r.When != "", "when "+r.When)
 	add(r.Saturated, "SATURATED")
 	return strings.Join(parts, ", ")

@@ -43,6 +43,8 @@ func describeConfig(c *config.Config) string {
 	}
 	proxies := addressList(c.TrustedProxies, c.TrustedProxiesFiles)
 	p.sayIf(proxies != "", 0, "The client is read from %s when the peer is one of %s.", c.ForwardedHeader(), proxies)
+	p.sayIf(len(c.GeoDB) > 0, 0, "Countries and AS numbers come from %s.", strings.Join(c.GeoDB, ", "))
+	p.sayIf(c.JA4Header != "", 0, "A proxy gives the TLS fingerprint in %s.", c.JA4Header)
 	if c.Redis != nil {
 		p.redis(c.Redis.WithDefaults())
 	}
@@ -166,6 +168,9 @@ func conditions(m config.Match) string {
 	}
 	if len(m.ClientIP) > 0 {
 		all = append(all, "the client is one of "+addressList(m.ClientIP, nil))
+	}
+	for part, values := range m.Choices() {
+		is("the client's "+part.String(), values)
 	}
 	for _, l := range m.Listed {
 		all = append(all, l.Part+" is listed in "+lists.Name(l.File))

@@ -16,12 +16,16 @@ func (p *prose) rule(r config.Rule, shared bool) {
 	for _, m := range r.Match {
 		p.say(2, "Applies when %s.", conditions(m))
 	}
-	if r.Algorithm == "" {
+	switch denies := r.Action == config.ActionDeny; {
+	case r.Algorithm == "" && denies:
+		p.say(2, "Answers 403 to every such request.")
+	case r.Algorithm == "":
 		p.say(2, "Challenges every such request that has no pass.")
-	} else {
+	default:
 		p.say(2, "%s %s.", keyWords(r), algo.New(&r).Describe(&r))
 		p.sayIf(len(r.CountStatus) > 0, 2, "Only requests answered with %s count.", strings.Join(r.CountStatus, " or "))
 		p.sayIf(challenges(r), 2, "Past that, browsers are challenged and other clients get 429.")
+		p.sayIf(denies, 2, "Past that, the answer is 403.")
 	}
 	p.sayIf(r.When != "", 2, "It refuses only under attack.")
 	p.sayIf(r.Adaptive != 0, 2, "Under attack, the limit falls toward %d%%.", r.Adaptive)

@@ -32,11 +32,13 @@ func TestCheckExplainsRulesWithoutSecretsOrSideEffects(t *testing.T) {
 	out, warnings, dir, err := runCheck(t, `state_dir state; secret hunter2hunter2hunter2; redis redis://:hunter2@127.0.0.1:1; admin :1 { token hunter2 }
 policy default { deny 192.0.2.0/24
 rule login { match { method POST; not path /a /b }; token_bucket 5/1m { burst 2 }; ban 10m }
+rule bots { match { header User-Agent *Bot* }; action deny }
 rule wide { prefix 24 48; sketch 100/1m } }`)
 	if err != nil || warnings != "" {
 		t.Fatal(err, warnings)
 	}
 	for _, want := range []string{
+		"Answers 403 to every such request.",
 		"Answers 403 to 192.0.2.0/24.",
 		"Applies when the method is POST and not (the path is /a or /b).",
 		"Each address (IPv6: /64) gets 2 at once, refilled at 5 every 1m.",
@@ -105,6 +107,7 @@ func TestCheckWarns(t *testing.T) {
 		"rule r { sliding_log 5/s; when under_attack }; protect":                               "",
 		"rule r { sliding_log 5/s; when under_attack }; protect { shadow }":                    "only `attack on`",
 		"protect { reserve 5% { path /a,/b } }":                                                "reserve: \"/a,/b\" is one path",
+		"rule r { key ja4; action deny }":                                                      "add `ja4_header <name>`",
 		"challenge { difficulty 9 }":                                                           "has no effect",
 	} {
 		_, got, _, err := runCheck(t, "policy p { "+lines+" }")

@@ -41,6 +41,9 @@ func configWarnings(c *config.Config) []string {
 				}
 			}
 		}
+		if c.ExtAuthz != nil && c.JA4Header == "" && p.ID == "" && p.Reads(request.JA4) {
+			warn(p.Pos, "ja4 is unknown for every request from Envoy; have Envoy send it, and add `ja4_header <name>`")
+		}
 		for _, r := range p.Rules {
 			if part := chosenPart(r); part != "" && !limitsAddresses(c, p, r) {
 				warn(r.Pos, "rule %s: the client chooses %s, and gets a new quota with each new value; add a rule on client_ip for the same requests", r.Name, part)

@@ -35,13 +35,14 @@ const (
 // gapFinder walks the rules for what they read.
 type gapFinder struct {
 	coverage
-	where string
-	found []Gap
+	ja4Header string
+	where     string
+	found     []Gap
 }
 
 // gaps returns what the policy needs and some of the log's lines lack.
 func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
-	f := &gapFinder{coverage: c, found: []Gap{}}
+	f := &gapFinder{coverage: c, ja4Header: global.JA4Header, found: []Gap{}}
 	if len(global.TrustedProxies)+len(global.TrustedProxiesFiles) > 0 {
 		f.where = "trusted_proxies"
 		f.header(global.ForwardedHeader(), "the proxy is taken for the client")
@@ -104,6 +105,9 @@ func (f *gapFinder) matches(anyOf []config.Match) {
 		for _, name := range slices.Concat(slices.Sorted(maps.Keys(m.Header)), slices.Sorted(maps.Keys(m.HeaderRegexp))) {
 			f.header(name, asAbsent)
 		}
+		for part := range m.Choices() {
+			f.part(part.String(), asAbsent)
+		}
 		for _, l := range m.Listed {
 			f.part(l.Part, asAbsent)
 		}
@@ -118,6 +122,14 @@ func (f *gapFinder) part(text, effect string) {
 	switch part.Kind {
 	case request.ClientIP:
 		f.need(accesslog.Address, "the client's address", "each such request is a client of its own")
+	case request.Country, request.ASN:
+		f.need(accesslog.Address, "the client's address", effect)
+	case request.JA4:
+		if f.ja4Header == "" {
+			f.need(unlogged, "the TLS fingerprint", effect)
+		} else {
+			f.header(f.ja4Header, effect)
+		}
 	case request.Host:
 		f.need(accesslog.Host, "the host", effect)
 	case request.Header:

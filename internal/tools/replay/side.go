@@ -36,7 +36,7 @@ func newSide(rules Rules, policy string, start time.Time) (s *side, err error) {
 
 func describe(r config.Rule) string {
 	if r.Algorithm == "" {
-		return "challenge all"
+		return r.WithDefaults().Action + " all"
 	}
 	text := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Algorithm, r.Rate, r.Part))
 	if r.Burst > 0 {
@@ -72,7 +72,7 @@ func (s *side) onEvent(e engine.Event) {
 
 // ruleOf names what refused a request, or would have.
 func ruleOf(d Decision) string {
-	if d.Verdict == core.Denied || d.Shadow == core.Denied {
+	if d.Rule == "" && (d.Verdict == core.Denied || d.Shadow == core.Denied) {
 		return listsRule
 	}
 	return d.Rule

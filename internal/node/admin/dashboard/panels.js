@@ -122,7 +122,7 @@ function showRules(policies) {
           tag(r.shadow && "shadow"),
           tag(r.adapted_rate && `now ${r.adapted_rate}`, "refused"),
           tag(r.saturated && "saturated", "refused"),
-          detail(several && p.name, r.algorithm && `${r.algorithm} ${r.rate}`, r.action === "challenge" && r.action, r.when && `when ${r.when}`),
+          detail(several && p.name, r.algorithm && `${r.algorithm} ${r.rate}`, r.action !== "reject" && r.action, r.when && `when ${r.when}`),
         ),
         number(rate(ruleID(p, r))),
         number(count(stopped(r))),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/geodb"
 )
 
 // All returns every scenario in testdata/scenarios.
@@ -80,6 +81,11 @@ func parse(file, text string, example func(name string) string) ([]Scenario, err
 			global = body
 		case "file":
 			files[name] = body
+		case "geo":
+			var err error
+			if files[name], err = geodb.Make(geodb.IPinfo, strings.Split(strings.TrimSpace(body), "\n")...); err != nil {
+				return nil, fmt.Errorf("%s: %w", pos, err)
+			}
 		case "policy", "broken":
 			load("policy default {\n"+body+"}\n", kind == "broken")
 		case "example":
