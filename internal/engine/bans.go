@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"net/netip"
 	"time"
 
@@ -117,13 +118,16 @@ func (e *Engine) Records() (records []Ban) {
 	return records
 }
 
-// Bans returns the bans in force, in no order.
-func (e *Engine) Bans() (bans []Ban) {
-	now := e.Now()
-	e.bans.Each(now.UnixNano(), func(b Ban) {
-		if b.Until.After(now) {
-			bans = append(bans, b)
-		}
-	})
-	return bans
+// EachRecord visits, with a lock held, one of the ban.Parts of Records.
+func (e *Engine) EachRecord(part int, visit func(Ban)) { e.bans.EachIn(part, e.now(), visit) }
+
+// FirstBans returns the first n of the bans in force that match, as ban.List.First does, and how many match.
+func (e *Engine) FirstBans(n int, match func(policy string, k key.Key) bool) (first []Ban, total int) {
+	return e.bans.First(e.now(), n, match)
+}
+
+// Bans returns all the bans in force.
+func (e *Engine) Bans() []Ban {
+	all, _ := e.FirstBans(math.MaxInt32/2, nil)
+	return all
 }

@@ -86,10 +86,6 @@ func (e *Engine) Usage() Usage {
 	if g := e.Current(); g != nil {
 		u.Ceiling = g.Config().Ceiling()
 	}
-	e.bans.Each(now, func(b Ban) {
-		if b.Until.UnixNano() > now {
-			u.Bans++
-		}
-	})
+	_, u.Bans = e.bans.First(now, 0, nil)
 	return u
 }

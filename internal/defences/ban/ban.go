@@ -41,7 +41,10 @@ type Scope struct {
 
 // Scope returns the scope of a policy, or of all policies if it is empty.
 func (l *List) Scope(policy string) *Scope {
-	s, _ := l.scopes.LoadOrStore(policy, &Scope{policy: policy})
+	s, ok := l.scopes.Load(policy)
+	if !ok {
+		s, _ = l.scopes.LoadOrStore(policy, &Scope{policy: policy})
+	}
 	return s.(*Scope)
 }
 

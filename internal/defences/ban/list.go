@@ -1,8 +1,8 @@
 package ban
 
 import (
-	"maps"
 	"math"
+	"math/rand/v2"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// RecordBytes is what a record costs in a map that has just doubled.
+	// RecordBytes is what a record is charged: up to 140 bytes in its shard, and
+	// room for the garbage that Go lets grow in step with them.
 	RecordBytes = 208
 	// shardCount keeps a walk over one shard short enough to hold its lock.
 	shardCount = 64
@@ -39,20 +40,11 @@ type List struct {
 	shards    [shardCount]shard
 }
 
-type shard struct {
-	mu      sync.RWMutex
-	records map[subject]record
-	peak    int
-	// soonest is a time before which none of the records is forgotten.
-	soonest int64
-	_       [80]byte // keeps neighbouring locks out of each other's cache lines
-}
-
 // NewList returns an empty list that keeps its records within the given bytes.
 func NewList(bytes int64) *List {
 	l := &List{seed: key.NewSeed()}
 	for i := range l.shards {
-		l.shards[i].records = map[subject]record{}
+		l.shards[i].seed = &l.seed
 	}
 	l.SetCeiling(bytes)
 	return l
@@ -85,8 +77,8 @@ func (l *List) Find(s *Scope, k key.Key, now int64) Hit {
 	sh := l.shard(k)
 	sh.mu.RLock()
 	defer sh.mu.RUnlock()
-	r := sh.records[subject{s, k}]
-	if r.until <= now {
+	r := sh.find(subject{s, k})
+	if r == nil || r.until <= now {
 		return Hit{}
 	}
 	return Hit{r.until, r.rule.Value()}
@@ -143,16 +135,25 @@ func (l *List) update(of subject, now int64, change func(old record) (record, bo
 	sh := l.shard(of.key)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	old, known := sh.records[of]
+	var old record
+	stored := sh.find(of)
+	known := stored != nil
+	if known {
+		old = *stored
+	}
 	r, ok := change(old)
 	if !ok || !known && of.scope.shadow && l.count.Load() >= l.capacity.Load()/shadowShare {
 		return Ban{}, false
 	}
-	if !known && l.count.Add(1) > l.capacity.Load() {
-		l.evict(sh, now)
+	if known {
+		*stored = r
+	} else {
+		if l.count.Add(1) > l.capacity.Load() {
+			l.evict(sh, now)
+		}
+		sh.add(entry{of, r})
 	}
-	sh.records[of] = r
-	sh.peak, sh.soonest = max(sh.peak, len(sh.records)), min(sh.soonest, r.forget)
+	sh.soonest = min(sh.soonest, r.forget)
 	of.scope.note(of.key, r.until)
 	return r.export(of), true
 }
@@ -160,30 +161,31 @@ func (l *List) update(of subject, now int64, change func(old record) (record, bo
 // evict drops the least valuable of a few records: a shadow one, else the
 // automatic one that ends or ended first, else a manual one.
 func (l *List) evict(sh *shard, now int64) {
-	var victim subject
-	least, seen := int64(math.MaxInt64), 0
-	for of, r := range sh.records {
-		worth := r.until
+	count := len(sh.entries)
+	if count == 0 {
+		return
+	}
+	victim, least, start := 0, int64(math.MaxInt64), rand.IntN(count)
+	for i := range min(count, candidates) {
+		// Neighbours are of an age, so the candidates are spread out.
+		at := (start + i*max(count/candidates, 1)) % count
+		e := &sh.entries[at]
+		worth := e.until
 		switch {
-		case of.scope.shadow:
+		case e.scope.shadow:
 			worth -= math.MaxInt64
-		case r.manual() && r.until > now:
+		case e.manual() && e.until > now:
 			worth = math.MaxInt64 - 1
 		}
 		if worth < least {
-			victim, least = of, worth
-		}
-		if seen++; seen == candidates {
-			break
+			victim, least = at, worth
 		}
 	}
-	if seen > 0 {
-		if sh.records[victim].until > now && !victim.scope.shadow {
-			l.evicted.Add(1)
-		}
-		delete(sh.records, victim)
-		l.count.Add(-1)
+	if e := &sh.entries[victim]; e.until > now && !e.scope.shadow {
+		l.evicted.Add(1)
 	}
+	sh.delete(victim)
+	l.count.Add(-1)
 }
 
 // Overdue reports whether there are records, and Sweep has not been called for some seconds.
@@ -237,28 +239,10 @@ func (l *List) remove(sh *shard, pick func(Ban) bool, removed []Ban) []Ban {
 
 // drop needs the shard locked.
 func (l *List) drop(sh *shard, pick func(subject, record) bool) {
-	before := len(sh.records)
-	maps.DeleteFunc(sh.records, pick)
-	l.count.Add(int64(len(sh.records) - before))
-	// A map never gives memory back.
-	if len(sh.records) < sh.peak/2 {
-		sh.records, sh.peak = maps.Collect(maps.All(sh.records)), len(sh.records)
-	}
-}
-
-// Each calls visit, with a lock held, for every real record that is not yet forgotten.
-func (l *List) Each(now int64, visit func(Ban)) {
-	for i := range l.shards {
-		l.shards[i].each(now, visit)
-	}
-}
-
-func (sh *shard) each(now int64, visit func(Ban)) {
-	sh.mu.RLock()
-	defer sh.mu.RUnlock()
-	for of, r := range sh.records {
-		if r.forget > now && !of.scope.shadow {
-			visit(r.export(of))
+	for i := len(sh.entries) - 1; i >= 0; i-- {
+		if e := &sh.entries[i]; pick(e.subject, e.record) {
+			sh.delete(i)
+			l.count.Add(-1)
 		}
 	}
 }

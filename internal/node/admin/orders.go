@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/key"
@@ -26,25 +27,16 @@ func (b Backend) bans(query url.Values) (Bans, error) {
 	if err := cmp.Or(noPolicy, badLimit); err != nil {
 		return Bans{}, err
 	}
-	bans := b.inForce(policy)
-	return Bans{Total: len(bans), Bans: b.listed(bans, n)}, nil
+	bans, total := b.Engine.FirstBans(n, func(of string, _ key.Key) bool { return applies(of, policy) })
+	return Bans{Total: total, Bans: b.listed(bans, n)}, nil
 }
 
-// inForce returns the bans that apply in a policy, or in any for "".
-func (b Backend) inForce(policy string) []engine.Ban {
-	return slices.DeleteFunc(b.Engine.Bans(), func(ban engine.Ban) bool {
-		return policy != "" && ban.Policy != "" && ban.Policy != policy
-	})
-}
+// applies reports whether a ban of one policy holds in another. Either is empty for all policies.
+func applies(of, in string) bool { return in == "" || of == "" || of == in }
 
-// listed returns the first n: manual bans, which a flood must not bury, and then those that end last.
+// listed returns the first n.
 func (b Backend) listed(bans []engine.Ban, n int) []Ban {
-	slices.SortFunc(bans, func(x, y engine.Ban) int {
-		if order := cmp.Or(min(len(x.Rule), 1)-min(len(y.Rule), 1), y.Until.Compare(x.Until)); order != 0 {
-			return order
-		}
-		return cmp.Or(strings.Compare(x.Key.String(), y.Key.String()), strings.Compare(x.Policy, y.Policy))
-	})
+	slices.SortFunc(bans, ban.Compare)
 	now, list := b.Engine.Now(), make([]Ban, min(len(bans), n))
 	for i := range list {
 		list[i] = b.banAt(now, bans[i])
@@ -88,7 +80,7 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 			reply.Lifted++
 		}
 	}
-	covering := slices.DeleteFunc(b.inForce(o.Policy), func(ban engine.Ban) bool { return !ban.Key.Contains(k) })
+	covering, _ := b.Engine.FirstBans(usualBans, func(of string, network key.Key) bool { return network.Contains(k) && applies(of, o.Policy) })
 	reply.Remaining = b.listed(covering, usualBans)
 	if len(records) == 0 {
 		return reply, nil

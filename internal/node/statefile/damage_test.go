@@ -2,6 +2,7 @@ package statefile
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -90,12 +91,12 @@ func TestRandomDamageNeverCrashesOrInventsABan(t *testing.T) {
 		for i := range 1 + random.IntN(16) {
 			data[at+i] = byte(random.Uint32())
 		}
-		f, held, err := openFile(filepath.Join(folderWith(t, data), fileName))
+		f, held, err := readFile(filepath.Join(folderWith(t, data), fileName))
 		if err != nil {
 			noticed++
 			continue
 		}
-		must(t, f.write(changes{}, changes{}, sampleSecret))
+		must(t, f.update(func(tx *bolt.Tx) error { return errors.Join(writeMeta(tx, sampleSecret), emptyJSONBans(tx)) }))
 		f.close()
 		for line := range strings.Lines(describe(held.bans)) {
 			if !strings.Contains(bans, strings.TrimSpace(line)) {

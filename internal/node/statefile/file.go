@@ -5,20 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
-
-	"github.com/ccguard/ccguard/internal/defences/known"
-	"github.com/ccguard/ccguard/internal/engine"
 )
 
 var (
@@ -35,19 +30,14 @@ type file struct {
 	wrecked bool
 }
 
-// contents is what a file held when it was opened.
+// contents is the small part of what a file held when it was opened.
 type contents struct {
 	secret  []byte
-	bans    []engine.Ban
-	known   []known.Standing
 	origins []history
 }
 
-// changes maps the name of a record to its ban, or to nil if it is to go.
-type changes map[string]*engine.Ban
-
-// openFile reads the whole file, and writes nothing to one that exists.
-func openFile(path string) (*file, contents, error) {
+// openFile checks the whole file, and then has restore read it. It writes nothing to one that exists.
+func openFile(path string, restore func(*bolt.Tx) error) (*file, contents, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, contents{}, err
 	}
@@ -63,7 +53,10 @@ func openFile(path string) (*file, contents, error) {
 			}
 			f.close()
 		}
-		return f.open(path, false, c.read)
+		if err := f.open(path, false, c.read); err != nil {
+			return err
+		}
+		return f.db.View(restore)
 	})
 	if err == nil {
 		return f, c, nil
@@ -130,43 +123,12 @@ func (c *contents) read(tx *bolt.Tx) error {
 		}
 		c.secret = bytes.Clone(secret)
 	}
-	if err := errors.Join(c.readKnown(tx), c.readOrigins(tx)); err != nil {
+	if err := errors.Join(bansJournal.verify(tx), knownJournal.verify(tx), c.readOrigins(tx)); err != nil {
 		return err
 	}
-	return bans.ForEach(func(name, value []byte) error {
-		b, err := decode(name, value)
-		c.bans = append(c.bans, b)
+	return bans.ForEach(func(_, value []byte) error {
+		_, err := unseal(value)
 		return err
-	})
-}
-
-// write makes the changes and stores the secret, if there is one, in one synced
-// transaction. Unless keep is nil, it adds to the changes the removal of every
-// record that keep lacks.
-func (f *file) write(batch, keep changes, secret []byte) error {
-	return f.update(func(tx *bolt.Tx) error {
-		if err := writeMeta(tx, secret); err != nil {
-			return err
-		}
-		bans, err := tx.CreateBucketIfNotExists(bansBucket)
-		if err != nil {
-			return err
-		}
-		if keep != nil {
-			cursor := bans.Cursor()
-			for name, _ := cursor.First(); name != nil; name, _ = cursor.Next() {
-				if keep[string(name)] == nil {
-					batch[string(name)] = nil
-				}
-			}
-		}
-		// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
-		for _, name := range slices.Sorted(maps.Keys(batch)) {
-			if err := writeBan(bans, []byte(name), batch[name]); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
 }
 
@@ -175,7 +137,11 @@ func (f *file) update(change func(*bolt.Tx) error) error {
 	return f.guard(func() error { return f.db.Update(change) })
 }
 
+// writeMeta makes the database a state file, and stores the secret if there is one.
 func writeMeta(tx *bolt.Tx, secret []byte) error {
+	if _, err := tx.CreateBucketIfNotExists(bansBucket); err != nil {
+		return err
+	}
 	meta, err := tx.CreateBucketIfNotExists(metaBucket)
 	if err != nil {
 		return err
@@ -186,17 +152,6 @@ func writeMeta(tx *bolt.Tx, secret []byte) error {
 		}
 	}
 	return meta.Put(formatKey, []byte(strconv.Itoa(formatVersion)))
-}
-
-func writeBan(bans *bolt.Bucket, name []byte, b *engine.Ban) error {
-	if b == nil {
-		return bans.Delete(name)
-	}
-	value, err := encode(*b)
-	if err != nil || bytes.Equal(value, bans.Get(name)) {
-		return err
-	}
-	return bans.Put(name, value)
 }
 
 // guard turns what bbolt does on a damaged file, a panic or a fault in its

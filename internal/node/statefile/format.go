@@ -17,9 +17,11 @@ import (
 //	meta  "format"           the version, in decimal
 //	      "secret"           sealed bytes
 //	bans  "<policy> <key>"   a sealed record, in JSON
+//	banlog                   a journal of bans, as pack writes them
 //	known                    a journal of known.Standing, in its stored form
 //	origins                  a journal with a history in each block, in JSON
 //
+// A running process keeps its bans in banlog. It reads those in bans too, and writes them there as it closes.
 // A bucket may be added within a version, since a reader passes over those that it does not know.
 // A sealed value starts with the big-endian CRC-32 of the rest. bbolt checks
 // none of its data pages, and one wrong bit could widen a ban to a whole network.
@@ -34,6 +36,7 @@ var (
 	formatKey  = []byte("format")
 	secretKey  = []byte("secret")
 
+	bansJournal    = journal("banlog")
 	knownJournal   = journal("known")
 	originsJournal = journal("origins")
 )
@@ -82,4 +85,55 @@ func unseal(value []byte) ([]byte, error) {
 		return nil, errors.New("a checksum is wrong")
 	}
 	return value[crc32.Size:], nil
+}
+
+// pack appends a ban as the journal has it. Times are big-endian Unix nanoseconds,
+// level is a uvarint, and so is the length that starts each of the last three:
+//
+//	key:17 until:8 forget:8 level client policy rule
+//
+// An unban is a manual ban that ended at time 0.
+func pack(to []byte, b engine.Ban) []byte {
+	k := b.Key.Pack()
+	to = binary.BigEndian.AppendUint64(append(to, k[:]...), uint64(b.Until.UnixNano()))
+	to = binary.AppendUvarint(binary.BigEndian.AppendUint64(to, uint64(b.Forget.UnixNano())), uint64(b.Level))
+	to = append(append(to, byte(b.Client.BitLen()/8)), b.Client.AsSlice()...)
+	to = append(binary.AppendUvarint(to, uint64(len(b.Policy))), b.Policy...)
+	return append(binary.AppendUvarint(to, uint64(len(b.Rule))), b.Rule...)
+}
+
+var errCutShort = errors.New("a ban is cut short")
+
+// unpack visits the bans that pack has put in a block.
+func unpack(block []byte, visit func(engine.Ban)) error {
+	const fixed = key.Size + 16
+	var b engine.Ban
+	for len(block) > fixed {
+		b.Key = key.Unpack([key.Size]byte(block))
+		b.Until = time.Unix(0, int64(binary.BigEndian.Uint64(block[key.Size:])))
+		b.Forget = time.Unix(0, int64(binary.BigEndian.Uint64(block[key.Size+8:])))
+		level, n := binary.Uvarint(block[fixed:])
+		if n <= 0 {
+			return errCutShort
+		}
+		b.Level, block = int(level), block[fixed+n:]
+		var fields [3][]byte
+		for i := range fields {
+			length, n := binary.Uvarint(block)
+			if n <= 0 || length > uint64(len(block)-n) {
+				return errCutShort
+			}
+			fields[i], block = block[n:][:length], block[n:][length:]
+		}
+		b.Client, _ = netip.AddrFromSlice(fields[0])
+		// Most bans have the names of the one before, and can share its strings.
+		if b.Policy != string(fields[1]) || b.Rule != string(fields[2]) {
+			b.Policy, b.Rule = string(fields[1]), string(fields[2])
+		}
+		visit(b)
+	}
+	if len(block) > 0 {
+		return errCutShort
+	}
+	return nil
 }

@@ -41,6 +41,9 @@ func (j journal) clear(tx *bolt.Tx) error {
 	return nil
 }
 
+// verify checks the blocks' checksums.
+func (j journal) verify(tx *bolt.Tx) error { return j.each(tx, func([]byte) error { return nil }) }
+
 // each visits the blocks, oldest first. They are valid as long as tx.
 func (j journal) each(tx *bolt.Tx, visit func(block []byte) error) error {
 	bucket := tx.Bucket(j)
@@ -54,4 +57,29 @@ func (j journal) each(tx *bolt.Tx, visit func(block []byte) error) error {
 		}
 		return visit(block)
 	})
+}
+
+// dropThrough deletes the blocks up to a number.
+func (j journal) dropThrough(tx *bolt.Tx, number uint64) error {
+	cursor := tx.Bucket(j).Cursor()
+	for name, _ := cursor.First(); name != nil && binary.BigEndian.Uint64(name) <= number; name, _ = cursor.Seek(name) {
+		if err := cursor.Delete(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blocks are records on their way to a journal.
+type blocks struct {
+	list  [][]byte
+	bytes int
+}
+
+func (b *blocks) add(record []byte) {
+	if len(b.list) == 0 || len(b.list[len(b.list)-1])+len(record) > blockBytes {
+		b.list = append(b.list, make([]byte, 0, blockBytes))
+	}
+	last := &b.list[len(b.list)-1]
+	*last, b.bytes = append(*last, record...), b.bytes+len(record)
 }

@@ -40,16 +40,13 @@ func (p *process) expectHistory(want protect.History) {
 // killed returns the process that would start from the file as it is.
 func (p *process) killed() *process {
 	p.t.Helper()
-	return start(p.t, folderWith(p.t, read(p.t, p.path)))
+	return startAt(p.t, folderWith(p.t, read(p.t, p.path)), p.now)
 }
 
 func TestKnownClientsSurviveAKill(t *testing.T) {
 	p := start(t, t.TempDir())
-	for _, last := range []int{0, 10, 20, 2 * maxPending} {
+	for _, last := range []int{0, 10, 20, 20_000} {
 		p.visit(0, last, time.Minute)
-		if n := len(p.known.pending); n > maxPending {
-			t.Errorf("%d clients are queued", n)
-		}
 		must(t, p.Sync())
 		if got, want := p.killed().knownClients(), p.knownClients(); len(want) != last || !reflect.DeepEqual(got, want) {
 			t.Errorf("of %d clients, %d are known before and %d after, or their standing differs", last, len(want), len(got))

@@ -7,24 +7,16 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	bolt "go.etcd.io/bbolt"
 	"go.uber.org/zap"
 
+	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/engine"
-)
-
-const (
-	// maxPending bounds the changes that wait for the disk. Past it, the next
-	// write copies the engine's records instead, so nothing is lost.
-	maxPending = 16384
-	// sweepEvery is how often records that the engine has dropped leave the file.
-	sweepEvery = 10 * time.Minute
 )
 
 var errClosed = errors.New("the state file is closed")
@@ -36,76 +28,39 @@ type Store struct {
 	log    *zap.Logger
 	path   string
 	// failing can be read while a write hangs.
-	failing atomic.Pointer[error]
-	known   knownClients
-	origins origins
+	failing     atomic.Pointer[error]
+	bans, known follower
+	origins     origins
 
-	mu      sync.Mutex // never held during I/O, since requests take it
-	pending backlog
-	secret  []byte
+	mu     sync.Mutex // never held during I/O
+	secret []byte
 
-	disk    sync.Mutex  // guards the rest
-	file    *file       // nil if it could not be opened
-	opened  fs.FileInfo // what was at path at the last try
-	closed  bool
-	swept   time.Time
-	records int // at the last sweep
-	written int // since then
-}
-
-// backlog is what the file has yet to be told.
-type backlog struct {
-	changes changes
-	whole   bool
+	disk   sync.Mutex  // guards the rest
+	file   *file       // nil if it could not be opened
+	opened fs.FileInfo // what was at path at the last try
+	closed bool
+	// marked means that the file has its meta bucket, with savedSecret.
+	marked      bool
+	savedSecret []byte
 }
 
 // Open restores what dir holds into e, and returns the stored secret,
 // if any. A file that cannot be used is left as it is, and Sync tries again.
 func Open(dir string, e *engine.Engine, log *zap.Logger) (s *Store, secret []byte) {
 	s = &Store{engine: e, path: filepath.Join(dir, fileName), log: log}
-	s.known.engine, s.origins.engine = e, e
+	s.bans = follower{journal: bansJournal, copyPart: s.copyBans, parts: ban.Parts, copied: emptyJSONBans}
+	s.known = follower{journal: knownJournal, copyPart: s.copyKnown, parts: 1}
+	s.origins.engine = e
 	secret, err := s.open()
 	s.report(err)
 	return s, secret
-}
-
-// Note queues what an event changed. It never waits for the disk.
-func (s *Store) Note(ev engine.Event) {
-	if ev.Kind == engine.EventBanned && !ev.Shadow {
-		b := ev.Ban.Shifted(s.engine.WallOffset())
-		s.queue(recordName(b), &b)
-	}
-	if ev.Kind == engine.EventUnbanned {
-		for _, b := range ev.Lifted {
-			s.queue(recordName(b), nil)
-		}
-	}
-}
-
-func (s *Store) queue(name string, b *engine.Ban) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending.add(name, b)
-}
-
-func (l *backlog) add(name string, b *engine.Ban) {
-	if l.changes == nil {
-		l.changes = changes{}
-	}
-	if _, known := l.changes[name]; known || len(l.changes) < maxPending {
-		l.changes[name] = b
-	} else {
-		l.whole = true
-	}
 }
 
 // SetSecret queues the secret.
 func (s *Store) SetSecret(secret []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !bytes.Equal(secret, s.secret) {
-		s.secret, s.pending.whole = secret, true
-	}
+	s.secret = secret
 }
 
 // Rewrite queues everything again. The file has wall-clock times, so they are wrong
@@ -113,9 +68,7 @@ func (s *Store) SetSecret(secret []byte) {
 func (s *Store) Rewrite() {
 	s.known.rewrite()
 	s.origins.rewrite()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending.whole = true
+	s.bans.rewrite()
 }
 
 // Sync returns nil once all that was queued before the call is on disk.
@@ -147,7 +100,11 @@ func (s *Store) Close() {
 	}
 	s.closed = true
 	s.origins.rewrite()
-	s.report(s.sync())
+	err := s.sync()
+	if err == nil {
+		err = s.file.update(s.exportBans)
+	}
+	s.report(err)
 	s.drop()
 }
 
@@ -164,82 +121,42 @@ func (s *Store) sync() error {
 		}
 	}
 
-	s.mu.Lock()
-	taken, secret := s.pending, s.secret
-	s.pending = backlog{}
-	s.mu.Unlock()
-	if err = s.write(taken, secret); err != nil {
-		s.requeue(taken)
-	} else if err = s.known.write(s.file); err == nil {
-		err = s.origins.write(s.file)
-	}
-	if lasting(err) {
+	if err = s.write(); lasting(err) {
 		s.drop()
 	}
 	return err
 }
 
-func (s *Store) write(l backlog, secret []byte) error {
-	now := s.engine.Now()
-	// Under a flood the engine also drops bans to stay within its ceiling.
-	// Sweeping whenever the file may have doubled bounds it by that ceiling too.
-	due := s.records+s.written > 0 && now.Sub(s.swept) >= sweepEvery
-	if !l.whole && !due && s.written <= max(s.records, maxPending) {
-		if len(l.changes) == 0 {
-			return nil
-		}
-		s.written += len(l.changes)
-		return s.file.write(l.changes, nil, nil)
-	}
-	records := s.engine.Records()
-	all := make(changes, len(records))
-	for i, b := range records {
-		records[i] = b.Shifted(s.engine.WallOffset())
-		all[recordName(b)] = &records[i]
-	}
-	batch := all
-	if !l.whole {
-		batch = changes{}
-		maps.Copy(batch, l.changes)
-	}
-	if err := s.file.write(batch, all, secret); err != nil {
-		return err
-	}
-	s.swept, s.records, s.written = now, len(records), 0
-	return nil
-}
-
-// requeue puts back what could not be written, behind anything newer.
-func (s *Store) requeue(failed backlog) {
+func (s *Store) write() error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	newer := s.pending
-	s.pending = failed
-	s.pending.whole = failed.whole || newer.whole
-	for name, b := range newer.changes {
-		s.pending.add(name, b)
+	secret := s.secret
+	s.mu.Unlock()
+	if !s.marked || !bytes.Equal(secret, s.savedSecret) {
+		if err := s.file.update(func(tx *bolt.Tx) error { return writeMeta(tx, secret) }); err != nil {
+			return err
+		}
+		s.marked, s.savedSecret = true, secret
 	}
+	for _, w := range []*follower{&s.bans, &s.known} {
+		if err := w.write(s.file, s.engine.Now()); err != nil {
+			return err
+		}
+	}
+	return s.origins.write(s.file)
 }
 
 // open merges the file into the engine, and has the next write do the reverse.
 func (s *Store) open() (secret []byte, err error) {
-	f, held, err := openFile(s.path)
+	f, held, err := openFile(s.path, func(tx *bolt.Tx) error { return errors.Join(s.restoreBans(tx), s.restoreKnown(tx)) })
 	s.opened, _ = os.Stat(s.path)
 	if err != nil {
 		return nil, err
 	}
-	s.file = f
-	for _, b := range held.bans {
-		s.mu.Lock()
-		_, outdated := s.pending.changes[recordName(b)]
-		s.mu.Unlock()
-		if !outdated {
-			s.engine.Restore(b.Shifted(-s.engine.WallOffset()))
-		}
-	}
-	s.known.restore(held.known)
+	s.file, s.marked = f, false
 	s.origins.restore(held.origins)
-	s.Rewrite()
+	s.origins.rewrite()
+	s.bans.restart()
+	s.known.restart()
 	return held.secret, nil
 }
 

@@ -2,7 +2,9 @@ package statefile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
@@ -33,7 +36,12 @@ type process struct {
 
 func start(t *testing.T, dir string) *process {
 	t.Helper()
-	p := &process{t: t, now: epoch}
+	return startAt(t, dir, epoch)
+}
+
+func startAt(t *testing.T, dir string, now time.Time) *process {
+	t.Helper()
+	p := &process{t: t, now: now}
 	e := engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: func(ev engine.Event) {
 		if p.Store != nil {
 			p.Note(ev)
@@ -70,13 +78,34 @@ func (p *process) ban(from, to int, d time.Duration) {
 	}
 }
 
+// held is all that a file has.
+type held struct {
+	contents
+	bans  []engine.Ban
+	known []known.Standing
+}
+
+func readFile(path string) (f *file, h held, err error) {
+	bans := map[banName]engine.Ban{}
+	f, h.contents, err = openFile(path, func(tx *bolt.Tx) error {
+		return errors.Join(
+			replayBans(tx, epoch, nil, func(b engine.Ban) { bans[banName{b.Policy, b.Key}] = b }),
+			knownJournal.each(tx, func(block []byte) error {
+				h.known = slices.AppendSeq(h.known, known.Standings(block))
+				return nil
+			}))
+	})
+	h.bans = slices.Collect(maps.Values(bans))
+	return f, h, err
+}
+
 // onDisk reads a copy of the file, which is what a kill -9 would leave.
-func (p *process) onDisk() contents {
+func (p *process) onDisk() held {
 	p.t.Helper()
-	f, c, err := openFile(filepath.Join(folderWith(p.t, read(p.t, p.path)), fileName))
+	f, h, err := readFile(filepath.Join(folderWith(p.t, read(p.t, p.path)), fileName))
 	must(p.t, err)
 	f.close()
-	return c
+	return h
 }
 
 func (p *process) expectOnDisk(n int) {
@@ -178,18 +207,19 @@ func TestUnbanAndLapseRemoveRecords(t *testing.T) {
 	p.expectOnDisk(8)
 	p.engine.Unban("", client(7))
 	p.expectOnDisk(7)
-	p.now = p.now.Add(sweepEvery)
+	p.now = p.now.Add(copyEvery)
 	p.expectOnDisk(2)
 }
 
 func TestMoreBansThanTheQueueHoldsAreAllSaved(t *testing.T) {
 	p := start(t, t.TempDir())
 	must(t, p.Sync())
-	p.ban(0, maxPending+100, time.Hour)
-	if n := len(p.pending.changes); n > maxPending {
-		t.Errorf("%d changes are queued", n)
+	const bans = maxPending / 30
+	p.ban(0, bans, time.Hour)
+	if n := p.bans.pending.bytes; n > maxPending+100 {
+		t.Errorf("%d bytes are queued", n)
 	}
-	p.expectOnDisk(maxPending + 100)
+	p.expectOnDisk(bans)
 }
 
 func TestFileStopsGrowingUnderPassingBans(t *testing.T) {
@@ -198,7 +228,7 @@ func TestFileStopsGrowingUnderPassingBans(t *testing.T) {
 	for round := range 12 {
 		p.ban(round*300, (round+1)*300, time.Minute)
 		must(t, p.Sync())
-		p.now = p.now.Add(sweepEvery)
+		p.now = p.now.Add(copyEvery)
 		sizes = append(sizes, len(read(t, p.path)))
 	}
 	if sizes[11] > sizes[3] {

@@ -1,0 +1,123 @@
+package statefile
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
+
+// maxExported bounds the bans that Close writes as JSON, which takes ten times as long.
+const maxExported = 10_000
+
+// Note queues what an event changed. It never waits for the disk.
+func (s *Store) Note(ev engine.Event) {
+	note := func(b engine.Ban) { s.bans.note(pack(make([]byte, 0, 128), b)) }
+	if ev.Kind == engine.EventBanned && !ev.Shadow {
+		note(ev.Ban.Shifted(s.engine.WallOffset()))
+	}
+	if ev.Kind == engine.EventUnbanned {
+		for _, b := range ev.Lifted {
+			note(engine.Ban{Policy: b.Policy, Key: b.Key, Until: time.Unix(0, 0), Forget: time.Unix(0, 0)})
+		}
+	}
+}
+
+func (s *Store) copyBans(part int, to *blocks) {
+	record, offset := make([]byte, 0, 128), s.engine.WallOffset()
+	s.engine.EachRecord(part, func(b engine.Ban) { to.add(pack(record, b.Shifted(offset))) })
+}
+
+// banName is what a later record of a ban shares with those that it replaces.
+type banName struct {
+	policy string
+	key    key.Key
+}
+
+// replayBans visits the file's bans, oldest first. It leaves out those that were
+// lifted or cut short later, and those that have a change among the unwritten blocks.
+func replayBans(tx *bolt.Tx, now time.Time, unwritten [][]byte, visit func(engine.Ban)) error {
+	// The JSON bucket has position 0.
+	walk := func(use func(position int, b engine.Ban)) error {
+		position := 0
+		return bansJournal.each(tx, func(block []byte) error {
+			return unpack(block, func(b engine.Ban) { position++; use(position, b) })
+		})
+	}
+	voidThrough := map[banName]int{}
+	err := walk(func(position int, b engine.Ban) {
+		if b.Rule == "" && !b.Forget.After(now) {
+			voidThrough[banName{b.Policy, b.Key}] = position
+		}
+	})
+	for _, block := range unwritten {
+		err = errors.Join(err, unpack(block, func(b engine.Ban) { voidThrough[banName{b.Policy, b.Key}] = math.MaxInt }))
+	}
+	jsonBans := tx.Bucket(bansBucket)
+	if err != nil || jsonBans == nil {
+		return err
+	}
+	offer := func(position int, b engine.Ban) {
+		if through, void := voidThrough[banName{b.Policy, b.Key}]; !void || position > through {
+			visit(b)
+		}
+	}
+	err = jsonBans.ForEach(func(name, value []byte) error {
+		b, err := decode(name, value)
+		if err == nil {
+			offer(0, b)
+		}
+		return err
+	})
+	return errors.Join(err, walk(offer))
+}
+
+func (s *Store) restoreBans(tx *bolt.Tx) error {
+	offset := s.engine.WallOffset()
+	return replayBans(tx, s.engine.WallNow(), s.bans.unwritten(), func(b engine.Ban) { s.engine.Restore(b.Shifted(-offset)) })
+}
+
+// emptyJSONBans leaves the bucket, without which earlier releases refuse the file.
+func emptyJSONBans(tx *bolt.Tx) error {
+	if err := tx.DeleteBucket(bansBucket); err != nil {
+		return err
+	}
+	_, err := tx.CreateBucket(bansBucket)
+	return err
+}
+
+// exportBans leaves the bans where releases without the journal look for them, so
+// that one can go back. If they are too many, those get the first, and the journal stays.
+func (s *Store) exportBans(tx *bolt.Tx) error {
+	var records []engine.Ban
+	for part := 0; part < ban.Parts && len(records) <= maxExported; part++ {
+		s.engine.EachRecord(part, func(b engine.Ban) { records = append(records, b) })
+	}
+	if len(records) > maxExported {
+		records, _ = s.engine.FirstBans(maxExported, nil)
+	} else if err := bansJournal.clear(tx); err != nil {
+		return err
+	}
+	named := map[string]engine.Ban{}
+	for _, b := range records {
+		named[recordName(b)] = b.Shifted(s.engine.WallOffset())
+	}
+	// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		value, err := encode(named[name])
+		if err == nil {
+			err = tx.Bucket(bansBucket).Put([]byte(name), value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
