@@ -19,6 +19,9 @@ type certificates struct {
 
 type stamp struct{ size, modified int64 }
 
+// maxPEM is far above a bundle of all public authorities.
+const maxPEM = 16 << 20
+
 func loadCertificates(files config.ExtAuthz) (*certificates, error) {
 	c := &certificates{files: files}
 	c.stamps = c.stat()
@@ -46,6 +49,11 @@ func (c *certificates) stat() (stamps [3]stamp) {
 }
 
 func (c *certificates) read() error {
+	for _, name := range []string{c.files.Cert, c.files.Key, c.files.ClientCA} {
+		if info, err := os.Stat(name); err == nil && (!info.Mode().IsRegular() || info.Size() > maxPEM) {
+			return fmt.Errorf("%s must be a regular file of at most %s", name, config.Size(maxPEM))
+		}
+	}
 	pair, err := tls.LoadX509KeyPair(c.files.Cert, c.files.Key)
 	if err != nil {
 		return fmt.Errorf("certificate %s with key %s: %w", c.files.Cert, c.files.Key, err)

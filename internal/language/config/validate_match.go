@@ -107,10 +107,8 @@ func headerName(setting, name string) error {
 }
 
 func compiles(setting, pattern string) error {
-	if _, err := regexp.Compile(pattern); err != nil {
-		return fault(setting, "%s: %.200q; the syntax is RE2's, which has no lookaround or backreference", setting, err.Error())
-	}
-	return nil
+	_, err := RegexpSize(setting, pattern)
+	return err
 }
 
 var placeholderSyntax = regexp.MustCompile(`\{[A-Za-z][\w.-]*\}`)

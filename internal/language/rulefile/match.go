@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -26,7 +27,7 @@ func (p parser) appendMatch(blocks *[]config.Match, word string, lines []line) e
 		if err := addMatcher(&alone, l); err != nil {
 			return err
 		}
-		if err := alone.Validate(); err != nil {
+		if err := cmp.Or(alone.Validate(), p.countRegexp(l)); err != nil {
 			return err
 		}
 		if len(alone.Path) > 0 { // only the matcher knows which patterns are globs
@@ -37,6 +38,17 @@ func (p parser) appendMatch(blocks *[]config.Match, word string, lines []line) e
 		return addMatcher(&merged, l)
 	})
 	*blocks = append(*blocks, merged)
+	return err
+}
+
+func (p parser) countRegexp(l line) error {
+	if !strings.HasSuffix(l.word, "_regexp") {
+		return nil
+	}
+	size, err := config.RegexpSize(l.word, l.args[len(l.args)-1])
+	if *p.regexpSize += size; *p.regexpSize > config.MaxTotalRegexpSize {
+		return fmt.Errorf("together the regexps are too large, at over %d with their repetitions written out; use fewer, and * or + for {n}", config.MaxTotalRegexpSize)
+	}
 	return err
 }
 

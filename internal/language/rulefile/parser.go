@@ -16,6 +16,8 @@ type parser struct {
 	owner config.Pos
 	// written finds the line that a config.Error is about. All parsers of one text share it.
 	written map[setting]config.Pos
+	// regexpSize adds up those of the text.
+	regexpSize *int
 }
 
 type setting struct {
@@ -23,10 +25,13 @@ type setting struct {
 	word  string
 }
 
-func newParser() parser { return parser{written: map[setting]config.Pos{}} }
+func newParser() parser { return parser{written: map[setting]config.Pos{}, regexpSize: new(int)} }
 
 // enter returns the parser for the block that l opens.
-func (p parser) enter(l line) parser { return parser{owner: l.pos, written: p.written} }
+func (p parser) enter(l line) parser {
+	p.owner = l.pos
+	return p
+}
 
 // each checks every line against its form in s, and applies it.
 func (p parser) each(s scope, lines []line, apply func(line) error) error {

@@ -1,6 +1,5 @@
 // Package rulefile parses the rule language: a rule file, the global block of a
-// Caddyfile, and the Caddy directive. Caddy's lexer supplies the tokens, with
-// `import` and {$ENV} already expanded.
+// Caddyfile, and the Caddy directive. Caddy's lexer supplies the tokens.
 //
 // Every error is a *config.Error that gives file, line and remedy. None repeats
 // the value of a secret.
@@ -11,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
@@ -25,6 +26,9 @@ import (
 // belong in deny_file, which has its own limit.
 const MaxSize = 4 << 20
 
+// pipeTimeout is how long a program may take to write rules into a pipe.
+const pipeTimeout = 5 * time.Second
+
 // Load reads, parses and validates a rule file.
 func Load(path string) (*config.Config, error) {
 	text, err := Read(path)
@@ -34,16 +38,22 @@ func Load(path string) (*config.Config, error) {
 	return Parse(path, text)
 }
 
-// Read returns the content of a file of at most MaxSize.
+// Read returns the content of a file or a pipe, of at most MaxSize.
 func Read(path string) ([]byte, error) {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // or a FIFO would wait for a writer
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	_ = f.SetReadDeadline(time.Now().Add(pipeTimeout)) // a regular file has none
 	text, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
-	if err != nil {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fail(config.Pos(path), "this pipe did not end within %v; save the rules in a file", pipeTimeout)
+	} else if err != nil {
 		return nil, err
+	}
+	if info, err := f.Stat(); err == nil && info.Mode()&fs.ModeNamedPipe != 0 && len(text) == 0 {
+		return nil, fail(config.Pos(path), "nothing writes to this pipe; save the rules in a file")
 	}
 	return text, checkSize(path, text)
 }
@@ -61,94 +71,67 @@ func Parse(name string, text []byte) (*config.Config, error) {
 	if err := checkSize(name, text); err != nil {
 		return nil, err
 	}
-	if err := checkLayout(name, text, map[string]bool{}); err != nil {
-		return nil, err
-	}
-	// To Caddy the file is the inside of one block, opened on the first line so that line numbers hold.
-	blocks, err := caddyfile.Parse(name, slices.Concat([]byte("{ "), bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\n\n}")))
+	lines, err := new(expander).file(name, text, &frame{file: line{}.resolve(name)})
 	if err != nil {
-		return nil, fromCaddy(name, err)
-	}
-	if len(blocks) > 1 || len(blocks) == 1 && len(blocks[0].Keys) > 0 {
-		return nil, fail(config.Pos(name), "an environment variable or an import argument closes a block; keep braces out of their values")
-	}
-	var tokens []caddyfile.Token
-	for _, block := range blocks {
-		tokens = slices.Concat(block.Segments...)
-	}
-	lines, err := readLines(tokens)
-	if err != nil {
-		return nil, err
+		return nil, line{pos: config.Pos(name)}.blame(err)
 	}
 	return parseConfig(lines)
 }
 
-var loneCR = regexp.MustCompile(`\r[^\r\n]`)
+var (
+	loneCR    = regexp.MustCompile(`\r[^\r\n]`)
+	variable  = regexp.MustCompile(`\{\$[^}]+\}`)
+	lexerLine = regexp.MustCompile(`line #(\d+)`)
+)
 
-// checkLayout checks the braces, quotes and size of a file and of those that it
-// imports. Caddy would read an import of any size, and blame a missing brace on
-// the end of the file.
-func checkLayout(name string, text []byte, seen map[string]bool) error {
+// lex returns the lines of one file, with {$NAME} and {$NAME:default} filled in.
+func (x *expander) lex(name string, text []byte) ([]line, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
-		return fail(config.Pos(name), "this is not UTF-8 text; save the file as UTF-8")
+		return nil, fail(config.Pos(name), "this is not UTF-8 text; save the file as UTF-8")
 	}
 	// The lexer drops a CR, so a comment that ended in one would swallow the lines after it.
 	if at := loneCR.FindIndex(text); at != nil {
 		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
-		return fail(config.Pos(fmt.Sprintf("%s:%d", name, line)), "a line ends in CR alone; save the file with LF or CRLF line endings")
+		return nil, fail(config.Pos(fmt.Sprintf("%s:%d", name, line)), "a line ends in CR alone; save the file with LF or CRLF line endings")
 	}
-	tokens, err := caddyfile.Tokenize(append(slices.Clip(text), '\n'), name)
+	filled := 0
+	text = variable.ReplaceAllFunc(text, func(reference []byte) []byte {
+		name, value, _ := strings.Cut(string(reference[2:len(reference)-1]), ":")
+		if set, ok := os.LookupEnv(name); ok {
+			value = set
+		}
+		if filled += len(value); filled > MaxSize {
+			return nil
+		}
+		return []byte(value)
+	})
+	if filled > MaxSize {
+		return nil, fail(config.Pos(name), "the file's variables hold more than %v; move long lists to allow_file, deny_file or `listed`", config.Size(MaxSize))
+	}
+	// A token takes over 100 bytes, so too many must be found before there are any.
+	if x.spend(0, len(text)) != nil || mostWords(text) > maxWords {
+		return nil, errTooMuch
+	}
+	tokens, err := caddyfile.Tokenize(append(text, '\n'), name)
 	if err != nil {
 		if number := lexerLine.FindStringSubmatch(err.Error()); number != nil {
 			name += ":" + number[1]
 		}
-		return fail(config.Pos(name), "`<<` starts a heredoc that is malformed; put the value in double quotes")
+		return nil, fail(config.Pos(name), "`<<` starts a heredoc that is malformed; put the value in double quotes")
 	}
-	lines, err := readLines(tokens)
-	if err != nil {
-		return err
+	if err := x.spend(len(tokens), 0); err != nil {
+		return nil, err
 	}
-	return checkImports(lines, seen)
+	return readLines(tokens)
 }
 
-func checkImports(lines []line, seen map[string]bool) error {
-	for _, l := range lines {
-		if err := checkImports(l.block, seen); err != nil {
-			return err
-		}
-		if l.word != "import" || len(l.args) == 0 {
-			continue
-		}
-		files, _ := filepath.Glob(l.path(0)) // Caddy reports a bad pattern
-		for _, file := range files {
-			if seen[file] || filepath.Base(file)[0] == '.' { // a wildcard passes over editors' hidden files
-				continue
-			}
-			seen[file] = true
-			text, err := Read(file)
-			if err == nil {
-				err = checkLayout(file, text, seen)
-			}
-			if err != nil {
-				return l.blame(err)
-			}
-		}
+// mostWords returns an upper bound on the number of tokens. A closing quote ends one, as a space does.
+func mostWords(text []byte) int {
+	n := (bytes.Count(text, []byte(`"`)) + bytes.Count(text, []byte("`"))) / 2
+	for range bytes.FieldsSeq(text) {
+		n++
 	}
-	return nil
-}
-
-// Where Caddy's lexer and parser put the position in their errors.
-var (
-	lexerLine     = regexp.MustCompile(`line #(\d+)`)
-	caddyPosition = regexp.MustCompile(`(?s)^(.*), at (.+?:\d+)(?: import chain.*)?$`)
-)
-
-// fromCaddy moves the position in an error of Caddy's parser to the front.
-func fromCaddy(name string, err error) error {
-	if parts := caddyPosition.FindStringSubmatch(err.Error()); parts != nil {
-		return fail(config.Pos(parts[2]), "%s", parts[1])
-	}
-	return fail(config.Pos(name), "%v", err)
+	return n
 }
 
 func fail(pos config.Pos, format string, args ...any) error {

@@ -19,6 +19,9 @@ const (
 	maxEntries    = 4_000_000
 )
 
+// maxLists bounds the lists of a configuration. Each costs a look at its file every second, or a goroutine.
+const maxLists = 10_000
+
 // ErrTooLarge is a list over MaxSize.
 var ErrTooLarge = fmt.Errorf("a list may be at most %d MiB", MaxSize>>20)
 
@@ -27,17 +30,18 @@ var ErrTooLarge = fmt.Errorf("a list may be at most %d MiB", MaxSize>>20)
 type Library struct {
 	mu    sync.Mutex
 	lists []*List
-	// byID also has the inherited lists that this configuration has yet to name.
-	byID map[string]*List
+	byID  map[string]*List
+	// inherited has the downloaded lists of the configuration before.
+	inherited map[string]*List
 }
 
 // Successor returns the library for the next configuration. It reads files
 // afresh, and shares with b the downloaded lists that both name.
 func (b *Library) Successor() *Library {
-	next := &Library{byID: map[string]*List{}}
+	next := &Library{inherited: map[string]*List{}}
 	for _, l := range b.All() {
 		if l.url != "" {
-			next.byID[l.id] = l
+			next.inherited[l.id] = l
 		}
 	}
 	return next
@@ -55,20 +59,23 @@ func (b *Library) open(written, source, form string, parse func([]byte) (*conten
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	id := form + "\n" + written
-	l := b.byID[id]
+	if l := b.byID[id]; l != nil {
+		return l, nil
+	}
+	if len(b.lists) == maxLists {
+		return nil, fmt.Errorf("a configuration may name at most %d lists; merge some", maxLists)
+	}
+	l := b.inherited[id]
 	if l == nil {
 		l = &List{id: id, name: Name(written), parse: parse}
 		if err := l.attach(source); err != nil {
 			return nil, err
 		}
-		if b.byID == nil {
-			b.byID = map[string]*List{}
-		}
-		b.byID[id] = l
 	}
-	if !slices.Contains(b.lists, l) {
-		b.lists = append(b.lists, l)
+	if b.byID == nil {
+		b.byID = map[string]*List{}
 	}
+	b.byID[id], b.lists = l, append(b.lists, l)
 	return l, nil
 }
 

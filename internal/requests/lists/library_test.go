@@ -3,6 +3,7 @@ package lists
 import (
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -32,6 +33,15 @@ func TestAListIsLoadedOnceForAllThatNameIt(t *testing.T) {
 	}
 	if _, err := library.Successor().Addresses(nil, nil, nil, []string{path}); err == nil || len(library.All()) != 1 {
 		t.Errorf("%d lists, and a reload gave %v", len(library.All()), err)
+	}
+}
+
+func TestListsPastTheLimitAreRefused(t *testing.T) {
+	library := new(Library)
+	for i := range maxLists + 1 {
+		if _, err := library.Members("http://127.0.0.1:1/" + strconv.Itoa(i)); (err != nil) != (i == maxLists) {
+			t.Fatalf("list %d: %v", i, err)
+		}
 	}
 }
 
