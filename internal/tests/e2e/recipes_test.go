@@ -34,45 +34,74 @@ func recipeAdmits(t *testing.T, d *testbed.Door, want int, verdict, rule string,
 	}
 }
 
+// recipeServes checks that no request of so many is refused.
+func recipeServes(t *testing.T, d *testbed.Door, count int, nth func(i int) testbed.Request) {
+	t.Helper()
+	for i := range count {
+		if r := d.Do(nth(i)); r.Status == http.StatusTooManyRequests {
+			t.Fatalf("request %d got %s from rule %q: %+v", i+1, r.Verdict, r.Rule, nth(i))
+		}
+	}
+}
+
 func TestRecipeWordPress(t *testing.T) {
 	t.Parallel()
 	d, _ := recipeStart(t, testbed.Caddy, "wordpress.conf", map[string]string{"cloudflare.txt": "127.0.0.1/32"})
 	from := func(client, method, path string, status int) testbed.Request {
 		return testbed.Request{Method: method, Path: path, Header: http.Header{"CF-Connecting-IP": {client}, testbed.StatusHeader: {fmt.Sprint(status)}}}
 	}
-	recipeAdmits(t, d, 5, "reject", "login", func(int) testbed.Request { return from("192.0.2.1", "POST", "//xmlrpc.php", 200) })
-	recipeAdmits(t, d, 10, "reject", "scanner", func(i int) testbed.Request { return from("192.0.2.2", "GET", fmt.Sprintf("/%d.php", i), 404) })
-	recipeAdmits(t, d, 10, "challenge", "search", func(i int) testbed.Request { return from(fmt.Sprint("198.51.100.", i), "GET", "/?s=a", 200) })
-	recipeAdmits(t, d, 500, "reject", "client", func(i int) testbed.Request { return from("192.0.2.3", "GET", fmt.Sprintf("/%d.css", i), 200) })
+	const office = "192.0.2.1"
+	recipeServes(t, d, 40, func(int) testbed.Request { return from(office, "POST", "/wp-login.php", 302) })
+	recipeServes(t, d, 40, func(i int) testbed.Request { return from(office, "GET", fmt.Sprintf("/%d.jpeg", i), 404) })
+	recipeAdmits(t, d, 30, "reject", "login", func(int) testbed.Request { return from(office, "POST", "/wp-login.php", 200) })
+	recipeAdmits(t, d, 30, "challenge", "scanning", func(i int) testbed.Request { return from(office, "GET", fmt.Sprintf("/%d.php", i), 404) })
+	recipeServes(t, d, 1, func(int) testbed.Request { return from(office, "GET", "/", 200) })
+
+	recipeAdmits(t, d, 100, "reject", "xmlrpc", func(int) testbed.Request { return from("192.0.2.2", "POST", "//xmlrpc.php", 200) })
+	posing := from("192.0.2.3", "POST", "//xmlrpc.php", 200)
+	posing.Header.Set("User-Agent", "Mozilla/5.0 (Windows NT 10.0)")
+	recipeAdmits(t, d, 5, "reject", "fake_browser", func(int) testbed.Request { return posing })
 }
 
 func TestRecipeAPI(t *testing.T) {
 	t.Parallel()
-	d, _ := recipeStart(t, testbed.EnvoyServe, "api.conf", map[string]string{"paid-keys.txt": "paid-1\n", "free-keys.txt": "free-1\nfree-2\n"})
+	d, clock := recipeStart(t, testbed.EnvoyServe, "api.conf", map[string]string{"paid-keys.txt": "paid-1\n", "free-keys.txt": "free-1\nfree-2\n"})
 	with := func(key string) testbed.Request {
 		return testbed.Request{Client: "192.0.2.1", Header: http.Header{"X-Api-Key": {key}}}
 	}
-	recipeAdmits(t, d, 200, "reject", "paid", func(int) testbed.Request { return with("paid-1") })
+	// A paying client in a browser asks leave before each call.
+	preflight := testbed.Request{Method: "OPTIONS", Client: "192.0.2.1", Header: http.Header{"Origin": {"https://app.test"}, "Access-Control-Request-Method": {"GET"}}}
+	recipeAdmits(t, d, 200, "reject", "paid", func(int) testbed.Request {
+		recipeServes(t, d, 1, func(int) testbed.Request { return preflight })
+		return with("paid-1")
+	})
 	recipeAdmits(t, d, 60, "reject", "free", func(int) testbed.Request { return with("free-1") })
-	recipeAdmits(t, d, 10, "reject", "unknown", func(i int) testbed.Request { return with(fmt.Sprint("guess-", i)) })
+	recipeAdmits(t, d, 60, "reject", "unknown", func(int) testbed.Request { return with("revoked") })
 	if got := d.Do(with("free-2")).Header.Get("RateLimit"); !strings.HasPrefix(got, `"free";r=59;`) {
 		t.Errorf("another free key got RateLimit %q", got)
 	}
+	clock.Advance(2 * time.Minute)
+	recipeAdmits(t, d, 19, "reject", "guessing", func(i int) testbed.Request { return with(fmt.Sprint("guess-", i)) })
 }
 
 func TestRecipeForge(t *testing.T) {
 	t.Parallel()
-	d, clock := recipeStart(t, testbed.Caddy, "forge.conf", nil)
-	commit := func(client string, i int) testbed.Request {
-		return testbed.Request{Client: client, Path: fmt.Sprint("/org/repo/commit/", i)}
+	d, _ := recipeStart(t, testbed.Caddy, "forge.conf", map[string]string{"crawlers.json": `{"prefixes":[{"ipv4Prefix":"192.0.2.240/28"}]}`})
+	commit := func(i int) testbed.Request {
+		return testbed.Request{Client: fmt.Sprint("192.0.2.", i), Path: fmt.Sprint("/org/repo/commit/", i)}
 	}
-	recipeAdmits(t, d, 5, "challenge", "history", func(i int) testbed.Request { return commit(fmt.Sprintf("10.0.%d.1", i), i) })
-	if r := d.Do(testbed.Request{Client: "10.0.0.1", Path: "/org/repo.git/info/refs?service=git-upload-pack"}); r.Status != http.StatusOK {
-		t.Errorf("a clone during the crawl got %d", r.Status)
+	recipeServes(t, d, 110, commit)
+	if r := d.Ask(testbed.Request{Method: "POST", Path: "/ccguard/attack", Header: http.Header{"Content-Type": {"application/json"}}, Body: `{"mode":"on"}`}); r.Status != http.StatusOK {
+		t.Fatalf("attack on: %+v", r)
 	}
-	clock.Advance(time.Minute)
-	recipeAdmits(t, d, 100, "challenge", "walker", func(i int) testbed.Request {
-		clock.Advance(time.Second)
-		return commit(fmt.Sprint("192.0.2.", i), i)
-	})
+	recipeAdmits(t, d, 0, "challenge", "walker", func(int) testbed.Request { return commit(111) })
+	recipeServes(t, d, 1, func(int) testbed.Request { return commit(241) }) // a listed crawler
+	paths := []string{"/org/repo.git/info/refs", "/api/v1/repos/o/r/commits/main/status", "/o/r/raw/commit/1/a.txt", "/archive/repo/issues", "/o/r/archive/v1.zip"}
+	recipeServes(t, d, len(paths), func(i int) testbed.Request { return testbed.Request{Client: "192.0.2.1", Path: paths[i]} })
+
+	failing := func(method, path string, status int, password string) testbed.Request {
+		return testbed.Request{Method: method, Path: path, Header: http.Header{"Authorization": {password}, testbed.StatusHeader: {fmt.Sprint(status)}}, Client: "198.51.100.1"}
+	}
+	recipeAdmits(t, d, 30, "reject", "login", func(int) testbed.Request { return failing("POST", "/user/login", 200, "") })
+	recipeAdmits(t, d, 30, "reject", "basic_auth", func(i int) testbed.Request { return failing("GET", paths[0], 401, fmt.Sprint("Basic ", i)) })
 }
