@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/ban"
+	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -65,8 +66,15 @@ func (p *Policy) findBan(q *query) ban.Hit {
 }
 
 func (p *Policy) findAddressBan(a netip.Addr, now int64) ban.Hit {
-	bans, address := p.engine.bans, addressKey(a)
-	return bans.FindAddress(p.bans, address, now).Or(bans.FindAddress(p.engine.everywhere, address, now))
+	find := func(address key.Key) ban.Hit {
+		bans := p.engine.bans
+		return bans.FindAddress(p.bans, address, now).Or(bans.FindAddress(p.engine.everywhere, address, now))
+	}
+	address := key.Literal(a)
+	if inner := address.Unwrapped(); inner != address {
+		return find(address).Or(find(inner))
+	}
+	return find(address)
 }
 
 func (r *rule) findShadowBan(q *query) ban.Hit {

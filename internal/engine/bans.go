@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"net/netip"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/ban"
@@ -41,7 +40,7 @@ func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, erro
 		return Ban{}, err
 	}
 	now := e.Now()
-	b := Ban{Policy: policy, Key: network, Until: now.Add(d), Forget: now.Add(d)}
+	b := Ban{Policy: policy, Key: network.Unwrapped(), Until: now.Add(d), Forget: now.Add(d)}
 	e.bans.Put(e.bans.Scope(policy), b, now.UnixNano())
 	e.banned(Event{Ban: b})
 	return b, nil
@@ -71,12 +70,12 @@ func (e *Engine) Unban(policy string, k key.Key) []Ban { return e.unban(policy, 
 func (e *Engine) Lift(policy string, k key.Key) []Ban { return e.unban(policy, k, true) }
 
 func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
-	lifted := e.bans.Remove(func(b Ban) bool {
-		if policy != "" && b.Policy != policy {
-			return false
-		}
+	concerns := func(b Ban, k key.Key) bool {
 		earner := request.ClientKey(b.Client)
 		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
+	}
+	lifted := e.bans.Remove(func(b Ban) bool {
+		return (policy == "" || b.Policy == policy) && (concerns(b, k) || concerns(b, k.Unwrapped()))
 	})
 	for c, k := range e.Unbanned(policy, k, lifted) {
 		c.Forget(k)
@@ -84,8 +83,6 @@ func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
 	e.emit(Event{Kind: EventUnbanned, Policy: policy, Key: k, Lifted: lifted, Remote: remote})
 	return lifted
 }
-
-func addressKey(a netip.Addr) key.Key { return key.Network(a, 32, 128) }
 
 // Unbanned yields the counts that an unban clears.
 func (e *Engine) Unbanned(policy string, k key.Key, lifted []Ban) iter.Seq2[*Counter, key.Key] {

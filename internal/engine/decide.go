@@ -73,7 +73,7 @@ func (p *Policy) close(q *query, d *Decision, named *rule) {
 func (p *Policy) judge(q *query, d *Decision) *rule {
 	listing := lists.Unlisted
 	if p.access != nil {
-		if listing = p.access.Lookup(*q.addr); listing == lists.Denied {
+		if listing = p.access.LookupClient(*q.addr); listing == lists.Denied {
 			d.Verdict = Denied
 			return nil
 		}

@@ -29,6 +29,8 @@ const (
 	EventGeo
 	// EventReportsMissing is `protect` finding that a proxy reports no responses, or does again: On.
 	EventReportsMissing
+	// EventMalformedHeader is a trusted proxy that keeps sending a client_ip_header with no address: Err.
+	EventMalformedHeader
 )
 
 // Event is something for a log, a state file or other nodes.

@@ -40,7 +40,7 @@ type RuleExplanation struct {
 func (p *Policy) Explain(client netip.Addr) Explanation {
 	var x Explanation
 	if p.access != nil {
-		x.Listing = p.access.Lookup(client)
+		x.Listing = p.access.LookupClient(client)
 	}
 	q := query{request: &request.Request{}, now: p.engine.now(), addr: &client}
 	p.identify(&q)
@@ -48,9 +48,9 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 		x.Known, x.Rank = p.protection.Explain(p.protection.id(q.client.Key))
 	}
 	if p.mayBeBanned(q.now) {
-		address := addressKey(client)
+		address := key.Literal(client)
 		p.engine.bans.Each(q.now, func(b Ban) {
-			concerns := b.Key.Contains(address) || b.Client == client.Unmap()
+			concerns := b.Key.Contains(address) || b.Key.Contains(address.Unwrapped()) || b.Client == client.Unmap()
 			if concerns && (b.Policy == "" || b.Policy == p.Name()) && b.Until.UnixNano() > q.now {
 				x.Bans = append(x.Bans, b)
 			}

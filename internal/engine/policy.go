@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"os"
 	"reflect"
 	"slices"
@@ -51,6 +50,8 @@ type Policy struct {
 	difficulty  int
 	refusalPage []byte
 	screens     atomic.Bool // a listener asks it about connections
+
+	malformedHeaders atomic.Uint64
 }
 
 // policyState is what is known under a policy's name, across reloads.
@@ -78,17 +79,6 @@ func (p *Policy) Config() *config.Policy { return p.config }
 
 // RefusalPage returns the contents of refusal_page, or nil.
 func (p *Policy) RefusalPage() []byte { return p.refusalPage }
-
-// Client returns the address that the policy takes for the request's client.
-func (p *Policy) Client(r *request.Request) netip.Addr {
-	switch {
-	case p.proxies != nil:
-		return r.Forwarded(p.forwarded, p.proxies)
-	case r.Client.IsValid():
-		return r.Client
-	}
-	return r.Peer
-}
 
 // id tells the policy's counts from those of others.
 func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }

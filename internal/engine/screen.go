@@ -29,7 +29,7 @@ func (p *Policy) judgePeer(peer netip.Addr) Verdict {
 	}
 	listing := lists.Unlisted
 	if p.access != nil {
-		listing = p.access.Lookup(peer)
+		listing = p.access.LookupClient(peer)
 	}
 	switch {
 	case listing == lists.Denied:

@@ -148,6 +148,8 @@ func (l *eventLog) write(e *entry) {
 		} else {
 			l.sampled.Info("the proxy reports responses again", policy)
 		}
+	case engine.EventMalformedHeader:
+		l.sampled.Warn("client_ip_header is malformed, so these clients count as their proxy", policy, zap.Error(e.Err))
 	case engine.EventList:
 		if e.Err != nil {
 			l.sampled.Error("list not reloaded", zap.String("list", e.List), zap.Error(e.Err))

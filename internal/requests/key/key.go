@@ -27,19 +27,24 @@ const (
 )
 
 // Network returns the key of the network of v4 or v6 bits around a.
-// IPv4-mapped addresses are IPv4. All peers without an address, such as those
-// on a unix socket, have the key of "::".
+// IPv4-mapped addresses are IPv4, and so are those that have one Embedded. All
+// peers without an address, such as those on a unix socket, have the key of "::".
 func Network(a netip.Addr, v4, v6 int) Key {
 	if a.Is4() {
 		b := a.As4()
 		return Key{lo: 0xffff<<32 | uint64(binary.BigEndian.Uint32(b[:])&^(1<<(32-uint(v4))-1)), form: uint8(1 + mappedBits + v4)}
 	}
-	b := a.As16()
-	k := Key{hi: binary.BigEndian.Uint64(b[:8]), lo: binary.BigEndian.Uint64(b[8:])}
-	if a.Is4In6() {
+	k := Literal(a).Unwrapped()
+	if k.Is4() {
 		return k.Widen(mappedBits + v4)
 	}
 	return k.Widen(v6)
+}
+
+// Literal returns the key of one address, whatever is embedded in it.
+func Literal(a netip.Addr) Key {
+	b := a.As16()
+	return Key{hi: binary.BigEndian.Uint64(b[:8]), lo: binary.BigEndian.Uint64(b[8:]), form: 1 + 128}
 }
 
 // FromPrefix returns the key of a network.
@@ -48,7 +53,7 @@ func FromPrefix(p netip.Prefix) Key {
 	if p.Addr().Is4() {
 		bits += mappedBits
 	}
-	return Network(p.Addr(), 32, 128).Widen(bits)
+	return Literal(p.Addr()).Widen(bits)
 }
 
 // FromDigest returns the key with the given digest.
@@ -134,7 +139,7 @@ func Parse(s string) (Key, error) {
 		}
 	}
 	if a, err := netip.ParseAddr(s); err == nil {
-		return Network(a, 32, 128), nil
+		return Literal(a), nil
 	}
 	if p, err := netip.ParsePrefix(s); err == nil {
 		return FromPrefix(p), nil

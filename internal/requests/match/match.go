@@ -142,7 +142,7 @@ func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
 		return false
 	}
 	for _, networks := range c.networks {
-		if networks.Lookup(client) == lists.Unlisted {
+		if networks.LookupClient(client) == lists.Unlisted {
 			return false
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/requests/geo"
 	"github.com/ccguard/ccguard/internal/requests/ja4"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // Sources says where a configuration learns who a client is.
@@ -48,7 +49,11 @@ func (r *Request) locate(field geo.Field) string {
 	if r.identity.sources == nil {
 		return ""
 	}
-	return r.identity.sources.Geo.Lookup(field, r.identity.client)
+	client := r.identity.client
+	if inner, ok := key.Embedded(client); ok {
+		client = inner
+	}
+	return r.identity.sources.Geo.Lookup(field, client)
 }
 
 // JA4 returns the client's TLS fingerprint, or "". A client that connects directly

@@ -62,7 +62,7 @@ var kinds = [...]kind{
 		normalise: func(line string) string { return (&Request{Target: line}).Path() },
 	},
 	Method:      {word: "method", read: func(r Request, _ Name) string { return r.Method }, normalise: strings.ToUpper},
-	Header:      {word: "header", named: true, identifies: true, chosen: true, read: func(r Request, n Name) string { return r.Header(n) }},
+	Header:      {word: "header", named: true, identifies: true, chosen: true, read: readHeader},
 	Cookie:      {word: "cookie", named: true, identifies: true, chosen: true, read: readCookie},
 	Query:       {word: "query", named: true, identifies: true, chosen: true, read: readQuery},
 	Fingerprint: {word: "fingerprint", chosen: true, read: readFingerprint},
@@ -129,6 +129,9 @@ func (p Part) Normalise(line string) string {
 	if normalise := kinds[p.Kind].normalise; normalise != nil {
 		return normalise(line)
 	}
+	if p.Kind == Header && p.name.holdsCredentials() {
+		return normaliseCredentials(line)
+	}
 	word, _, _ := strings.Cut(line, " ") // published lists put a name after it
 	if value, err := p.ParseValue(word); err == nil && kinds[p.Kind].parse != nil {
 		return value
@@ -151,6 +154,13 @@ func (r *Request) Value(p Part) string {
 		return read(*r, p.name)
 	}
 	return ""
+}
+
+func readHeader(r Request, n Name) string {
+	if n.holdsCredentials() {
+		return normaliseCredentials(r.Header(n))
+	}
+	return r.Header(n)
 }
 
 func readCookie(r Request, n Name) string {

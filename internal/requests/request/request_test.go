@@ -158,20 +158,34 @@ func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
 		if c.lines != "" {
 			r.Headers = http.Header{"X-Forwarded-For": strings.Split(c.lines, "\n")}
 		}
-		if got := r.Forwarded(forwardedFor, trustTen()); got.String() != c.want {
+		if got, _ := r.Forwarded(forwardedFor, trustTen()); got.String() != c.want {
 			t.Errorf("%s: %v, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestCloudFrontsHeaderEndsInAPort(t *testing.T) {
+	for value, want := range map[string]string{
+		"2001:db8:1:1:a:b:c:d:46532": "2001:db8:1:1:a:b:c:d",
+		"2001:db8::1:443":            "2001:db8::1",
+		"[2001:db8::1]:443":          "2001:db8::1",
+		"192.0.2.1:46532":            "192.0.2.1",
+	} {
+		r := Request{Peer: netip.MustParseAddr("10.0.0.1"), Headers: http.Header{"Cloudfront-Viewer-Address": {value}}}
+		if got, malformed := r.Forwarded(HeaderName("CloudFront-Viewer-Address"), trustTen()); got.String() != want || malformed {
+			t.Errorf("%s is %v, want %s", value, got, want)
 		}
 	}
 }
 
 func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
 	trusted, peer := trustTen(), netip.MustParseAddr("10.0.0.1")
-	headers := http.Header{"X-Forwarded-For": {"2001:db8::1, 10.0.0.2"}, "Cookie": {"a=1; id=7"}, "Accept": {"text/html"}, "User-Agent": {"a"}}
-	parts := []Part{part(t, "host"), part(t, "path"), part(t, "header:accept"), part(t, "cookie:id"), part(t, "query:q")}
+	headers := http.Header{"X-Forwarded-For": {"2001:db8::1, 10.0.0.2"}, "Cookie": {"a=1; id=7"}, "Accept": {"text/html"}, "User-Agent": {"a"}, "Authorization": {"Bearer t"}}
+	parts := []Part{part(t, "host"), part(t, "path"), part(t, "header:accept"), part(t, "header:authorization"), part(t, "cookie:id"), part(t, "query:q")}
 	if n := testing.AllocsPerRun(100, func() {
 		r := Request{Peer: peer, Method: "GET", Host: "example.com", Target: "/a/b.css?q=1", Headers: headers}
 		var buffer [16]byte
-		if !r.Forwarded(forwardedFor, trusted).Is6() || !r.Navigation() || len(r.AppendFingerprint(buffer[:0])) == 0 {
+		if client, _ := r.Forwarded(forwardedFor, trusted); !client.Is6() || !r.Navigation() || len(r.AppendFingerprint(buffer[:0])) == 0 {
 			t.Fatal("misread")
 		}
 		for _, p := range parts {
@@ -193,7 +207,7 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		raw := Request{Method: "GET", Host: s, Target: s, Headers: http.Header{"Cookie": {s}, "Accept": {s}, "X-Forwarded-For": {s}}}
 		raw.Navigation()
-		if client := raw.Forwarded(forwardedFor, trusted); client.Zone() != "" || client.Is4In6() {
+		if client, _ := raw.Forwarded(forwardedFor, trusted); client.Zone() != "" || client.Is4In6() {
 			t.Errorf("client %v", client)
 		}
 		if v := raw.Value(part(t, "cookie:id")); strings.Contains(v, ";") {

@@ -100,7 +100,7 @@ func docsLoad(t *testing.T, text string) {
 	for _, words := range commands {
 		cmd := exec.CommandContext(t.Context(), testbed.Program(t, words[0]), append(words[1:], "--config", config)...)
 		cmd.Dir, cmd.Env = dir, env
-		if out, err := cmd.CombinedOutput(); err != nil {
+		if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), "fits only that spelling") {
 			t.Errorf("%s: %v\n%s\n%s", strings.Join(words, " "), err, out, text)
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -31,7 +32,7 @@ func configWarnings(c *config.Config) []string {
 		if p.Challenge != nil && !mayChallenge(&p) {
 			warn(p.Pos, "its `challenge` block has no effect; add `protect`, or give a rule `action challenge`")
 		}
-		if mistake := pathMistake(p.Skip); mistake != "" {
+		if mistake := cmp.Or(pathMistake(p.Skip), narrowPath(p.Skip, false)); mistake != "" {
 			warn(p.Pos, "%s", mistake)
 		}
 		if x := p.Protect; x != nil {
@@ -48,7 +49,7 @@ func configWarnings(c *config.Config) []string {
 			if part := chosenPart(r); part != "" && !limitsAddresses(c, p, r) {
 				warn(r.Pos, "rule %s: the client chooses %s, and gets a new quota with each new value; add a rule on client_ip for the same requests", r.Name, part)
 			}
-			if mistake := pathMistake(r.Match); mistake != "" {
+			if mistake := cmp.Or(pathMistake(r.Match), narrowPath(r.Match, true)); mistake != "" {
 				warn(r.Pos, "rule %s: %s", r.Name, mistake)
 			}
 			if r.Part != "client_ip" && slices.Contains(r.Key, r.Part) {

@@ -83,7 +83,7 @@ func (p *proxies) client(e *accesslog.Entry, r *request.Request) (client netip.A
 	if len(p.given) == 0 && e.Client.IsValid() && e.Client != e.Peer {
 		return e.Client, true
 	}
-	client = r.Forwarded(forwardedFor, p.trusted)
+	client, _ = r.Forwarded(forwardedFor, p.trusted)
 	if client != e.Peer && !slices.ContainsFunc(p.given, func(n netip.Prefix) bool { return n.Contains(e.Peer) }) {
 		p.viaPrivate++
 	}
