@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -35,10 +34,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	record(r, vars, d, t.Shadow())
 
-	if h.ErrorRoutes && !d.Allowed() && !isChallengePage(t.Reply()) {
-		t.SetHeader(w)
-		w.Header().Del("Content-Type")
-		return caddyhttp.HandlerError{StatusCode: t.Reply().Status, Err: errRefused}
+	if !d.Allowed() {
+		reply := (*respond.Reply)(t.Reply())
+		if h.ErrorRoutes && reply.Replaceable() {
+			reply.DropBody()
+			t.SetHeader(w)
+			w.Header().Del("Content-Type")
+			return caddyhttp.HandlerError{StatusCode: reply.Status, Err: errRefused}
+		}
+		keepFromHeaderDirectives(w, reply)
 	}
 	t.Serve(w, r, func(w http.ResponseWriter) int {
 		err = next.ServeHTTP(w, r)
@@ -50,12 +54,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 // errRefused is returned only with error_routes, because any error makes Caddy
 // encode the whole request for its log.
 var errRefused = errors.New("refused by ccguard")
-
-// isChallengePage tells the one refusal that an error page must not replace,
-// since that would leave no way to pass.
-func isChallengePage(reply *core.Reply) bool {
-	return slices.ContainsFunc(reply.Header, func(f respond.Field) bool { return f.Name == "Content-Security-Policy" })
-}
 
 // statusOf returns the status that Caddy gives a handler which wrote none and returned err.
 func statusOf(err error) int {

@@ -80,13 +80,15 @@ func TestQuotaHeadersCoverEveryDirective(t *testing.T) {
 		{"legacy", "9", "2", "X-RateLimit-Limit", "2"},
 		{"legacy", "2", "9", "X-RateLimit-Remaining", "1"},
 	} {
-		v := newVisit()
-		for _, limit := range []string{c.first, c.second} {
+		v, chain := newVisit(), origin
+		for _, limit := range []string{c.second, c.first} {
 			h := handlerWith("quota_headers " + c.style + "\nrule r" + limit + " {\nsliding_log " + limit + "/1m\n}")
 			h.decidedVar = limit
-			if err := h.ServeHTTP(v, v.r, origin); err != nil {
-				t.Fatal(err)
-			}
+			next := chain
+			chain = func(w http.ResponseWriter, r *http.Request) error { return h.ServeHTTP(w, r, next) }
+		}
+		if err := chain(v, v.r); err != nil {
+			t.Fatal(err)
 		}
 		if got := v.header.Get(c.header); got != c.want {
 			t.Errorf("%+v: got %s", c, got)

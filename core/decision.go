@@ -13,7 +13,8 @@ type Decision struct {
 	// rule that would have stopped it.
 	Rule string
 	// RetryAfter is how long a refused client must wait to pass, if nobody else
-	// uses its key. For Delay it is the longest that the request will wait.
+	// uses its key, or 0 if no wait will do. For Delay it is the longest that the
+	// request will wait.
 	RetryAfter time.Duration
 	// One more word would keep a Decision out of registers, which slows DecideAddr by a fifth.
 }

@@ -46,15 +46,15 @@ func (t *Ticket) Serve(w http.ResponseWriter, r *http.Request, origin func(http.
 		t.refuse(w)
 		return
 	}
-	if len(t.decision.Quotas) > 0 || t.waited {
-		t.SetHeader(w)
-	}
-	if !t.reportDue {
+	t.informOuterGuards(w)
+	if !t.reportDue && len(t.decision.Quotas) == 0 {
 		origin(w)
 		return
 	}
 	o := &observer{ResponseWriter: w, request: r, ticket: t, start: time.Now()}
-	o.watchBody(r)
+	if t.reportDue {
+		o.watchBody(r)
+	}
 	defer o.detach()
 	o.observe(origin(o))
 }
@@ -75,15 +75,30 @@ func (t *Ticket) refuse(w http.ResponseWriter) {
 // those further out take neither this one's refusal for the origin's response
 // nor its queue for the origin's latency.
 func (t *Ticket) SetHeader(w http.ResponseWriter) {
-	for outer := range observersOf(w) {
-		if t.decision.Verdict.Refuses() {
-			outer.withTicket(func(t *Ticket) { t.place.Withdraw() })
-			outer.detach()
-		} else if t.waited {
-			outer.withTicket(func(*Ticket) { outer.start = time.Now() })
-		}
-	}
-	if !t.gone {
+	t.addHeader(w)
+	t.informOuterGuards(w)
+}
+
+func (t *Ticket) addHeader(w http.ResponseWriter) {
+	if !t.gone && (len(t.decision.Quotas) > 0 || t.decision.Verdict.Refuses()) {
 		(*respond.Reply)(t.Reply()).SetHeader(w.Header())
+	}
+}
+
+func (t *Ticket) informOuterGuards(w http.ResponseWriter) {
+	refuses := t.decision.Verdict.Refuses()
+	if !refuses && !t.waited {
+		return
+	}
+	for outer := range observersOf(w) {
+		if !refuses {
+			outer.withTicket(func(*Ticket) { outer.start = time.Now() })
+			continue
+		}
+		outer.withTicket(func(t *Ticket) {
+			t.place.Withdraw()
+			t.addHeader(w)
+		})
+		outer.detach()
 	}
 }

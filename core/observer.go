@@ -16,8 +16,9 @@ import (
 
 // observer is a ResponseWriter that reports the status as it is written. The
 // count is then in before the client can try again, and a download or a
-// WebSocket is not mistaken for a slow origin. It keeps flushing, hijacking,
-// pushing and sendfile working.
+// WebSocket is not mistaken for a slow origin. Quota headers are added then too,
+// when the origin's own are known. It keeps flushing, hijacking, pushing and
+// sendfile working.
 //
 // It is not pooled, so a handler that writes after it has returned cannot reach
 // another client.
@@ -56,6 +57,7 @@ func (o *observer) observe(status int) {
 			r.Status = respond.StatusClientGone
 		}
 		t.Report(r)
+		t.addHeader(o.ResponseWriter)
 	})
 	o.detach()
 }

@@ -52,8 +52,8 @@ type check struct {
 	blameless bool
 	// shadowBanned marks a shadow rule that would have banned the key.
 	shadowBanned bool
-	// lastStrike marks a refusal that has earned a ban.
-	lastStrike bool
+	// struck marks a refusal that counts toward a ban, and lastStrike one that has earned it.
+	struck, lastStrike bool
 }
 
 func (c *check) ref() table.Ref { return c.counter.Ref(c.hash) }

@@ -99,7 +99,7 @@ func (p *Policy) judge(q *query, d *Decision) *rule {
 // applyRules decides by the rules that match the request.
 func (p *Policy) applyRules(q *query, d *Decision) *rule {
 	matched := p.unconditional
-	if p.conditions != nil {
+	if p.conditions != nil || p.idleInPeace != 0 {
 		matched = p.matching(q)
 	}
 	if matched == 0 {
@@ -133,7 +133,7 @@ func (s ruleSet) len() int { return bits.OnesCount64(uint64(s)) }
 // matching returns the rules that apply to a request.
 func (p *Policy) matching(q *query) ruleSet {
 	matched, idle := p.unconditional, ruleSet(0)
-	if p.idleInPeace != 0 && !p.underAttack() && !p.hasPass(q) {
+	if p.idleInPeace != 0 && !p.underAttack() {
 		idle = p.idleInPeace
 	}
 	for i := range p.conditions {

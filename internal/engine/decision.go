@@ -40,8 +40,10 @@ type Decision struct {
 	// It is empty for lists and manual bans.
 	Rule string
 	// Wait is how long a refused client must wait to pass, or how long a delayed
-	// request is held.
+	// request is held. It is 0 for a Challenge that no wait would lift.
 	Wait time.Duration
+	// Struck means that the refusal counts toward a ban.
+	Struck bool
 	// Client is the address that the policy took for the client.
 	Client netip.Addr
 	// Quotas has an entry for each enforcing rule that counts the request, if the
@@ -59,7 +61,7 @@ type Decision struct {
 func (d *Decision) reset(client netip.Addr) {
 	d.Verdict, d.Shadow, d.Rule, d.Wait, d.Client = Allow, Allow, "", 0, client
 	d.Quotas, d.Receipt.watched, d.Receipt.n = d.Quotas[:0], false, 0
-	d.hold, d.refusedWhenAttacked = nil, false
+	d.hold, d.refusedWhenAttacked, d.Struck = nil, false, false
 }
 
 // exhaustQuotas makes the quotas say what a ban means: nothing is left until it ends.
@@ -70,9 +72,9 @@ func (d *Decision) exhaustQuotas() {
 }
 
 // RetryAfter returns the whole seconds, rounded up, after which a refused
-// client passes. It is 0 for any other verdict and for Denied.
+// client passes. It is 0 for any other verdict, and if waiting will not help.
 func (d *Decision) RetryAfter() int {
-	if !d.Verdict.Refuses() || d.Verdict == Denied {
+	if !d.Verdict.Refuses() || d.Verdict == Denied || d.Verdict == Challenge && d.Wait == 0 {
 		return 0
 	}
 	return max(1, int((d.Wait+time.Second-1)/time.Second))

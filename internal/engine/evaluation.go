@@ -49,7 +49,7 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 	ev.checks = room
 	p.gather(&ev, q, matched)
 
-	store, admit := p.engine.store, true
+	store, admit, again := p.engine.store, true, false
 	var charges []Charge
 	outage := fleet != nil && !fleet.Up()
 	if ev.strict = fleet != nil && fleet.Strict(); ev.strict {
@@ -62,14 +62,20 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 	store.With(&ev.shards, q.now, func() {
 		// The local counts have a say even after the fleet's. They hold what it
 		// has lost, missed in an outage, or has no room for.
-		admit = admit && ev.look(q) && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
-		p.commit(&ev, q, d, admit)
+		admit = admit && ev.look(q) && !p.lift(&ev, q) && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
+		if again = !admit && p.lift(&ev, q); !again {
+			p.commit(&ev, q, d, admit)
+		}
 	})
 	switch {
 	case ev.strict && !admit:
 		fleet.Refund(charges)
 	case fleet != nil && !ev.strict && admit:
 		ev.report(fleet, q.now)
+	}
+	if again {
+		clear(ev.checks)
+		return p.evaluateIn(room, q, d, matched, fleet)
 	}
 
 	named := ev.conclude(d)
@@ -85,7 +91,7 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 func (p *Policy) gather(ev *evaluation, q *query, matched ruleSet) {
 	for underAttack := p.underAttack(); matched != 0; matched &= matched - 1 {
 		r := p.rules[matched.first()]
-		if role := r.role(underAttack); r.challenges && p.hasPass(q) {
+		if role := r.role(underAttack); r.challenges && p.hasPass(q) && (r.counter == nil || q.pass.lifted&(1<<matched.first()) != 0) {
 			ev.addPass(r, role, key.FromDigest(q.pass.id))
 		} else {
 			c := ev.addRule(r, role, q)
@@ -195,8 +201,8 @@ func (p *Policy) noteRefusal(c *check, q *query) {
 		if q.isNavigation() {
 			c.wait = max(c.wait, recentRefusal)
 		}
-	case cfg.Ban != nil && !c.rule.challenges && p.blames(q):
-		c.lastStrike = c.counter.Strike(c.ref(), cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
+	case cfg.Ban != nil && !c.rule.challenges && p.blames(q) && !q.request.Preflight(): // which the browser adds unasked
+		c.struck, c.lastStrike = true, c.counter.Strike(c.ref(), cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
 	}
 }
 
@@ -204,6 +210,7 @@ func (p *Policy) noteRefusal(c *check, q *query) {
 func (ev *evaluation) conclude(d *Decision) *rule {
 	var worst [Enforce + 1]*check
 	var wait time.Duration
+	endless := false // a rule with no algorithm refuses however long the client waits
 	for i := range ev.checks {
 		c := &ev.checks[i]
 		if c.wait == 0 && c.delay == 0 && !c.shadowBanned {
@@ -213,7 +220,12 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 			worst[c.role] = c
 		}
 		if c.role == Enforce && c.wait > 0 {
-			wait = max(wait, c.wait)
+			if c.counter == nil {
+				endless = true
+			} else {
+				wait = max(wait, c.wait)
+			}
+			d.Struck = d.Struck || c.struck
 			d.refusedWhenAttacked = d.refusedWhenAttacked || c.rule.whenAttacked
 		}
 	}
@@ -223,8 +235,8 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 	}
 	if d.Rule = named.rule.config.Name; named.role == Enforce {
 		d.Verdict, d.Wait = named.verdict(), cmp.Or(wait, named.delay)
-		if d.Verdict == Denied {
-			d.Wait = 0 // a 403 promises no time
+		if d.Verdict == Denied || endless && d.Verdict == Challenge {
+			d.Wait = 0 // neither promises a time
 		}
 	} else {
 		d.Shadow = named.verdict()
@@ -241,7 +253,7 @@ func (p *Policy) wouldAdmit(q *query, matched ruleSet) (admit bool) {
 	}
 	p.gather(&ev, q, matched)
 	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
-	return admit
+	return admit || p.lift(&ev, q) && p.wouldAdmit(q, matched)
 }
 
 // peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.

@@ -50,9 +50,14 @@ func TestReceiptsAndKeysAreThoseOfTheRelease(t *testing.T) {
 }
 
 func TestAPassOfTheReleaseIsAccepted(t *testing.T) {
-	r := newRig(t, "challenge { difficulty 4 } rule page { action challenge }")
+	for _, domain := range []string{"", "domain example.com", "domain example.org"} {
+		acceptsAPassOfTheRelease(newRig(t, "challenge { difficulty 4; "+domain+" } rule page { action challenge }"))
+	}
+}
+
+func acceptsAPassOfTheRelease(r *rig) {
 	r.SetSecret([]byte("the secret of the release"))
 	const pass = "040001ba610a74a00972a96dff1c4f9a8ca456f9389d4b3d37f81a22afa61a0b0000000000000002"
-	r.answers(request.Request{Peer: address(1), Host: "example.com"}, engine.Challenge, 5*time.Second)
+	r.answers(request.Request{Peer: address(1), Host: "example.com"}, engine.Challenge, 0)
 	r.answers(get(1, "Cookie", "ccguard_pass="+pass), engine.Allow, 0)
 }

@@ -25,14 +25,31 @@ func (p *Policy) passRule(g *Generation, shadow bool) (*rule, error) {
 type pass struct {
 	verified, valid bool
 	id              [16]byte
+	// lifted is the rules that would refuse the request, for which per_pass counts instead.
+	lifted ruleSet
 }
 
 func (p *Policy) hasPass(q *query) bool {
 	if !q.pass.verified {
 		q.pass.verified = true
-		q.pass.id, q.pass.valid = p.engine.Signer().Pass(q.request, time.Unix(0, q.now+int64(p.engine.WallOffset())), p.difficulty)
+		q.pass.id, q.pass.valid = p.engine.Signer().ForDomain(p.challenge.Domain).Pass(q.request, time.Unix(0, q.now+int64(p.engine.WallOffset())), p.challenge.Difficulty)
 	}
 	return q.pass.valid
+}
+
+// lift reports whether a challenge rule would refuse the bearer of a pass. If
+// so, the evaluation must start again, with per_pass in that rule's place. While
+// a rule has room the pass is not used, so it leaves nobody worse off.
+func (p *Policy) lift(ev *evaluation, q *query) (again bool) {
+	if !q.pass.valid {
+		return false
+	}
+	for i := range ev.checks {
+		if c := &ev.checks[i]; c.sticky && c.wait > 0 {
+			q.pass.lifted, again = q.pass.lifted|1<<slices.Index(p.rules, c.rule), true
+		}
+	}
+	return again
 }
 
 // addPass checks a pass against per_pass instead of a challenge rule. That is

@@ -12,7 +12,7 @@ func TestAPassIsHeldToPerPassByRealRulesAlone(t *testing.T) {
 	r := newRig(t, "challenge { difficulty 4; per_pass 10/1m } rule trial { shadow; action challenge }"+
 		"rule page { match { path / }; action challenge } rule cap { sliding_log 35/1m }")
 	page := get(1)
-	r.answers(page, engine.Challenge, 5*time.Second)
+	r.answers(page, engine.Challenge, 0)
 	cookie, err := challenge.Solve(r.Signer().AppendPage(nil, &page, r.now, 4, time.Hour))
 	if err != nil {
 		t.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"github.com/ccguard/ccguard/internal/reload"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/match"
+	"github.com/ccguard/ccguard/internal/requests/page"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
@@ -43,12 +44,12 @@ type Policy struct {
 	// Each rule is in unconditional, or in one of conditions.
 	unconditional ruleSet
 	conditions    []condition
-	// idleInPeace is the `when under_attack` rules with no algorithm, which in peace only count passes.
+	// idleInPeace is the `when under_attack` rules with no algorithm, which in peace do nothing.
 	idleInPeace ruleSet
 	// bannable makes the keys, other than addresses, that may be banned.
 	bannable    []request.Keyer
-	difficulty  int
-	refusalPage []byte
+	challenge   config.Challenge // with defaults
+	refusalPage *page.Template
 	screens     atomic.Bool // a listener asks it about connections
 
 	malformedHeaders atomic.Uint64
@@ -78,7 +79,10 @@ func (p *Policy) Name() string { return p.config.Name }
 func (p *Policy) Config() *config.Policy { return p.config }
 
 // RefusalPage returns the contents of refusal_page, or nil.
-func (p *Policy) RefusalPage() []byte { return p.refusalPage }
+func (p *Policy) RefusalPage() *page.Template { return p.refusalPage }
+
+// Challenge returns the challenge's settings, with their defaults.
+func (p *Policy) Challenge() *config.Challenge { return &p.challenge }
 
 // id tells the policy's counts from those of others.
 func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }
@@ -87,7 +91,7 @@ func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }
 func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	p := &Policy{
 		engine: e, config: cfg, lists: g.Lists(), proxies: g.Proxies(), forwarded: request.HeaderName(g.Config().ForwardedHeader()),
-		bans: e.bans.Scope(cfg.Name), difficulty: cfg.ChallengeSettings().Difficulty,
+		bans: e.bans.Scope(cfg.Name), challenge: cfg.ChallengeSettings(),
 	}
 	if err := p.readFiles(); err != nil {
 		return nil, reload.Located(cfg, nil, err)
@@ -187,11 +191,15 @@ func (p *Policy) readFiles() (err error) {
 	return nil
 }
 
-func readPage(path string) ([]byte, error) {
+func readPage(path string) (*page.Template, error) {
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxRefusalPage) {
 		return nil, fmt.Errorf("%s must be a regular file of at most %s; a flood gets this page too", path, config.Size(maxRefusalPage))
 	}
-	return os.ReadFile(path)
+	html, err := os.ReadFile(path)
+	if len(html) == 0 {
+		return nil, err
+	}
+	return page.NewTemplate(html), err
 }
 
 func (p *Policy) maintain(now int64) {

@@ -79,7 +79,7 @@ func (x *protection) id(k key.Key) known.ID { return known.ID(max(x.seed.Hash(k)
 func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	x, r := p.protection, q.request
 	path := r.Path()
-	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.Navigation(), HasBody: r.MayHaveBody()}
+	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage(), HasBody: r.MayHaveBody()}
 	a.Address = x.id(q.client.Key)
 	if p.hasPass(q) {
 		a.Pass = x.id(key.FromDigest(q.pass.id))

@@ -26,6 +26,9 @@ type rule struct {
 	statuses []statusRange
 	stats    *traffic.Rule
 
+	// preflightsApart gives a key's preflights a count of their own.
+	preflightsApart bool
+
 	challenges, denies, whenAttacked bool
 	keyer                            request.Keyer
 	valuer                           *request.Keyer // reads the rule's Part, if it has one
@@ -44,6 +47,7 @@ func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error
 	if r.keyer, err = request.NewKeyer(cfg.Key, cfg.Prefix.V4, cfg.Prefix.V6); err != nil || cfg.Algorithm == "" {
 		return r, err
 	}
+	r.preflightsApart = len(p.config.CORS) > 0 && keyedByURL(&cfg)
 	if cfg.Part != "" {
 		r.valuer = new(request.Keyer)
 		if *r.valuer, err = request.NewKeyer([]string{cfg.Part}, cfg.Prefix.V4, cfg.Prefix.V6); err != nil {
@@ -92,6 +96,9 @@ func (r *rule) role(underAttack bool) Role {
 // locate returns the key of a rule with a counter for a request, and its hash.
 func (r *rule) locate(q *query) (key.Key, uint64) {
 	k := r.keyer.Key(q.request, *q.addr)
+	if r.preflightsApart && q.request.Preflight() {
+		k = preflightKey(k)
+	}
 	return k, r.counter.Hash(k)
 }
 

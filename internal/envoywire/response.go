@@ -67,7 +67,7 @@ func AppendResponse(dst []byte, reply *core.Reply, m *Metadata) []byte {
 	} else {
 		w.status(responseStatus, permissionDenied)
 		denied := w.open(responseDenied)
-		w.status(deniedStatus, uint64(reply.Status))
+		w.status(deniedStatus, uint64((*respond.Reply)(reply).ClientStatus()))
 		w.headers(deniedHeaders, reply.Header)
 		body := reply.Body
 		if !utf8.Valid(body) {
@@ -117,7 +117,10 @@ func (w *writer) headers(tag uint64, headers []respond.Field) {
 		lowerCase((*w)[len(*w)-len(headers[i].Name):])
 		put(w, headerValue, headers[i].Value)
 		w.close(h)
-		*w = append(*w, byte(optionAction), overwriteOrAdd)
+		// The action that is left out appends. On a denial there is nothing to append to.
+		if tag == deniedHeaders || !respond.IsList(headers[i].Name) {
+			*w = append(*w, byte(optionAction), overwriteOrAdd)
+		}
 		w.close(option)
 	}
 }

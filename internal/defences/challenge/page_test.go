@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ccguard/ccguard/internal/requests/page"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
@@ -51,18 +52,18 @@ func TestPageFollowsTheBrowsersLanguage(t *testing.T) {
 
 func TestPageIsSmallAndSelfContained(t *testing.T) {
 	for _, language := range []string{"en", "zh"} {
-		page := pageIn(language)
-		t.Logf("%s: %d bytes", language, len(page))
-		if len(page) >= 8000 || !utf8.ValidString(page) {
-			t.Errorf("%s: %d bytes, valid UTF-8: %v", language, len(page), utf8.ValidString(page))
+		html := pageIn(language)
+		t.Logf("%s: %d bytes", language, len(html))
+		if len(html) >= 8000 || !utf8.ValidString(html) {
+			t.Errorf("%s: %d bytes, valid UTF-8: %v", language, len(html), utf8.ValidString(html))
 		}
-		if found := regexp.MustCompile(`//|src=|url\(|[>"]\{\w+\}`).FindString(page); found != "" {
+		if found := regexp.MustCompile(`//|src=|url\(|[>"]\{\w+\}`).FindString(html); found != "" {
 			t.Errorf("%s: the page holds %q", language, found)
 		}
 		for _, element := range []string{"script", "style"} {
-			_, rest, _ := strings.Cut(page, "<"+element+">")
+			_, rest, _ := strings.Cut(html, "<"+element+">")
 			text, _, _ := strings.Cut(rest, "</"+element+">")
-			if !strings.Contains(ContentSecurityPolicy, element+"-src "+hashSource(text)) {
+			if !strings.Contains(ContentSecurityPolicy, element+"-src "+page.HashSource(text)) {
 				t.Errorf("%s: the policy does not permit the page's %s", language, element)
 			}
 		}

@@ -7,8 +7,8 @@
 //	| difficulty 1 | expiry 7 | salt 8 | signature 16 | nonce 8 |
 //
 // The expiry is in Unix milliseconds. The signature is HMAC-SHA256, cut short,
-// of the 16 bytes before it and the host name. The SHA-256 of all 40 bytes must
-// start with `difficulty` zero bits.
+// of the 16 bytes before it and the host name or domain. The SHA-256 of all 40
+// bytes must start with `difficulty` zero bits.
 package challenge
 
 import (
@@ -19,6 +19,7 @@ import (
 	"hash"
 	"math/bits"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +28,10 @@ import (
 
 // CookieName is the name of the cookie that holds a pass.
 const CookieName = "ccguard_pass"
+
+// spareCookieName serves a page over plain HTTP, which cannot replace the Secure
+// cookie that the same host has set over HTTPS.
+const spareCookieName = CookieName + "_http"
 
 // The offsets of the layout in the package comment.
 const (
@@ -68,7 +73,17 @@ func (p *pass) parse(text string) bool {
 // Signer issues challenges and checks passes. Signers with the same secret
 // accept each other's passes. It is safe for concurrent use.
 type Signer struct {
-	macs sync.Pool
+	macs   *sync.Pool
+	domain string
+}
+
+// ForDomain returns a Signer whose passes serve all the hosts of a domain, given
+// in lower case. Other hosts get passes of their own, as all do if it is empty.
+func (s Signer) ForDomain(domain string) Signer { return Signer{s.macs, domain} }
+
+func (s Signer) covers(host string) bool {
+	sub, ok := strings.CutSuffix(host, s.domain)
+	return ok && s.domain != "" && (sub == "" || strings.HasSuffix(sub, "."))
 }
 
 // mac is a keyed hash with a buffer of its own, since whatever is handed to a
@@ -81,34 +96,40 @@ type mac struct {
 // NewSigner returns a Signer that signs with secret.
 func NewSigner(secret []byte) *Signer {
 	key := sha256.Sum256(append([]byte("ccguard pass 1\x00"), secret...))
-	return &Signer{macs: sync.Pool{New: func() any {
+	return &Signer{macs: &sync.Pool{New: func() any {
 		return &mac{hash: hmac.New(sha256.New, key[:])}
 	}}}
 }
 
-// Pass reports whether r bears a pass for its host that has not expired and is
-// at least as hard as difficulty. The id is that of the challenge, so all
-// solutions of one challenge have the same id.
-func (s *Signer) Pass(r *request.Request, now time.Time, difficulty int) (id [16]byte, ok bool) {
+// Pass reports whether r bears a pass for its host or domain that has not expired
+// and is at least as hard as difficulty. The id is that of the challenge, so
+// all solutions of one challenge have the same id.
+func (s Signer) Pass(r *request.Request, now time.Time, difficulty int) (id [16]byte, ok bool) {
 	tried := 0
-	for text := range r.Cookies(CookieName) {
-		var p pass
-		if p.parse(text) && p.difficulty() >= difficulty && now.UnixMilli() < p.expiry() && p.solved() {
-			signature := s.sign(&p, r.Hostname())
-			if hmac.Equal(signature[:], p[signatureAt:nonceAt]) {
-				return signature, true
+	for _, name := range [...]string{CookieName, spareCookieName} {
+		for text := range r.Cookies(name) {
+			var p pass
+			if p.parse(text) && p.difficulty() >= difficulty && now.UnixMilli() < p.expiry() && p.solved() {
+				if host := r.Hostname(); s.covers(host) && s.signed(&p, s.domain) || s.signed(&p, host) {
+					return [16]byte(p[signatureAt:nonceAt]), true
+				}
 			}
-		}
-		if tried++; tried == maxPasses {
-			break
+			if tried++; tried == maxPasses {
+				return id, false
+			}
 		}
 	}
 	return id, false
 }
 
+func (s Signer) signed(p *pass, host string) bool {
+	signature := s.sign(p, host)
+	return hmac.Equal(signature[:], p[signatureAt:nonceAt])
+}
+
 // issue returns a pass that lacks only its nonce. The salt makes it unique,
 // which is all that it is for: it need not be secret.
-func (s *Signer) issue(host string, expiry time.Time, difficulty int) (p pass) {
+func (s Signer) issue(host string, expiry time.Time, difficulty int) (p pass) {
 	binary.BigEndian.PutUint64(p[:], uint64(expiry.UnixMilli()))
 	p[0] = byte(difficulty)
 	binary.BigEndian.PutUint64(p[saltAt:], rand.Uint64())
@@ -117,7 +138,7 @@ func (s *Signer) issue(host string, expiry time.Time, difficulty int) (p pass) {
 	return p
 }
 
-func (s *Signer) sign(p *pass, host string) [16]byte {
+func (s Signer) sign(p *pass, host string) [16]byte {
 	m := s.macs.Get().(*mac)
 	defer s.macs.Put(m)
 	m.hash.Reset()

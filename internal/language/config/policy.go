@@ -25,6 +25,8 @@ type Policy struct {
 	QuotaHeaders string `json:"quota_headers,omitempty"`
 	// An HTML file that refused browsers get.
 	RefusalPage string `json:"refusal_page,omitempty"`
+	// Origins whose scripts may read refusals and quota headers, or "*" for all.
+	CORS []string `json:"cors,omitempty"`
 	// Tunes the proof of work.
 	Challenge *Challenge `json:"challenge,omitempty"`
 	// The signals that start the attack state.
@@ -112,6 +114,8 @@ type Challenge struct {
 	PassTTL Duration `json:"pass_ttl,omitempty"`
 	// The limit on each pass. Default: 300/1m.
 	PerPass Rate `json:"per_pass,omitzero"`
+	// One pass serves this domain and its subdomains. Default: the host alone.
+	Domain string `json:"domain,omitempty"`
 }
 
 // UnderAttack holds the signals that start the attack state. A zero one is unused.

@@ -163,6 +163,7 @@ func (p *Policy) validate(placeholders bool) error {
 		p.Deny.validate("deny"),
 		choice("quota_headers", p.QuotaHeaders, QuotaDraft10, QuotaLegacy),
 		validateMatches("skip", p.Skip, placeholders),
+		validateCORS(p.CORS),
 		p.Challenge.validate(),
 		p.UnderAttack.validate(),
 		p.validateRules(placeholders),
@@ -199,6 +200,7 @@ func (c *Challenge) validate() error {
 		optional("difficulty", c.Difficulty, 1, maxDifficulty),
 		optional("pass_ttl", c.PassTTL, minTerm, maxTerm),
 		c.PerPass.validateOptional("per_pass"),
+		validateDomain(c.Domain),
 	)
 }
 

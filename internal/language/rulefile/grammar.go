@@ -71,6 +71,7 @@ var (
 		{"shadow", 0, 0, 0},
 		{"quota_headers draft10|legacy", 1, 1, 0},
 		{"refusal_page <path>", 1, 1, 0},
+		{"cors <origin>…|*", 1, many, repeats},
 		{"challenge { … }", 0, 0, mustOpen},
 		{"under_attack { … }", 0, 0, mustOpen},
 	}}
@@ -79,6 +80,7 @@ var (
 		{"difficulty <bits>", 1, 1, 0},
 		{"pass_ttl <duration>", 1, 1, 0},
 		{"per_pass <rate>", 1, 1, 0},
+		{"domain <domain>", 1, 1, 0},
 	}}
 	protectScope = scope{"in a `protect` block", []form{
 		{"session <part>…", 1, many, repeats},

@@ -33,6 +33,8 @@ func (p parser) policyLine(policy *config.Policy, l line) (err error) {
 		policy.QuotaHeaders = l.args[0]
 	case "refusal_page":
 		policy.RefusalPage = l.path(0)
+	case "cors":
+		policy.CORS = append(policy.CORS, l.args...)
 	case "challenge":
 		policy.Challenge, err = p.challenge(l.block)
 	case "protect":
@@ -51,6 +53,8 @@ func (p parser) challenge(lines []line) (*config.Challenge, error) {
 			c.Difficulty, err = parseCount(l.args[0])
 		case "pass_ttl":
 			c.PassTTL, err = config.ParseDuration(l.args[0])
+		case "domain":
+			c.Domain = l.args[0]
 		case "per_pass":
 			c.PerPass, err = config.ParseRate(l.args[0])
 		}

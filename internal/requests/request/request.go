@@ -76,10 +76,9 @@ func hasBracket(s string) bool { return strings.Contains(s, "[") || strings.Cont
 var accept = HeaderName("Accept")
 
 // Navigation reports whether r is a GET that accepts HTML.
-func (r *Request) Navigation() bool {
-	if r.Method != "GET" {
-		return false
-	}
+func (r *Request) Navigation() bool { return r.Method == "GET" && r.acceptsHTML() }
+
+func (r *Request) acceptsHTML() bool {
 	offers := r.Header(accept)
 	switch {
 	case len(offers) < len("text/html"):

@@ -34,8 +34,7 @@ func negotiate(r *request.Request) formats {
 			json = max(json, q)
 		}
 	}
-	// gRPC puts the body into its status message, whatever Accept says.
-	if html+json == 0 || strings.HasPrefix(r.Header(requestType), "application/grpc") {
+	if html+json == 0 {
 		return formats{}
 	}
 	return formats{html: html == best, json: json > 0}

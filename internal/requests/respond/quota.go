@@ -14,9 +14,10 @@ import (
 const (
 	rateLimitPolicy = "Ratelimit-Policy"
 	rateLimit       = "Ratelimit"
-	legacyLimit     = "X-Ratelimit-Limit"
-	legacyRemaining = "X-Ratelimit-Remaining"
-	legacyReset     = "X-Ratelimit-Reset"
+	legacyPrefix    = "X-Ratelimit-"
+	legacyLimit     = legacyPrefix + "Limit"
+	legacyRemaining = legacyPrefix + "Remaining"
+	legacyReset     = legacyPrefix + "Reset"
 )
 
 func (y *Reply) addQuotas(style string, quotas []engine.Quota) {

@@ -4,7 +4,9 @@ package respond
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/challenge"
@@ -21,6 +23,8 @@ const (
 	contentType    = "Content-Type"
 	retryAfter     = "Retry-After"
 	securityPolicy = "Content-Security-Policy"
+	// challengeHeader tells a script that a pass would lift the refusal.
+	challengeHeader = "Ccguard-Challenge"
 )
 
 const (
@@ -44,60 +48,127 @@ type Reply struct {
 	// Body is valid until the next Build, and must not be changed.
 	Body []byte
 
-	buf []byte
+	buf      []byte
+	protocol protocol
 }
 
+// protocol is an exchange in which a refusal is a step, and must keep its form.
+type protocol uint8
+
+const (
+	noProtocol protocol = iota
+	proofOfWork
+	grpc
+	preflight
+)
+
 // Build overwrites the reply with the one for d, which is p's decision on r.
-// Nothing from r is repeated in it.
+// Nothing from r is repeated in it, but for what a preflight asks for.
 func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
-	y.Status, y.Header, y.Body = 0, y.Header[:0], nil
+	y.Status, y.Header, y.Body, y.protocol = 0, y.Header[:0], nil, noProtocol
 	if len(d.Quotas) > 0 {
 		y.addQuotas(p.Config().QuotaHeaders, d.Quotas)
 	}
 	if !d.Verdict.Refuses() {
+		if len(d.Quotas) > 0 && allowedOrigin(p.Config().CORS, r) != "" {
+			y.add(exposeHeaders, quotaNames[p.Config().QuotaHeaders])
+		}
 		return
 	}
 
-	y.Status = http.StatusForbidden
+	y.Status = http.StatusTooManyRequests
 	y.add(cacheControl, "no-store")
-	if d.Verdict != engine.Denied {
-		y.Status = http.StatusTooManyRequests
-		y.add(retryAfter, decimal(d.RetryAfter()))
+	if seconds := d.RetryAfter(); seconds > 0 {
+		y.add(retryAfter, decimal(seconds))
+	}
+	switch d.Verdict {
+	case engine.Denied:
+		y.Status = http.StatusForbidden
+	case engine.Challenge:
+		y.add(challengeHeader, "required")
+	}
+	if origin := allowedOrigin(p.Config().CORS, r); origin != "" {
+		if y.addCORS(origin, r); y.protocol == preflight {
+			return
+		}
 	}
 
-	switch wants := negotiate(r); {
-	case wants.html && d.Verdict == engine.Challenge && r.Navigation():
-		c := p.Config().ChallengeSettings()
-		y.add(securityPolicy, challenge.ContentSecurityPolicy)
-		y.setBody(htmlType, e.Signer().AppendPage(y.buf[:0], r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
-	case wants.html && d.Verdict != engine.Challenge && d.Verdict != engine.Denied && len(p.RefusalPage()) > 0:
-		y.add(contentType, htmlType)
-		y.Body = p.RefusalPage()
-	case wants.json:
-		y.setBody(problemType, appendProblem(y.buf[:0], y.Status, d))
-	default:
-		y.setBody(textType, appendText(y.buf[:0], y.Status, d))
+	if mediaType := r.Header(requestType); strings.HasPrefix(mediaType, grpcType) {
+		y.setGRPC(mediaType, d)
+	} else {
+		y.setContent(e, p, r, d)
 	}
 }
 
-// SetHeader puts the reply's header into h, keeping the quotas that another policy has announced there.
+// setContent gives a refusal the body that suits its client.
+func (y *Reply) setContent(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
+	switch wants := negotiate(r); {
+	case wants.html && d.Verdict == engine.Challenge && (r.Method == http.MethodGet || r.Method == http.MethodPost):
+		c := p.Challenge()
+		y.protocol = proofOfWork
+		y.add(securityPolicy, challenge.ContentSecurityPolicy)
+		y.setBody(htmlType, e.Signer().ForDomain(c.Domain).AppendPage(y.buf[:0], r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
+	case wants.html && d.Verdict != engine.Challenge:
+		template := p.RefusalPage()
+		if template == nil || d.Verdict == engine.Denied {
+			template = builtInPage(r, d)
+			y.add(securityPolicy, frame.SecurityPolicy)
+		}
+		y.add(contentType, htmlType)
+		y.Body = template.Fill(&y.buf, r, d.RetryAfter())
+	case wants.json:
+		y.setBody(problemType, appendProblem(y.buf[:0], y.Status, d))
+	default:
+		y.setBody(textType, append(appendText(y.buf[:0], y.Status, d), '\n'))
+	}
+}
+
+// Replaceable reports whether a refusal would do its job with another body, such as a site's error page.
+func (y *Reply) Replaceable() bool { return y.protocol == noProtocol }
+
+// DropBody removes the body, and the headers that belong to it.
+func (y *Reply) DropBody() {
+	y.Body = nil
+	y.Header = slices.DeleteFunc(y.Header, func(f Field) bool { return f.Name == contentType || f.Name == securityPolicy })
+}
+
+// Vital returns a copy of the headers that a site's own must not replace: a
+// cached refusal would reach everyone, and another policy would break the page.
+func (y *Reply) Vital() []Field {
+	return slices.DeleteFunc(slices.Clone(y.Header), func(f Field) bool { return f.Name != cacheControl && f.Name != securityPolicy })
+}
+
+// ClientStatus returns the status that the client is to get. gRPC and preflights
+// need one of success in order to understand a refusal. Status itself stays a
+// refusal's, since some proxies admit whatever is answered with success.
+func (y *Reply) ClientStatus() int {
+	switch y.protocol {
+	case grpc:
+		return http.StatusOK
+	case preflight:
+		return http.StatusNoContent
+	}
+	return y.Status
+}
+
+// SetHeader puts the reply's header into h, merged with the quotas that the origin or another policy has announced there.
 func (y *Reply) SetHeader(h http.Header) {
 	values := make([]string, len(y.Header)) // one allocation for all
 	keepLegacy := y.hasLooserQuota(h)
 	for i, f := range y.Header {
 		values[i] = f.Value
-		switch f.Name {
-		case rateLimitPolicy, rateLimit:
-			if earlier := h[f.Name]; len(earlier) > 0 {
-				values[i] = earlier[0] + separator + f.Value
-			}
-		case legacyLimit, legacyRemaining, legacyReset:
-			if keepLegacy {
-				continue
-			}
+		if IsList(f.Name) && len(h[f.Name]) > 0 {
+			values[i] += separator + strings.Join(h[f.Name], separator)
 		}
-		h[f.Name] = values[i : i+1 : i+1]
+		if !keepLegacy || !strings.HasPrefix(f.Name, legacyPrefix) {
+			h[f.Name] = values[i : i+1 : i+1]
+		}
 	}
+}
+
+// IsList reports whether a header of a reply adds to the origin's, rather than replacing it.
+func IsList(name string) bool {
+	return name == rateLimitPolicy || name == rateLimit || name == exposeHeaders
 }
 
 // longestUnchunked is the longest body for which net/http sets Content-Length by itself.
@@ -108,8 +179,10 @@ func (y *Reply) WriteBody(w http.ResponseWriter) {
 	if len(y.Body) > longestUnchunked {
 		w.Header()["Content-Length"] = []string{decimal(len(y.Body))}
 	}
-	w.WriteHeader(y.Status)
-	_, _ = w.Write(y.Body) // a client that has gone is no error of the site's
+	w.WriteHeader(y.ClientStatus())
+	if len(y.Body) > 0 {
+		_, _ = w.Write(y.Body) // a client that has gone is no error of the site's
+	}
 }
 
 func (y *Reply) add(name string, value string) {
@@ -125,7 +198,7 @@ func (y *Reply) setBody(mediaType string, body []byte) {
 func appendText(dst []byte, status int, d *engine.Decision) []byte {
 	dst = append(dst, http.StatusText(status)...)
 	dst = append(dst, ". "...)
-	return append(appendAdvice(dst, d), '\n')
+	return appendAdvice(dst, d)
 }
 
 // appendProblem appends the problem details of RFC 9457.
@@ -146,6 +219,8 @@ func appendAdvice(dst []byte, d *engine.Decision) []byte {
 		return append(dst, "This site does not accept this request."...)
 	case d.Verdict == engine.Denied:
 		return append(dst, "This site does not accept requests from your address."...)
+	case seconds == 0:
+		return append(dst, "This site admits only browsers that have passed its check."...)
 	case seconds == 1:
 		return append(dst, "Try again in 1 second."...)
 	}

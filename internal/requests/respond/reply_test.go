@@ -60,6 +60,10 @@ func TestStatusAndHeaders(t *testing.T) {
 	limited := func(seconds string) map[string]string {
 		return map[string]string{"cache-control": "no-store", "content-type": textType, "retry-after": seconds}
 	}
+	challenged := func(header map[string]string) map[string]string {
+		header["ccguard-challenge"] = "required"
+		return header
+	}
 	for _, c := range []struct {
 		verdict engine.Verdict
 		wait    time.Duration
@@ -71,7 +75,11 @@ func TestStatusAndHeaders(t *testing.T) {
 		{engine.Allow, 0, 0, nil, ""},
 		{engine.Banned, 24 * time.Hour, 429, limited("86400"), "Too Many Requests. Try again in 86400 seconds.\n"},
 		{engine.Delay, time.Second, 0, nil, ""},
-		{engine.Challenge, 1001 * time.Millisecond, 429, limited("2"), "Too Many Requests. Try again in 2 seconds.\n"},
+		{engine.Challenge, 1001 * time.Millisecond, 429, challenged(limited("2")), "Too Many Requests. Try again in 2 seconds.\n"},
+		{
+			engine.Challenge, 0, 429, challenged(map[string]string{"cache-control": "no-store", "content-type": textType}),
+			"Too Many Requests. This site admits only browsers that have passed its check.\n",
+		},
 		{
 			engine.Denied, 0, 403, map[string]string{"cache-control": "no-store", "content-type": textType},
 			"Forbidden. This site does not accept requests from your address.\n",
@@ -94,7 +102,8 @@ func TestTheClientGetsAFormatThatItAskedFor(t *testing.T) {
 		"Accept": {"text/html,application/json"}, "Content-Type": {"application/grpc-web+proto"},
 	}}
 	const text, problem, page, proof = "Try again in 3 seconds.\n", `"status":429`, refusalPage, "data-challenge"
-	types := map[string]string{text: textType, problem: problemType, page: htmlType, proof: htmlType, "Forbidden.": textType}
+	const builtIn, busy = "Try again in <b>3 seconds", "You have done nothing wrong"
+	types := map[string]string{text: textType, problem: problemType, page: htmlType, proof: htmlType, "Access denied": htmlType, builtIn: htmlType, busy: htmlType, "": grpcWebType}
 
 	for _, c := range []struct {
 		name    string
@@ -105,22 +114,23 @@ func TestTheClientGetsAFormatThatItAskedFor(t *testing.T) {
 	}{
 		{"curl", paged, engine.Reject, asking("GET", "*/*"), text},
 		{"browser", paged, engine.Reject, asking("GET", browser), page},
-		{"browser, no page set", plain, engine.Reject, asking("GET", browser), text},
+		{"browser, no page set", plain, engine.Reject, asking("GET", browser), builtIn},
+		{"shed browser", plain, engine.Shed, asking("GET", browser), busy},
 		{"form", paged, engine.Reject, asking("POST", browser), page},
 		{"banned browser", paged, engine.Banned, asking("GET", browser), page},
-		{"denied browser", paged, engine.Denied, asking("GET", browser), "Forbidden."},
+		{"denied browser", paged, engine.Denied, asking("GET", browser), "Access denied"},
 		{"JSON", paged, engine.Reject, asking("GET", "Application/JSON, text/plain, */*"), problem},
 		{"a kind of JSON", paged, engine.Reject, asking("GET", "application/vnd.api+json"), problem},
 		{"JSON before HTML", paged, engine.Reject, asking("GET", "text/html; q=0.85, application/json;q=0.9"), problem},
 		{"HTML before JSON", paged, engine.Reject, asking("GET", "text/html;q=0.9, application/json;q=0.899"), page},
 		{"declines both", paged, engine.Reject, asking("GET", "text/html;q=0, application/json;q=0.0"), text},
-		{"gRPC", paged, engine.Reject, grpc, text},
+		{"gRPC", paged, engine.Reject, grpc, ""},
 		{"navigation", paged, engine.Challenge, asking("GET", browser), proof},
-		{"challenged form", paged, engine.Challenge, asking("POST", browser), text},
+		{"challenged form", paged, engine.Challenge, asking("POST", browser), proof},
 		{"challenged HEAD", paged, engine.Challenge, asking("HEAD", browser), text},
 		{"challenged API call", paged, engine.Challenge, asking("GET", "application/json"), problem},
 		{"challenged feed reader", paged, engine.Challenge, asking("GET", "application/rss+xml, text/html;q=0.7"), text},
-		{"challenged gRPC", paged, engine.Challenge, grpc, text},
+		{"challenged gRPC", paged, engine.Challenge, grpc, ""},
 	} {
 		header := c.site.build(c.request, engine.Decision{Verdict: c.verdict, Wait: 3 * time.Second})
 		body := string(c.site.reply.Body)
@@ -202,14 +212,37 @@ func TestNumbersThatShareASlotStayApart(t *testing.T) {
 }
 
 func TestARefusalAllocatesNothing(t *testing.T) {
-	s := newSite(t, config.Policy{})
-	for _, accept := range []string{"*/*", "application/json", browser} {
-		headers := http.Header{"Accept": {accept}}
+	s := newSite(t, config.Policy{CORS: []string{"https://app.test"}})
+	for _, headers := range []http.Header{
+		{"Accept": {"*/*"}}, {"Accept": {"application/json"}}, {"Accept": {browser}}, {"Content-Type": {grpcType}}, {"Origin": {"https://app.test"}},
+	} {
 		if n := testing.AllocsPerRun(100, func() {
 			r := request.Request{Method: "GET", Headers: headers}
 			s.reply.Build(s.engine, s.policy, &r, &engine.Decision{Verdict: engine.Banned, Wait: 10 * time.Hour})
 		}); n != 0 {
-			t.Errorf("Accept %s: %v allocations", accept, n)
+			t.Errorf("%v: %v allocations", headers, n)
+		}
+	}
+}
+
+func TestEveryBuiltInPageFitsOneWrite(t *testing.T) {
+	for _, pages := range builtInPages {
+		for why, p := range pages {
+			if html := p.form.Fill(new([]byte), asking("POST", browser), 59); len(html) > longestUnchunked || strings.Contains(string(html), "{ccguard") {
+				t.Errorf("reason %d, %d bytes: %s", why, len(html), html)
+			}
+		}
+	}
+}
+
+func TestAPreflightGetsOnlyTokensRepeated(t *testing.T) {
+	s := newSite(t, config.Policy{CORS: []string{config.AnyOrigin}})
+	for asked, repeated := range map[string]bool{"authorization,x-api-key": true, "a\xff": false, "a\r\nb: c": false, strings.Repeat("a", 2000): false} {
+		header := s.build(&request.Request{Method: "OPTIONS", Headers: http.Header{
+			"Origin": {"https://app.test"}, "Access-Control-Request-Method": {"PUT"}, "Access-Control-Request-Headers": {asked},
+		}}, engine.Decision{Verdict: engine.Banned, Wait: time.Hour})
+		if got := header["access-control-allow-headers"]; (got == asked) != repeated || s.reply.Status != 429 || s.reply.ClientStatus() != 204 {
+			t.Errorf("%.20q: %d, %.20q", asked, s.reply.ClientStatus(), got)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func TestChallengeWithoutABrowser(t *testing.T) {
 				t.Helper()
 				r := visit("a.test", "192.0.2.1", "", more)
 				cookie, err := challenge.Solve([]byte(r.Body))
-				if err != nil || r.Status != http.StatusTooManyRequests || r.RetryAfter == 0 ||
+				if err != nil || r.Status != http.StatusTooManyRequests || r.RetryAfter != 0 ||
 					r.Header.Get("Cache-Control") != "no-store" ||
 					r.Header.Get("Content-Security-Policy") != challenge.ContentSecurityPolicy {
 					t.Fatalf("no challenge (%v): %+v", err, r)
@@ -62,17 +62,12 @@ func TestChallengeWithoutABrowser(t *testing.T) {
 				"feed reader": {Header: http.Header{"Accept": {"application/atom+xml, text/html;q=0.5"}}},
 				"API call":    {Header: http.Header{"Accept": {"application/json"}}},
 				"image":       {Header: http.Header{"Accept": {"image/webp,*/*;q=0.8"}}},
-				"POST":        {Method: "POST", Header: http.Header{"Accept": {"text/html"}}},
+				"POST":        {Method: "POST", Header: http.Header{"Accept": {"*/*"}}},
 			} {
 				got := d.Do(r)
-				if got.Status != http.StatusTooManyRequests || got.RetryAfter == 0 || strings.Contains(got.Body, "<") {
+				if got.Status != http.StatusTooManyRequests || got.RetryAfter != 0 || got.Header.Get("Ccguard-Challenge") == "" || strings.Contains(got.Body, "<") {
 					t.Errorf("%s: %+v", name, got)
 				}
-			}
-			// Envoy gives a gRPC caller its refusal as a gRPC status.
-			got := d.Do(testbed.Request{Method: "POST", Header: http.Header{"Content-Type": {"application/grpc"}, "Accept": {"text/html"}}})
-			if text := got.Body + got.Header.Get("Grpc-Message"); got.RetryAfter == 0 || !strings.HasPrefix(text, "Too Many Requests") {
-				t.Errorf("gRPC call: %+v", got)
 			}
 
 			elsewhere := http.Header{"X-Forwarded-Host": {"b.test"}, "X-Original-Uri": {"/b"}}

@@ -78,10 +78,12 @@ func (p *prose) policy(policy *config.Policy, shared bool) {
 		}
 	}
 	p.sayIf(policy.QuotaHeaders != "", 1, "Responses carry %s quota headers.", policy.QuotaHeaders)
+	p.sayIf(len(policy.CORS) > 0, 1, "Scripts from %s may read refusals and quota headers.", strings.Join(policy.CORS, ", "))
 	p.sayIf(policy.RefusalPage != "", 1, "Refused browsers get %s.", policy.RefusalPage)
 	if mayChallenge(policy) {
 		c := policy.ChallengeSettings()
 		p.say(1, "A challenge takes %d bits of work. Its pass lasts %v, for up to %v.", c.Difficulty, c.PassTTL, c.PerPass)
+		p.sayIf(c.Domain != "", 2, "One pass serves %s and its subdomains.", c.Domain)
 	}
 	if signals := attackSignals(policy); signals != "" {
 		p.say(1, "It is under attack once %s, and until %v of calm.", signals, policy.AttackSettings().Calm)

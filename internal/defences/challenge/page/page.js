@@ -1,100 +1,103 @@
-// Comments take whole lines, since those are what the server strips.
-(() => {
-	"use strict";
+// The page has loaded first, or leaving it would replace its entry in the history.
+onload = () => {
+	// This script also runs in the two documents that repeat() makes.
+	if (location.protocol == "about:") return top.location.replace(name);
+	if (location.protocol == "blob:") return history.back();
+
 	const find = selector => document.querySelector(selector);
-	const { cookie, challenge, seconds } = find("main").dataset;
-	const bar = find("progress"), button = find("button");
+	const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
+	const { cookie, spare, challenge, seconds, domain, form, foreign } = find("main").dataset;
+	const bar = find("progress"), button = find("button"), link = find("a");
+	const url = link.href = location.href, framed = top != self;
+
+	// A request that a script repeats counts as the site's own, and carries all its
+	// cookies. That would defeat its CSRF defences, so another origin's form is left
+	// to the browser's own reload, which remembers where it came from.
+	const manual = form && foreign;
 
 	// Until this runs the page says that it needs scripts, which also covers a
 	// site whose own Content-Security-Policy has replaced ours.
 	const show = state => {
 		for (const p of find("div").children) p.hidden = p.id != state;
-		button.hidden = state == "working" || state == "done";
-		bar.hidden = !button.hidden;
+		bar.hidden = state != "working";
+		link.hidden = state != "framed";
+		button.hidden = manual || !bar.hidden || !link.hidden || state == "done";
 	};
-	button.onclick = () => location.reload();
 
-	// Max-Age is relative, so a wrong clock does no harm. Without Secure, one
-	// pass serves HTTP and HTTPS, and a stolen one is worth a second of work.
-	const store = (name, value, age) => {
-		try {
-			document.cookie = `${name}=${value};Max-Age=${age};Path=/;SameSite=Lax`;
-			return document.cookie.split("; ").includes(name + "=" + value);
-		} catch (e) {
-			return false;
+	// repeat makes the request again, as much like the first as the browser allows.
+	const repeat = button.onclick = first => {
+		show("done");
+		// Only a reload sends a form's fields and files again.
+		if (form) return location.reload();
+
+		// A browser that refuses one of the ways below gets the plainest.
+		const plain = () => location.replace(url), [address, fragment] = url.split("#");
+		const orPlain = way => {
+			const timer = setTimeout(way, 2000);
+			onbeforeunload = () => clearTimeout(timer);
+		};
+		// Stepping away and back repeats all of a request, but scrolls to no fragment.
+		// Browsers inside apps may not open a blob, and have no window.chrome.
+		if (foreign && !framed && fragment == null && self.chrome && first === true) {
+			orPlain(onpageshow = () => location.reload());
+			return location.assign(URL.createObjectURL(new Blob(["<!doctype html>", find("html").outerHTML], { type: "text/html" })));
 		}
+		// From any other address, going to url loads it afresh. The site's own
+		// referrer serves best, since it is then sent again.
+		const from = document.referrer;
+		if (from.startsWith(origin + "/") && from != address) {
+			history.replaceState(null, "", from);
+		} else {
+			add("meta", { name: "referrer", content: "no-referrer" });
+			if (fragment != null) history.replaceState(null, "", address + (address.includes("?") ? "&" : "?"));
+		}
+		if (!foreign || framed) return plain();
+		// A sandboxed frame belongs to no site, so what it asks for is cross-site.
+		orPlain(plain);
+		add("iframe", { name: url, sandbox: "allow-scripts allow-top-navigation", srcdoc: find("script").outerHTML });
 	};
-	// The name is this page's own, so that another tab cannot remove the probe.
-	const probe = cookie + challenge.slice(-8), cookiesWork = store(probe, 1, 60);
-	store(probe, "", 0);
-	if (!cookiesWork) return show("cookies");
 
-	// If our own reload led straight back here, the pass was refused. The third
+	// store tries the kinds of cookie from the most useful down. Only a Secure one
+	// goes with another site's POST, and only a Partitioned one may be allowed in
+	// another site's frame. Plain HTTP can set neither, nor replace a Secure one.
+	// Max-Age is relative, so a wrong clock does no harm.
+	const secure = ";Secure;SameSite=None";
+	const store = (suffix, value, age) => [[cookie, secure], [cookie, secure + ";Partitioned"], [cookie, ""], [spare, ""]].some(([name, kind]) =>
+		[domain ? ";Domain=" + domain : "", ""].some(scope => {
+			const pair = name + suffix + "=" + value, set = rest => document.cookie = pair + kind + ";Path=/;Max-Age=" + rest;
+			try {
+				// An older pass for this host alone would be sent first.
+				set(0);
+				set((age || 60) + scope);
+				const stored = document.cookie.split("; ").includes(pair);
+				if (!age) set(0 + scope);
+				return stored;
+			} catch (e) {}
+		}));
+	const noCookies = () => show(framed && !form ? "framed" : "cookies");
+	// The probe's name is this page's own, so that another tab cannot remove it.
+	if (!store(challenge.slice(-8), 1, 0)) return noCookies();
+
+	// If our own request led straight back here, the pass was refused. The third
 	// time in a row ends it.
 	let refusals = 0;
 	try {
-		const [count, reloaded] = JSON.parse(sessionStorage.getItem(cookie));
+		const [count, repeated] = JSON.parse(sessionStorage.getItem(cookie));
 		sessionStorage.removeItem(cookie);
-		if (Math.abs(Date.now() - performance.now() - reloaded) < 5000) refusals = count + 1;
+		if (Math.abs(Date.now() - performance.now() - repeated) < 5000) refusals = count + 1;
 	} catch (e) {}
 	if (refusals > 2) return show("refused");
 
-	const finish = nonce => {
-		if (!store(cookie, challenge + nonce.toString(16).padStart(16, 0), seconds)) return show("cookies");
+	show("working");
+	solve(challenge, chance => bar.value = chance, nonce => {
+		if (!store("", challenge + nonce.toString(16).padStart(16, 0), seconds)) return noCookies();
+		if (manual) return show("resend");
 		try {
 			sessionStorage.setItem(cookie, JSON.stringify([refusals, Date.now()]));
 		} catch (e) {
-			// With nowhere to count reloads, only the visitor may cause one.
+			// With nowhere to count the attempts, only the visitor may make one.
 			return show("ready");
 		}
-		bar.value = 1;
-		show("done");
-		location.reload();
-	};
-
-	// SHA-256 by hand, since plain HTTP has no WebCrypto. Its constants are the
-	// fractions of the roots of the first primes.
-	const K = new Int32Array(64), H = new Int32Array(8), W = new Int32Array(64);
-	for (let n = 2, i = 0; i < 64; n++) {
-		let divisor = 2;
-		while (n % divisor) divisor++;
-		if (divisor < n) continue;
-		if (i < 8) H[i] = Math.sqrt(n) % 1 * 2 ** 32;
-		K[i++] = Math.cbrt(n) % 1 * 2 ** 32;
-	}
-	// A pass is one block: eight words of challenge, two of nonce, and padding.
-	for (let i = 0; i < 8; i++) W[i] = parseInt(challenge.substr(i * 8, 8), 16);
-	W[10] = 1 << 31;
-	W[15] = 320;
-	const firstWord = () => {
-		let a = H[0], b = H[1], c = H[2], d = H[3], e = H[4], f = H[5], g = H[6], h = H[7];
-		for (let i = 0; i < 64; i++) {
-			if (i > 15) {
-				const x = W[i - 15], y = W[i - 2];
-				W[i] = W[i - 16] + ((x >>> 7 | x << 25) ^ (x >>> 18 | x << 14) ^ x >>> 3) +
-					W[i - 7] + ((y >>> 17 | y << 15) ^ (y >>> 19 | y << 13) ^ y >>> 10);
-			}
-			const t = h + ((e >>> 6 | e << 26) ^ (e >>> 11 | e << 21) ^ (e >>> 25 | e << 7)) +
-				(g ^ e & (f ^ g)) + K[i] + W[i] | 0;
-			const u = ((a >>> 2 | a << 30) ^ (a >>> 13 | a << 19) ^ (a >>> 22 | a << 10)) + (a & b | c & (a | b)) | 0;
-			h = g; g = f; f = e; e = d + t | 0; d = c; c = b; b = a; a = t + u | 0;
-		}
-		return a + H[0] | 0;
-	};
-
-	// The search yields through a message, which a background tab does not
-	// throttle as it does a timer. The bar is the chance of having finished.
-	const difficulty = W[0] >>> 24, turn = new MessageChannel();
-	let nonce = 0;
-	turn.port1.onmessage = () => {
-		for (const end = nonce + 8192; nonce < end; nonce++) {
-			W[8] = nonce / 2 ** 32;
-			W[9] = nonce;
-			if (Math.clz32(firstWord()) >= difficulty) return finish(nonce);
-		}
-		bar.value = 1 - Math.exp(-nonce / 2 ** difficulty);
-		turn.port2.postMessage(0);
-	};
-	show("working");
-	turn.port2.postMessage(0);
-})();
+		repeat(!refusals);
+	});
+};

@@ -140,6 +140,9 @@ func (s *Send) Check(responses []testbed.Response) error {
 				return fmt.Errorf("a refusal has Cache-Control %q", cache)
 			}
 		}
+		if r.Header.Get("Access-Control-Allow-Methods") != "" { // a preflight that ccguard granted
+			status = http.StatusNoContent
+		}
 		if r.Status != status {
 			return fmt.Errorf("verdict %s came with status %d, want %d", r.Verdict, r.Status, status)
 		}

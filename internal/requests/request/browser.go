@@ -1,0 +1,42 @@
+package request
+
+import "strings"
+
+var (
+	origin        = HeaderName("Origin")
+	referer       = HeaderName("Referer")
+	fetchSite     = HeaderName("Sec-Fetch-Site")
+	requestMethod = HeaderName("Access-Control-Request-Method")
+)
+
+// OpensPage reports whether r is a navigation or the submission of a form. A
+// browser shows the answer to either, so either can be challenged.
+func (r *Request) OpensPage() bool {
+	return (r.Method == "GET" || r.Method == "POST") && r.acceptsHTML()
+}
+
+// Origin returns the origin of the page that made the request, if the browser names it.
+func (r *Request) Origin() string { return r.Header(origin) }
+
+// Preflight reports whether r asks whether a script may make a cross-origin request.
+func (r *Request) Preflight() bool {
+	return r.Method == "OPTIONS" && r.Origin() != "" && r.Header(requestMethod) != ""
+}
+
+// Foreign reports whether a page of another origin led to r. Over plain HTTP
+// browsers tell less, and a POST is then foreign unless it shows that it is not.
+func (r *Request) Foreign() bool {
+	site, source := r.Header(fetchSite), r.Origin()
+	if source == "" {
+		source = r.Header(referer)
+	}
+	switch {
+	case site == "none", site == "" && source == "":
+		return r.Method != "GET"
+	case site != "":
+		return site != "same-origin"
+	}
+	_, host, _ := strings.Cut(source, "://")
+	host, _, _ = strings.Cut(host, "/")
+	return !strings.EqualFold(host, r.Host)
+}
