@@ -56,6 +56,9 @@ static_resources:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
                               check_settings:
                                 context_extensions: { policy: api }
+                        # gRPC needs HTTP/2 to the origin, and its streams no deadline.
+                        - match: { prefix: /, grpc: {} }
+                          route: { cluster: origin_grpc, timeout: 0s }
                         # A route that names no policy gets `default`.
                         - match: { prefix: / }
                           route: { cluster: origin }
@@ -173,6 +176,21 @@ static_resources:
       connect_timeout: 1s
       load_assignment:
         cluster_name: origin
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 8080 }
+
+    - name: origin_grpc
+      connect_timeout: 1s
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      load_assignment:
+        cluster_name: origin_grpc
         endpoints:
           - lb_endpoints:
               - endpoint:

@@ -38,6 +38,8 @@ type DoorOptions struct {
 	// Site holds the directives of Caddy's site, before its reverse_proxy.
 	// Default: "ccguard default", or the first policy if none has that name.
 	Site string
+	// CaddyGlobal holds more lines for Caddy's global block.
+	CaddyGlobal string
 	// EditEnvoy changes Envoy's config before it starts.
 	EditEnvoy func(config string) string
 	// Unreported leaves out the headers that fill Response.Verdict, Rule and Shadow.
@@ -170,7 +172,7 @@ func (d *Door) writeRules(rules string) (listens []string) {
 }
 
 func (d *Door) caddyGlobal() string {
-	return fmt.Sprintf("ccguard {\nimport %q\n}", d.RuleFile)
+	return fmt.Sprintf("ccguard {\nimport %q\n}\n%s", d.RuleFile, d.options.CaddyGlobal)
 }
 
 var policyLine = regexp.MustCompile(`(?m)^\s*policy\s+(\S+)`)

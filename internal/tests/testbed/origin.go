@@ -32,10 +32,14 @@ func StartOrigin(t T, h http.Handler) *Origin {
 		h = http.HandlerFunc(answerAsAsked)
 	}
 	o := &Origin{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		o.hits.Add(1)
 		h.ServeHTTP(w, r)
 	}))
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetHTTP1(true)
+	server.Config.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	server.Start()
 	t.Cleanup(func() {
 		o.HangUp()
 		server.Close()
