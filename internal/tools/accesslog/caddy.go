@@ -37,13 +37,31 @@ func (l *caddyLine) isAccess() bool {
 	return strings.HasPrefix(l.Logger, "http.log.access")
 }
 
+// readConsole takes the time and the logger from what `format console` writes
+// before the JSON: "time level logger message". Syslog spells the tabs #011.
+func (l *caddyLine) readConsole(prefix string) bool {
+	words := strings.Fields(strings.ReplaceAll(prefix, "#011", " "))
+	for i := 1; i+1 < len(words); i++ {
+		if !slices.Contains([]string{"debug", "info", "warn", "error"}, strings.ToLower(words[i])) {
+			continue
+		}
+		for _, stamp := range [...]string{words[i-1], strings.Join(words[max(i-2, 0):i], " ")} {
+			if !anyTime(stamp).IsZero() {
+				l.Ended, l.Logger = scalar(stamp), words[i+1]
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (l *caddyLine) fill(e *Entry, duration scalar) error {
 	r := l.Request
 	if r == nil {
 		return errCut
 	}
 	e.setLatency(string(duration), time.Second)
-	e.Time = caddyTime(string(l.Ended)).Add(-max(e.Latency, 0))
+	e.Time = anyTime(string(l.Ended)).Add(-max(e.Latency, 0))
 	e.Holds |= Host | Fractions
 
 	peer := cmp.Or(r.RemoteIP, r.RemoteAddr)
@@ -70,15 +88,15 @@ func (l *caddyLine) fill(e *Entry, duration scalar) error {
 	return e.setStatus(string(l.Status))
 }
 
-// caddyLayouts cover Caddy's named values of time_format. Each also accepts a
+// timeLayouts cover Caddy's named values of time_format, and nginx's variables. Each also accepts a
 // fraction of a second.
-var caddyLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", commonTime}
+var timeLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", commonTime}
 
-// caddyTime returns the zero time for text that it cannot read.
-func caddyTime(text string) time.Time {
+// anyTime returns the zero time for text that it cannot read.
+func anyTime(text string) time.Time {
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil {
-		for _, layout := range caddyLayouts {
+		for _, layout := range timeLayouts {
 			if t, err := time.Parse(layout, text); err == nil {
 				return t.UTC()
 			}

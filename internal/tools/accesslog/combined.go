@@ -13,14 +13,11 @@ const commonTime = "02/Jan/2006:15:04:05 -0700"
 //	[vhost:port] peer ident user [time] "request" status size ["referer" "agent" ["forwarded for"]]
 //
 // and ignores whatever follows.
-func (p *parser) parseCombined(line string, e *Entry) (Format, error) {
-	// The client chooses the user name, and may put brackets in it but no bare quote.
-	end := strings.Index(line, `] "`)
-	start := strings.LastIndexByte(line[:max(end, 0)], '[')
-	if start < 0 || !e.setPeer(line[:start]) {
+func (p *parser) parseCombined(head, stamp, rest string, e *Entry) (Format, error) {
+	if !e.setPeer(head) {
 		return "", errFormat
 	}
-	if stamp := line[start+1 : end]; stamp != p.lastStamp || stamp == "" {
+	if stamp != p.lastStamp || stamp == "" {
 		t, err := time.Parse(commonTime, stamp)
 		if err != nil {
 			return "", errTime
@@ -29,7 +26,7 @@ func (p *parser) parseCombined(line string, e *Entry) (Format, error) {
 	}
 	e.Time = p.lastTime
 
-	request, rest, ok := cutQuoted(line[end+2:])
+	request, rest, ok := cutQuoted(rest)
 	status, rest, sized := strings.Cut(rest, " ")
 	if !ok || !sized {
 		return "", errCut
@@ -51,41 +48,11 @@ func (p *parser) parseCombined(line string, e *Entry) (Format, error) {
 	e.Referer, e.UserAgent = orEmpty(referer), orEmpty(agent)
 	e.Holds |= Referer | UserAgent
 	// People append all sorts of fields here.
-	if last, _, _ := cutQuoted(rest); last == "-" || lastHop(last).IsValid() {
+	if last, _, _ := cutQuoted(rest); last == "-" && e.ForwardedFor == "" || lastHop(last).IsValid() {
 		e.ForwardedFor = orEmpty(last)
 		e.Holds |= ForwardedFor
 	}
 	return Combined, nil
-}
-
-// setPeer reads the fields before the time, and reports whether they have the right shape.
-func (e *Entry) setPeer(fields string) bool {
-	peer, rest, _ := strings.Cut(fields, " ")
-	if strings.Count(rest, " ") < 2 || strings.HasSuffix(peer, ",") {
-		return false
-	}
-	if second, after, _ := strings.Cut(rest, " "); second != "-" && strings.Count(after, " ") >= 2 {
-		e.Host, peer = peer, second
-		e.Holds |= Host
-	}
-	if e.Peer = parseAddress(peer); !e.Peer.IsValid() {
-		switch {
-		case peer == "-":
-			return true
-		case peer == "unix:":
-		case peer == "" || strings.ContainsFunc(peer, outsideHostName):
-			return false
-		default:
-			e.Peer, e.PeerName = StandIn(peer), peer
-		}
-	}
-	e.Holds |= Address
-	return true
-}
-
-func outsideHostName(r rune) bool {
-	letter := 'a' <= r|0x20 && r|0x20 <= 'z'
-	return !letter && (r < '0' || r > '9') && r != '.' && r != '-' && r != '_'
 }
 
 // cutQuoted returns the unescaped quoted field that s starts with, and what

@@ -1,5 +1,5 @@
-// Package accesslog reads the access logs of Apache, nginx, Caddy and Envoy as
-// one stream of requests in order of arrival. Each line is recognised by its
+// Package accesslog reads the access logs of web servers and proxies as one
+// stream of requests in order of arrival. Each line is recognised by its
 // own shape, so formats may be mixed.
 package accesslog
 
@@ -93,6 +93,14 @@ func (e *Entry) AppendEndpoint(dst []byte) []byte {
 
 // JunkEndpoint is the endpoint of a request whose request line was junk.
 const JunkEndpoint = "(not HTTP)"
+
+// NameOf returns the host name that the log has for a client, if any.
+func (e *Entry) NameOf(client netip.Addr) string {
+	if client == e.Peer {
+		return e.PeerName
+	}
+	return ""
+}
 
 // written returns about when the line was written, which is the order of a file.
 func (e *Entry) written() time.Time { return e.Time.Add(max(e.Latency, 0)) }

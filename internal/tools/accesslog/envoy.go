@@ -15,15 +15,7 @@ import (
 // `details termination "failure"` after the flags and the peer fourth after the
 // last quote. Envoy escapes nothing in these, so the fields that a client fills
 // are found by counting from both ends.
-func parseEnvoy(line string, e *Entry) (Format, error) {
-	stamp, rest, _ := strings.Cut(line[1:], "]")
-	if strings.HasPrefix(rest, "[") {
-		return "", errOther // Envoy's own log: [time][thread][level]
-	}
-	rest, ok := strings.CutPrefix(rest, ` "`)
-	if !ok {
-		return "", errFormat
-	}
+func parseEnvoy(stamp, rest string, e *Entry) (Format, error) {
 	if err := e.setStartTime(stamp); err != nil {
 		return "", err
 	}

@@ -1,9 +1,10 @@
 package accesslog
 
 import (
-	"encoding/json"
 	"errors"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -18,9 +19,14 @@ const (
 	EnvoyText    Format = "Envoy text"
 	IstioText    Format = "Istio text"
 	EnvoyGateway Format = "Envoy Gateway JSON"
+	CaddyConsole Format = "Caddy console"
+	FlatJSON     Format = "nginx JSON"
+	TraefikJSON  Format = "Traefik JSON"
+	HAProxy      Format = "HAProxy"
+	ALB          Format = "AWS load balancer"
 )
 
-const formatList = "common and combined (Apache, nginx), Caddy JSON, Envoy's default text (Istio's too) and Envoy Gateway JSON"
+const formatList = "common and combined (Apache, nginx), and those of Caddy, Envoy, Istio, HAProxy and AWS ALB, and the JSON of nginx and Traefik"
 
 // Why a line gives no request.
 var (
@@ -32,6 +38,7 @@ var (
 	errTime    = errors.New("has no valid time")
 	errStatus  = errors.New("has no valid status")
 	errJSON    = errors.New("not valid JSON")
+	errMember  = errors.New("JSON without the member")
 	errTooLong = errors.New("longer than the limit of 1 MiB")
 )
 
@@ -53,60 +60,64 @@ type parser struct {
 }
 
 // parse fills the zero Entry e from a line that is trimmed and not empty.
-func (p *parser) parse(line string, e *Entry) (format Format, err error) {
-	e.Latency = Untimed
-	switch line[0] {
-	case '{':
-		format, err = parseJSON(line, e)
-	case '[':
-		format, err = parseEnvoy(line, e)
-	default:
-		format, err = p.parseCombined(line, e)
-	}
+func (p *parser) parse(line string, e *Entry) (Format, error) {
+	format, err := p.parseWithin(line, e, 0)
 	if err == nil && (e.Time.Before(earliest) || e.Time.After(latest)) {
 		err = errTime
 	}
 	return format, err
 }
 
-// jsonLine has the members of both JSON formats, which share only "duration".
-type jsonLine struct {
-	caddyLine
-	gatewayLine
-	Duration scalar `json:"duration"`
-}
+var (
+	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	// envoyOwnLog starts "[time][thread][level]".
+	envoyOwnLog = regexp.MustCompile(`\[\d{4}-[^]]*\]\[`)
+)
 
-func parseJSON(line string, e *Entry) (Format, error) {
-	var l jsonLine
-	// Other loggers use these names for values of other types.
-	var mistyped *json.UnmarshalTypeError
-	err := json.Unmarshal([]byte(line), &l)
-	switch {
-	case err != nil && !errors.As(err, &mistyped):
-		return "", errJSON
-	case l.StartTime != "":
-		return EnvoyGateway, l.gatewayLine.fill(e, l.Duration)
-	case l.isAccess() && err == nil:
-		return CaddyJSON, l.caddyLine.fill(e, l.Duration)
-	case !l.isAccess() && l.Message != "":
+// parseWithin finds the record in a line by its first quote, which every format
+// has at a known place. So whatever a collector puts before the record does not
+// matter, and a record that a client forges inside its own comes too late.
+// depth counts the JSON objects that were around the line.
+func (p *parser) parseWithin(line string, e *Entry, depth int) (Format, error) {
+	e.Latency = Untimed
+	head, _, quoted := strings.Cut(line, `"`)
+	if strings.IndexByte(head, '\x1b') >= 0 {
+		rest := line[len(head):]
+		head = colour.ReplaceAllString(head, "")
+		line = head + rest
+	}
+	switch prefix, isJSON := strings.CutSuffix(strings.TrimRight(head, " "), "{"); {
+	case quoted && isJSON:
+		return p.parseJSON(prefix, line[len(prefix):], e, depth)
+	case quoted && strings.HasSuffix(head, "] "):
+		return p.parseBracketed(line, len(head)-2, e)
+	case envoyOwnLog.MatchString(head):
 		return "", errOther
+	case !quoted:
+		return "", errFormat
 	}
-	return "", errFormat
+	words, blank := strings.Fields(head), *e
+	for _, parse := range [...]func([]string, string, *Entry) (Format, error){parseHAProxy, parseALB} {
+		if format, err := parse(words, line[len(head):], e); !errors.Is(err, errFormat) {
+			return format, err
+		}
+		*e = blank
+	}
+	// The first quote may be in a user name, where Apache escapes it.
+	return p.parseBracketed(line, strings.Index(line, `] "`), e)
 }
 
-// scalar is the text of a JSON string or number. Null and "-" leave it empty.
-type scalar string
-
-func (s *scalar) UnmarshalJSON(raw []byte) error {
-	text := string(raw)
-	if raw[0] == '"' || text == "null" {
-		text = ""
-		if err := json.Unmarshal(raw, &text); err != nil {
-			return err
-		}
+// parseBracketed reads a line that has `[time] "request"`, whose ] is at end.
+func (p *parser) parseBracketed(line string, end int, e *Entry) (Format, error) {
+	start := strings.LastIndexByte(line[:max(end, 0)], '[')
+	if start < 0 {
+		return "", errFormat
 	}
-	*s = scalar(orEmpty(text))
-	return nil
+	stamp, rest := line[start+1:end], line[end+2:]
+	if len(stamp) > 4 && stamp[4] == '-' {
+		return parseEnvoy(stamp, rest[1:], e)
+	}
+	return p.parseCombined(line[:start], stamp, rest, e)
 }
 
 func (e *Entry) setStatus(text string) error {

@@ -4,19 +4,22 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ccguard/ccguard/internal/node/download"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 	"github.com/ccguard/ccguard/internal/tools/replay"
 )
 
 type replayFlags struct {
 	config, compare, policy, html string
-	json, decisions               bool
+	json, decisions, download     bool
 }
 
 func replayCommand(h Host) *cobra.Command {
@@ -39,6 +42,7 @@ It touches neither Redis nor state_dir.
 	flags.StringVar(&f.html, "html", "", "also write a page with a timeline to this file")
 	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
 	flags.BoolVar(&f.decisions, "decisions", false, "print a line per request: line number, verdict, rule, Retry-After")
+	flags.BoolVar(&f.download, "download", false, "download the lists that have URLs, which are otherwise empty")
 	_ = cmd.MarkFlagRequired("config") // fails only for an unknown flag
 	cmd.MarkFlagsMutuallyExclusive("decisions", "json")
 	cmd.MarkFlagsMutuallyExclusive("decisions", "compare")
@@ -46,7 +50,7 @@ It touches neither Redis nor state_dir.
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, h Host, paths []string) error {
-	options, err := f.options(h)
+	options, err := f.options(cmd.Context(), h)
 	if err != nil {
 		return err
 	}
@@ -96,17 +100,20 @@ func (f *replayFlags) run(cmd *cobra.Command, h Host, paths []string) error {
 	return cmp.Or(err, out.Flush(), f.writePage(report))
 }
 
-func (f *replayFlags) options(h Host) (o replay.Options, err error) {
+func (f *replayFlags) options(ctx context.Context, h Host) (o replay.Options, err error) {
 	o = replay.Options{Rules: replay.Rules{Name: f.config}, Policy: f.policy}
+	if f.download {
+		o.Rules.Download = func(all []*lists.List) error { return download.Once(ctx, all) }
+	}
 	if o.Rules.Config, err = h.LoadConfig(f.config); err == nil && f.compare != "" {
-		o.Compare = &replay.Rules{Name: f.compare}
+		o.Compare = &replay.Rules{Name: f.compare, Download: o.Rules.Download}
 		o.Compare.Config, err = h.LoadConfig(f.compare)
 	}
 	return o, err
 }
 
-// checkPagePath keeps `--html access.log*`, where the page's name was
-// forgotten, from overwriting a log.
+// checkPagePath keeps --html from overwriting a site's page or, where its
+// value was forgotten, a log.
 func (f *replayFlags) checkPagePath() error {
 	info, err := os.Stat(f.html)
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
@@ -117,8 +124,8 @@ func (f *replayFlags) checkPagePath() error {
 		return err
 	}
 	defer old.Close()
-	if start, _ := bufio.NewReader(old).Peek(1); string(start) != "<" {
-		return fmt.Errorf("--html %s: the file exists and is not a page, so it is left alone; give another name", f.html)
+	if start, _ := bufio.NewReader(old).Peek(1024); !replay.IsPage(start) {
+		return fmt.Errorf("--html %s: the file exists and is not a page that replay wrote, so it is left alone; give another name", f.html)
 	}
 	return nil
 }

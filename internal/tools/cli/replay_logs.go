@@ -15,8 +15,9 @@ import (
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 )
 
-const logsHelp = `Logs may be common or combined (Apache, nginx), Caddy JSON, Envoy or Istio text, or
-Envoy Gateway JSON; plain or gzipped; in any order. With none, or "-", it reads standard input.`
+const logsHelp = `Logs may be those of Apache, nginx, Caddy, Envoy, Istio, Traefik, HAProxy or AWS ALB, also
+as syslog, Docker or Kubernetes keep them; plain or gzipped; in any order. With none, or "-",
+it reads standard input.`
 
 const standardInput = "standard input"
 

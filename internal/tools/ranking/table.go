@@ -16,6 +16,7 @@ type Table[K comparable, V any] struct {
 	// records is in order of first sight, which breaks ties the same way in every run.
 	records []record[K, V]
 	forgot  bool
+	weights []int64 // forget's, kept for their room
 }
 
 type record[K comparable, V any] struct {
@@ -35,17 +36,38 @@ func (t *Table[K, V]) Get(k K) *V {
 		return v
 	}
 	if len(t.records) >= t.capacity {
-		t.sort()
-		keep := t.capacity / 2
-		for _, r := range t.records[keep:] {
-			delete(t.byKey, r.key)
-		}
-		t.records, t.forgot = slices.Delete(t.records, keep, len(t.records)), true
+		t.forget()
 	}
 	v := new(V)
 	t.byKey[k] = v
 	t.records = append(t.records, record[K, V]{key: k, value: v})
 	return v
+}
+
+// forget keeps the heavier half. It sorts only the weights, which is several times faster than sorting the records.
+func (t *Table[K, V]) forget() {
+	t.weights = t.weights[:0]
+	for i := range t.records {
+		t.records[i].weight = t.weight(t.records[i].value)
+		t.weights = append(t.weights, t.records[i].weight)
+	}
+	slices.Sort(t.weights)
+	kept := t.weights[len(t.weights)-max(t.capacity/2, 1):]
+	ties := len(kept) // how many of the lightest that stay
+	if i := slices.IndexFunc(kept, func(w int64) bool { return w > kept[0] }); i >= 0 {
+		ties = i
+	}
+	t.records = slices.DeleteFunc(t.records, func(r record[K, V]) bool {
+		if r.weight == kept[0] {
+			ties--
+		}
+		drop := r.weight < kept[0] || r.weight == kept[0] && ties < 0
+		if drop {
+			delete(t.byKey, r.key)
+		}
+		return drop
+	})
+	t.forgot = true
 }
 
 // Complete reports whether the table has forgotten nothing.

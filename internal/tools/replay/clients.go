@@ -11,6 +11,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
+	"github.com/ccguard/ccguard/internal/tools/proxies"
 	"github.com/ccguard/ccguard/internal/tools/ranking"
 )
 
@@ -29,6 +30,7 @@ type clients struct {
 	// everyone counts those that the table forgets too.
 	everyone *hyperloglog.Sketch
 	known    int64
+	proxies  *proxies.Detector
 	text     []byte
 }
 
@@ -41,14 +43,21 @@ type client struct {
 type hits struct {
 	name                                         string
 	refused, shadowed, refusedByOther, differing int64
-	first, last                                  time.Time
-	rules                                        []string
-	askedFor                                     ranking.Frequent
-	userAgent                                    string
+	// byFirst is about the first rule file alone. byEither is nil unless there is a second.
+	byFirst  refusals
+	byEither *refusals
+}
+
+// refusals describes some of a client's requests.
+type refusals struct {
+	first, last        time.Time
+	rules, shadowRules []string
+	askedFor           ranking.Frequent
+	userAgent          string
 }
 
 func newClients() *clients {
-	return &clients{table: ranking.NewTable[key.Key](maxClients, (*client).weight), everyone: hyperloglog.New16NoSparse()}
+	return &clients{table: ranking.NewTable[key.Key](maxClients, (*client).weight), everyone: hyperloglog.New16NoSparse(), proxies: proxies.NewDetector()}
 }
 
 // weight puts any refused client above all others.
@@ -63,6 +72,8 @@ func (cs *clients) add(address netip.Addr, e *accesslog.Entry, o outcome) {
 	k := key.Network(address, 32, 64)
 	if e.PeerName == noAddress {
 		k = key.Key{}
+	} else {
+		cs.proxies.Add(k, address, e)
 	}
 	c := cs.table.Get(k)
 	if c.requests++; c.requests == 1 && e.PeerName != noAddress {
@@ -74,18 +85,19 @@ func (cs *clients) add(address netip.Addr, e *accesslog.Entry, o outcome) {
 		return
 	}
 	if c.hits == nil {
-		c.hits = &hits{name: k.String(), first: e.Time, userAgent: accesslog.Printable(e.UserAgent)}
-		if e.PeerName != "" && address == e.Peer {
-			c.hits.name = accesslog.Printable(e.PeerName)
+		c.hits = &hits{name: k.String()}
+		if name := e.NameOf(address); name != "" {
+			c.hits.name = accesslog.Printable(name)
+		}
+		if o.compared {
+			c.hits.byEither = new(refusals)
 		}
 	}
 	cs.text = e.AppendEndpoint(cs.text[:0])
-	c.hits.add(e.Time, cs.text, o)
+	c.hits.add(e, cs.text, o)
 }
 
-func (h *hits) add(at time.Time, endpoint []byte, o outcome) {
-	h.last = at
-	h.askedFor.Add(endpoint)
+func (h *hits) add(e *accesslog.Entry, endpoint []byte, o outcome) {
 	if o.refused {
 		h.refused++
 	} else if o.shadowed {
@@ -97,8 +109,24 @@ func (h *hits) add(at time.Time, endpoint []byte, o outcome) {
 	if o.onlyFirst() || o.onlySecond() {
 		h.differing++
 	}
-	if (o.refused || o.shadowed) && !slices.Contains(h.rules, o.rule) {
-		h.rules = append(h.rules, o.rule)
+	if o.refused || o.shadowed {
+		h.byFirst.add(e, endpoint, o)
+	}
+	if o.compared {
+		h.byEither.add(e, endpoint, o)
+	}
+}
+
+func (r *refusals) add(e *accesslog.Entry, endpoint []byte, o outcome) {
+	if r.first.IsZero() {
+		r.first, r.userAgent = e.Time, accesslog.Printable(e.UserAgent)
+	}
+	r.last = e.Time
+	r.askedFor.Add(endpoint)
+	if (o.refused || o.shadowed) && !slices.Contains(r.rules, o.rule) {
+		if r.rules = append(r.rules, o.rule); !o.refused {
+			r.shadowRules = append(r.shadowRules, o.rule)
+		}
 	}
 }
 
@@ -109,31 +137,38 @@ func (cs *clients) distinct() int64 {
 	return int64(cs.everyone.Estimate())
 }
 
+func (cs *clients) proxyWarnings() []string {
+	if cs.proxies.Forwarded() {
+		return cs.proxies.Warnings("The log has forwarded addresses, so a replay will then use them.")
+	}
+	return cs.proxies.Warnings("Then log X-Forwarded-For, and replay that log.")
+}
+
 func (cs *clients) hardestHit() []Client {
-	return cs.top(func(h *hits) int64 { return h.refused + h.shadowed })
+	return cs.top(func(h *hits) int64 { return h.refused + h.shadowed }, func(h *hits) *refusals { return &h.byFirst })
 }
 
 func (cs *clients) treatedDifferently() []Client {
-	return cs.top(func(h *hits) int64 { return h.differing })
+	return cs.top(func(h *hits) int64 { return h.differing }, func(h *hits) *refusals { return h.byEither })
 }
 
 // top returns the clients with the highest scores above zero.
-func (cs *clients) top(score func(*hits) int64) []Client {
+func (cs *clients) top(score func(*hits) int64, describe func(*hits) *refusals) []Client {
 	scored := slices.DeleteFunc(cs.table.Heaviest(), func(c *client) bool { return c.hits == nil || score(c.hits) == 0 })
 	slices.SortFunc(scored, func(a, b *client) int {
 		return cmp.Or(cmp.Compare(score(b.hits), score(a.hits)), strings.Compare(a.hits.name, b.hits.name))
 	})
 	top := []Client{}
 	for _, c := range scored[:min(len(scored), listed)] {
-		h := c.hits
-		askedFor := h.askedFor.Top()
+		h, r := c.hits, describe(c.hits)
+		askedFor := r.askedFor.Top()
 		for i := range askedFor {
 			askedFor[i].Text = accesslog.Printable(askedFor[i].Text)
 		}
 		top = append(top, Client{
 			Client: h.name, Requests: c.requests,
 			Refused: h.refused, Shadowed: h.shadowed, RefusedByOther: h.refusedByOther, Differing: h.differing,
-			First: h.first, Last: h.last, Rules: append([]string{}, h.rules...), AskedFor: askedFor, UserAgent: h.userAgent,
+			First: r.first, Last: r.last, Rules: append([]string{}, r.rules...), ShadowRules: r.shadowRules, AskedFor: askedFor, UserAgent: r.userAgent,
 		})
 	}
 	return top

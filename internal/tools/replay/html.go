@@ -1,10 +1,10 @@
 package replay
 
 import (
+	"bytes"
 	_ "embed"
 	"html/template"
 	"io"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 )
@@ -24,11 +24,15 @@ type pageSide struct {
 	Chart chart
 }
 
+// IsPage reports whether a file that starts with these bytes was written by WriteHTML.
+func IsPage(start []byte) bool {
+	return bytes.HasPrefix(start, []byte("<!doctype html>")) && bytes.Contains(start, []byte("<title>ccguard replay: "))
+}
+
 // WriteHTML writes the report as one page that loads nothing and runs no script.
 func (r *Report) WriteHTML(w io.Writer) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"count":   humanize.Comma,
-		"join":    strings.Join,
 		"percent": func(part, whole int64) int64 { return 100 * part / max(whole, 1) },
 	}).Parse(pageText)
 	if err != nil {

@@ -73,6 +73,11 @@ func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(eng
 			return nil, err
 		}
 	}
+	if rules.Download != nil {
+		if err := rules.Download(generation.Lists().All()); err != nil {
+			return nil, err
+		}
+	}
 	generation.Commit()
 	p.guard = (*core.Guard)(selector.Fixed(p.engine, p.policy))
 	return p, nil

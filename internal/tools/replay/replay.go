@@ -1,13 +1,16 @@
 // Package replay runs rules over access logs, with the real engine and the
 // log's own clock, and reports whom they would have refused. It opens no
-// connection and writes no state.
+// connection of its own and writes no state.
 package replay
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 )
 
@@ -15,6 +18,8 @@ import (
 type Rules struct {
 	Name   string
 	Config *config.Config
+	// Download, if set, fills the lists that have URLs.
+	Download func([]*lists.List) error
 }
 
 // Options say what to replay.
@@ -33,6 +38,7 @@ type session struct {
 	Options
 	first, second *side
 	clients       *clients
+	paths, agents busiest
 	timeline      timeline
 	coverage      coverage
 	comparison    Comparison
@@ -41,7 +47,7 @@ type session struct {
 
 // Run replays the sources. Its memory does not depend on their length.
 func Run(o Options, sources []accesslog.Source) (*Report, error) {
-	s := &session{Options: o, clients: newClients(), coverage: coverage{}}
+	s := &session{Options: o, clients: newClients(), paths: newBusiest(), agents: newBusiest(), coverage: coverage{}}
 	stats, err := accesslog.Read(sources, s.play)
 	if err != nil {
 		return nil, err
@@ -80,6 +86,11 @@ func (s *session) play(e *accesslog.Entry) error {
 	}
 	s.timeline.add(e.Time, o)
 	s.clients.add(d.Client, e, o)
+	path, _, _ := strings.Cut(e.Target, "?")
+	s.paths.add(cmp.Or(path, accesslog.JunkEndpoint), o)
+	if e.Holds&accesslog.UserAgent != 0 {
+		s.agents.add(e.UserAgent, o)
+	}
 	if s.OnDecision != nil {
 		return s.OnDecision(e, d)
 	}
@@ -102,8 +113,11 @@ func (s *session) report(sources []accesslog.Source, stats accesslog.Stats) *Rep
 		Log:      Log{Stats: stats, From: s.from, To: s.to, Clients: s.clients.distinct(), Exact: s.clients.table.Complete()},
 		Result:   s.first.result(s.coverage),
 		Clients:  s.clients.hardestHit(),
+		Paths:    s.paths.top(),
+		Agents:   s.agents.top(),
 		Timeline: s.timeline.Timeline,
 	}
+	r.Log.ProxyWarnings = s.clients.proxyWarnings()
 	for _, source := range sources {
 		r.Log.Files = append(r.Log.Files, source.Name)
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -27,7 +28,7 @@ func parse(t *testing.T, text string) Rules {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Rules{"rules.conf", cfg}
+	return Rules{Name: "rules.conf", Config: cfg}
 }
 
 func policy(t *testing.T, lines string) Rules { return parse(t, "policy default { "+lines+" }") }
@@ -107,8 +108,8 @@ func TestSummary(t *testing.T) {
 		combined(1, "203.0.113.1", 9, home), combined(1, "192.0.2.1", 9, home))
 
 	wantRules := []RuleResult{
-		{Name: "login", Limit: "sliding_log 2/1m", Refused: 3, Bans: 1},
-		{Name: "trial", Limit: "sliding_log 1/1m", Shadowed: 1},
+		{Name: "login", Limit: "sliding_log 2/1m", Terms: "key client_ip, reject, if matched, ban 1h", Refused: 3, Bans: 1},
+		{Name: "trial", Limit: "sliding_log 1/1m", Terms: "key client_ip, reject, shadow", Shadowed: 1},
 		{Name: listsRule, Refused: 1},
 	}
 	if !slices.Equal(r.Rules, wantRules) || r.Verdicts != (Verdicts{Allow: 3, Reject: 1, Banned: 2, Denied: 1}) || r.Log.Clients != 3 || len(r.Clients) != 2 {
@@ -119,6 +120,41 @@ func TestSummary(t *testing.T) {
 	if c.Client != "2001:db8::/64" || c.Requests != 5 || c.Refused != 3 || c.Shadowed != 1 || c.UserAgent != "guesser" ||
 		!slices.Equal(c.AskedFor, asked) || c.Last.Sub(c.First) != 9*time.Second {
 		t.Errorf("%+v", c)
+	}
+	if !slices.Equal(r.Paths, []Share{{"//login", 4, 2, 1}, {"/", 3, 2, 0}}) || !slices.Equal(r.Agents, []Share{{"guesser", 4, 2, 1}, {"curl/8", 3, 2, 0}}) {
+		t.Errorf("paths %v, agents %v", r.Paths, r.Agents)
+	}
+	var text strings.Builder
+	if err := r.WriteText(&text); err != nil || !strings.Contains(strings.Join(strings.Fields(text.String()), " "), "2001:db8::/64 5 3 1 trial (shadow), login") {
+		t.Errorf("shadow refusals are not apart in\n%s", &text)
+	}
+}
+
+func TestComparingChangesNothingAboutTheFirstFile(t *testing.T) {
+	first, strict := policy(t, "rule r { sliding_log 3/1m }"), policy(t, "rule s { sliding_log 1/1h }")
+	log := combined(2, "192.0.2.1", 0, `"GET /early HTTP/1.1" 200 1 "-" "a"`) + combined(3, "192.0.2.1", 5, home) + combined(1, "192.0.2.1", 900, home)
+	alone, _ := play(t, Options{Rules: first}, log)
+	beside, _ := play(t, Options{Rules: first, Compare: &strict}, log)
+	got := beside.Clients[0]
+	if got.RefusedByOther, got.Differing = 0, 0; !reflect.DeepEqual(got, alone.Clients[0]) {
+		t.Errorf("got %+v, want %+v", got, alone.Clients[0])
+	}
+}
+
+func TestAProxyThatTheRulesDoNotTrustIsWarnedOf(t *testing.T) {
+	var viaCloudflare string
+	for i := range 30 {
+		viaCloudflare += combined(1, fmt.Sprint("162.158.0.", i), i, fmt.Sprintf(`%s "192.0.2.%d"`, home, i))
+	}
+	for _, c := range []struct{ global, log, want string }{
+		{"", viaCloudflare, "100% of the requests come from the addresses of Cloudflare"},
+		{"trusted_proxies 162.158.0.0/15;", viaCloudflare, ""},
+		{"", combined(30, "10.0.0.1", 0, home), "one address, as they would behind a proxy: 10.0.0.1."},
+	} {
+		r, _ := play(t, Options{Rules: parse(t, c.global+"policy default { rule r { sliding_log 1/1m } }")}, c.log)
+		if got := strings.Join(r.Warnings(), " "); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
 	}
 }
 

@@ -14,7 +14,10 @@ type Report struct {
 	Log Log `json:"log"`
 	Result
 	// Clients are those hit hardest.
-	Clients  []Client    `json:"clients"`
+	Clients []Client `json:"clients"`
+	// Paths and Agents are those with most requests.
+	Paths    []Share     `json:"paths"`
+	Agents   []Share     `json:"agents"`
 	Timeline Timeline    `json:"timeline"`
 	Compare  *Comparison `json:"compare,omitempty"`
 }
@@ -30,6 +33,8 @@ type Log struct {
 	// Exact is false when there were too many clients to follow them all. Their
 	// number is then an estimate, and each one's counts are lower bounds.
 	Exact bool `json:"exact"`
+	// ProxyWarnings say why the clients seem to be a proxy that the rules do not trust.
+	ProxyWarnings []string `json:"proxy_warnings,omitempty"`
 }
 
 // Result is what one rule file did.
@@ -44,6 +49,8 @@ type Result struct {
 	Attacks int64        `json:"attacks"`
 	Rules   []RuleResult `json:"rules"`
 	Gaps    []Gap        `json:"gaps"`
+	// NotDownloaded names the lists with URLs that were taken as empty.
+	NotDownloaded []string `json:"lists_not_downloaded,omitempty"`
 }
 
 // Verdicts counts requests by verdict.
@@ -67,6 +74,8 @@ func (v *Verdicts) add(verdict core.Verdict) {
 type RuleResult struct {
 	Name  string `json:"name"`
 	Limit string `json:"limit"`
+	// Terms has the rest of the rule in short: its key, its action, and when it applies.
+	Terms string `json:"terms"`
 	// Refused includes the requests made during the rule's bans.
 	Refused  int64 `json:"refused"`
 	Delayed  int64 `json:"delayed"`
@@ -96,12 +105,22 @@ type Client struct {
 	RefusedByOther int64 `json:"refused_by_other"`
 	Differing      int64 `json:"differing"`
 
-	// The rest describes the requests that were refused, in shadow or by either file.
-	First     time.Time       `json:"first"`
-	Last      time.Time       `json:"last"`
-	Rules     []string        `json:"rules"`
-	AskedFor  []ranking.Count `json:"asked_for"`
-	UserAgent string          `json:"user_agent"`
+	// The rest describes the requests that were refused, in shadow too. In a Comparison, that is by either file.
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	Rules []string  `json:"rules"`
+	// ShadowRules are those of Rules that refused nothing in earnest.
+	ShadowRules []string        `json:"shadow_rules,omitempty"`
+	AskedFor    []ranking.Count `json:"asked_for"`
+	UserAgent   string          `json:"user_agent"`
+}
+
+// Share is what became of the requests with one path or user agent. Among thousands of those, the counts are lower bounds.
+type Share struct {
+	Text     string `json:"text"`
+	Requests int64  `json:"requests"`
+	Refused  int64  `json:"refused"`
+	Shadowed int64  `json:"shadowed"`
 }
 
 // Comparison sets a second rule file against the first.

@@ -29,7 +29,12 @@ func newSide(rules Rules, policy string, start time.Time) (s *side, err error) {
 	}
 	s.totals = Result{Config: rules.Name, Policy: s.policy.Name(), Rules: []RuleResult{}}
 	for _, r := range s.policy.Config().Rules {
-		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r)})
+		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r), Terms: terms(r.WithDefaults(), s.policy.Config().Shadow)})
+	}
+	for _, list := range s.engine.Current().Lists().All() {
+		if _, loaded := list.Size(); !loaded {
+			s.totals.NotDownloaded = append(s.totals.NotDownloaded, list.Name())
+		}
 	}
 	return s, nil
 }
@@ -43,6 +48,25 @@ func describe(r config.Rule) string {
 		text += fmt.Sprintf(" burst %d", r.Burst)
 	}
 	return text
+}
+
+func terms(r config.Rule, shadowPolicy bool) string {
+	var all []string
+	add := func(set bool, term string) {
+		if set {
+			all = append(all, term)
+		}
+	}
+	add(r.Algorithm != "", "key "+strings.Join(r.Key, " "))
+	add(r.Algorithm != "", r.Action)
+	add(len(r.Match) > 0, "if matched")
+	add(r.When != "", "when "+r.When)
+	add(len(r.CountStatus) > 0, "counts "+strings.Join(r.CountStatus, " "))
+	if r.Ban != nil {
+		add(true, "ban "+r.Ban.Duration.String())
+	}
+	add(r.Shadow || shadowPolicy, "shadow")
+	return strings.Join(all, ", ")
 }
 
 func (s *side) play(e *accesslog.Entry) Decision {

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// listedInText keeps the summary on one screen.
-const listedInText = 10
+// The summary is shorter than the page.
+const listedInText, sharesInText = 10, 5
 
 // WriteText writes the summary for a terminal.
 func (r *Report) WriteText(out io.Writer) error {
@@ -23,11 +23,13 @@ func (r *Report) WriteText(out io.Writer) error {
 		r.writeResult(w, &r.Compare.Result)
 		r.writeComparison(w)
 	} else if len(r.Clients) > 0 {
-		fmt.Fprint(w, "\nHIT HARDEST\tREQUESTS\tREFUSED\tBY\tASKED FOR\n")
+		fmt.Fprint(w, "\nHIT HARDEST\tREQUESTS\tREFUSED\tIN SHADOW\tBY\tASKED FOR\n")
 		for _, c := range r.Clients[:min(len(r.Clients), listedInText)] {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", c.Client, humanize.Comma(c.Requests), humanize.Comma(c.Hits()), strings.Join(c.Rules, ", "), askedFor(c))
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", c.Client, humanize.Comma(c.Requests), humanize.Comma(c.Refused), humanize.Comma(c.Shadowed), c.By(), askedFor(c))
 		}
 	}
+	writeShares(w, "BUSIEST PATHS", r.Paths)
+	writeShares(w, "BUSIEST USER AGENTS", r.Agents)
 	if warnings := r.Warnings(); len(warnings) > 0 {
 		fmt.Fprintf(w, "\nWARNINGS\n%s\n", strings.Join(warnings, "\n"))
 	}
@@ -43,11 +45,11 @@ func (r *Report) writeResult(w io.Writer, res *Result) {
 		fmt.Fprintf(w, "The attack state started %s.\n", english.Plural(int(res.Attacks), "time", ""))
 	}
 	if len(res.Rules) > 0 {
-		fmt.Fprint(w, "\nRULE\tLIMIT\tREFUSED\tIN SHADOW\tDELAYED\tBANS\n")
+		fmt.Fprint(w, "\nRULE\tLIMIT\tREFUSED\tIN SHADOW\tDELAYED\tBANS\tTERMS\n")
 	}
 	for _, rule := range res.Rules {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", rule.Name, rule.Limit,
-			humanize.Comma(rule.Refused), humanize.Comma(rule.Shadowed), humanize.Comma(rule.Delayed), humanize.Comma(rule.Bans))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", rule.Name, rule.Limit,
+			humanize.Comma(rule.Refused), humanize.Comma(rule.Shadowed), humanize.Comma(rule.Delayed), humanize.Comma(rule.Bans), rule.Terms)
 	}
 }
 
@@ -63,6 +65,16 @@ func (r *Report) writeComparison(w io.Writer) {
 	for _, client := range c.Clients[:min(len(c.Clients), listedInText)] {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", client.Client, humanize.Comma(client.Requests),
 			humanize.Comma(client.Refused), humanize.Comma(client.RefusedByOther), humanize.Comma(client.Differing), askedFor(client))
+	}
+}
+
+// writeShares puts the text last, since it may be long.
+func writeShares(w io.Writer, title string, shares []Share) {
+	if len(shares) > 0 {
+		fmt.Fprintf(w, "\nREQUESTS\tREFUSED\tIN SHADOW\t%s\n", title)
+	}
+	for _, s := range shares[:min(len(shares), sharesInText)] {
+		fmt.Fprintf(w, "%s\t%s\t%s\t\"%s\"\n", humanize.Comma(s.Requests), humanize.Comma(s.Refused), humanize.Comma(s.Shadowed), s.Text)
 	}
 }
 

@@ -13,15 +13,18 @@ import (
 
 // Warnings returns a sentence for each reason to doubt the report's figures.
 func (r *Report) Warnings() []string {
-	warnings := r.Log.Warnings()
+	warnings := slices.Concat(r.Log.ProxyWarnings, r.Log.Warnings())
 	if r.Compare == nil {
-		return append(warnings, r.gapWarnings("", r.Gaps)...)
+		return append(warnings, r.gapWarnings("", &r.Result)...)
 	}
-	return slices.Concat(warnings, r.gapWarnings(r.Config+": ", r.Gaps), r.gapWarnings(r.Compare.Config+": ", r.Compare.Gaps))
+	return slices.Concat(warnings, r.gapWarnings(r.Config+": ", &r.Result), r.gapWarnings(r.Compare.Config+": ", &r.Compare.Result))
 }
 
-func (r *Report) gapWarnings(prefix string, gaps []Gap) (warnings []string) {
-	for _, g := range gaps {
+func (r *Report) gapWarnings(prefix string, res *Result) (warnings []string) {
+	for _, list := range res.NotDownloaded {
+		warnings = append(warnings, fmt.Sprintf("%sThe list %s is taken as empty; --download fetches it.", prefix, list))
+	}
+	for _, g := range res.Gaps {
 		extent := ""
 		if g.Requests < r.Log.Requests {
 			extent = fmt.Sprintf(" for %s of %s requests", humanize.Comma(g.Requests), humanize.Comma(r.Log.Requests))
@@ -82,5 +85,13 @@ func (v Verdicts) Breakdown() string {
 	return strings.Join(parts, ", ")
 }
 
-// Hits returns the requests that were refused or, in shadow, would have been.
-func (c Client) Hits() int64 { return c.Refused + c.Shadowed }
+// By names the rules that hit the client, and marks those in shadow.
+func (c Client) By() string {
+	names := slices.Clone(c.Rules)
+	for i, name := range names {
+		if slices.Contains(c.ShadowRules, name) {
+			names[i] += " (shadow)"
+		}
+	}
+	return strings.Join(names, ", ")
+}

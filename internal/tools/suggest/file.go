@@ -17,6 +17,8 @@ import (
 const (
 	// maxNamed is how many clients a comment names.
 	maxNamed = 8
+	// maxHit is how many of the clients that a rule hits are shown.
+	maxHit = 3
 	// fewVisits is too few ordinary visits to know a site by.
 	fewVisits    = 50
 	commentWidth = 92
@@ -27,15 +29,17 @@ type file struct {
 	stats   accesslog.Stats
 	survey  *survey
 	lesson  *lesson
-	proxies *proxies
+	clients *clients
 
 	text  strings.Builder
 	depth int
+	// off is set while a rule is written as a comment.
+	off bool
 }
 
 func (f *file) write() Suggestion {
 	l := f.lesson
-	warnings := slices.Concat(f.proxies.warnings(), f.stats.Warnings())
+	warnings := slices.Concat(f.clients.warnings(), f.stats.Warnings())
 	if len(l.ordinary) < fewVisits {
 		warnings = append(warnings, fmt.Sprintf("The log shows only %s, so these limits are mostly defaults. A whole day is better.",
 			english.Plural(len(l.ordinary), "ordinary visit", "")))
@@ -45,7 +49,7 @@ func (f *file) write() Suggestion {
 		f.line("#")
 		f.comment("WARNING: %s", w)
 	}
-	if words := f.proxies.trustedWords(); len(words) > 0 {
+	if words := f.clients.trustedWords(); len(words) > 0 {
 		f.line("")
 		f.comment("The limits were learnt from the X-Forwarded-For that these addresses sent.")
 		f.line("trusted_proxies %s", strings.Join(words, " "))
@@ -54,13 +58,16 @@ func (f *file) write() Suggestion {
 	notAsset := "not path *" + strings.Join(assetExtensions, " *")
 	f.line("")
 	f.open("policy %s", config.DefaultPolicy)
+	f.comment("Learns what the origin can take, and serves known clients first when more arrives. It needs no numbers, and a replay leaves it out.")
+	f.line("protect")
+	f.line("")
 	f.rule("spike", "Any requests in a burst, with room for whole page loads.", l.spike, spikeSeconds*time.Second, "enough for a few heavy pages at once", nil)
 	f.line("")
 	f.rule("sustained", "Any requests, over a longer time.", l.sustained, period, "enough for a heavy page every 20 seconds", nil)
 	f.line("")
 	f.rule("pages", "Pages and API calls, which cost the origin most.", l.pages, period, "one every 2 seconds", []string{notAsset})
 	f.line("")
-	f.rule("writes", "Forms, logins and other writes.", l.writes, period, "one every 10 seconds", []string{"method " + strings.Join(writeMethods, " ")})
+	f.writes()
 	f.line("")
 	f.rule("misses", "Pages that do not exist, as a scanner asks for.", l.misses, period, "one every 10 seconds", []string{notAsset}, "count_status 404")
 	for i, t := range l.targets {
@@ -105,8 +112,18 @@ func (f *file) introduce() {
 	f.comment("Not learnt from: %s that behaved like an attack. If one is yours, give it an `allow` line. The busiest visits:", english.Plural(len(l.strays), "client", ""))
 	for _, v := range l.strays[:min(len(l.strays), maxNamed)] {
 		f.line("#   %s", inert(fmt.Sprintf(`%s: %s requests, %s, such as "%s"`,
-			clientName(v.client, v.name), count(v.requests), v.reason, accesslog.Printable(v.favourites()[0].Text))))
+			v.clientName(), count(v.requests), v.reason, accesslog.Printable(v.favourites()[0].Text))))
 	}
+}
+
+func (f *file) writes() {
+	purpose, match := "Forms, logins and other writes.", []string{"method " + strings.Join(writeMethods, " ")}
+	for _, job := range f.lesson.jobs {
+		_, cleanPath, _ := writeEndpoint(job)
+		purpose += fmt.Sprintf(" %s is left out, since the site seems to call it itself.", cleanPath)
+		match = append(match, "not path "+cleanPath)
+	}
+	f.rule("writes", purpose, f.lesson.writes, period, "one every 10 seconds", match)
 }
 
 func (f *file) target(i int, t target) {
@@ -117,11 +134,17 @@ func (f *file) target(i int, t target) {
 		paths += " " + cleanPath + "/*"
 	}
 	purpose := fmt.Sprintf("%s was hammered with %s requests. If that was a service of yours, delete this rule.", t.endpoint, count(t.requests))
+	if t.isJob() {
+		purpose = fmt.Sprintf("%s got %s requests whose user agent names this site, as its own background jobs do. "+
+			"So the rule is commented out. Anyone can send that agent: if it is no job of yours, take the # off.", t.endpoint, count(t.requests))
+	}
 	var more []string
 	if 2*t.failed > t.requests {
 		purpose += " Most of them failed, so only failures count."
 		more = append(more, "count_status 4xx")
 	}
+	f.off = t.isJob()
+	defer func() { f.off = false }()
 	f.rule(targetName(i, cleanPath), purpose, t.limit, period, "one every 30 seconds", []string{"method " + method, "path " + paths}, more...)
 }
 
@@ -137,7 +160,10 @@ func (f *file) rule(name, purpose string, l limit, window time.Duration, floorMe
 		basis = fmt.Sprintf("the default of %d is %s", l.floor, floorMeans)
 	}
 	f.comment("%s", purpose)
-	f.comment("The busiest ordinary visit made %d in %s; %s. Clients seen to go past it: %d.", l.seen, config.Duration(window), basis, l.over)
+	f.comment("The busiest ordinary visit made %d in %s; %s. Clients seen to go past it: %d.", l.seen, config.Duration(window), basis, len(l.over))
+	for _, v := range l.over[:min(len(l.over), maxHit)] {
+		f.line("#   %s", inert(fmt.Sprintf(`%s made %s, with the agent "%s"`, v.clientName(), count(v.count), accesslog.Printable(v.agent))))
+	}
 	f.open("rule %s", name)
 	if match != nil {
 		f.open("match")
@@ -164,10 +190,13 @@ func (f *file) close() {
 }
 
 func (f *file) line(format string, args ...any) {
-	if format != "" {
-		f.text.WriteString(strings.Repeat("\t", f.depth))
+	text := fmt.Sprintf(format, args...)
+	if indent := strings.Repeat("\t", f.depth); f.off && !strings.HasPrefix(text, "#") {
+		f.text.WriteString("\t# " + indent[1:])
+	} else if text != "" {
+		f.text.WriteString(indent)
 	}
-	fmt.Fprintf(&f.text, format+"\n", args...)
+	f.text.WriteString(text + "\n")
 }
 
 // comment writes a paragraph.

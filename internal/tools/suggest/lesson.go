@@ -32,8 +32,14 @@ type limit struct {
 	value, floor int
 	// seen is the count of the busiest ordinary visit.
 	seen int
-	// over is how many of the log's clients went past value.
-	over int
+	// over has the busiest visit of each client that went past value, busiest first.
+	over []excess
+}
+
+// excess is a visit that went past a limit.
+type excess struct {
+	*visit
+	count int
 }
 
 // target is an endpoint that was hammered with writes.
@@ -41,7 +47,9 @@ type target struct {
 	endpoint string
 	// requests is how many the hammering visits sent, and failed how many of those failed.
 	requests, failed int
-	limit            limit
+	// own is how many of them the site seems to have sent to itself.
+	own   int
+	limit limit
 }
 
 // stray is the busiest visit of a client that was not learnt from.
@@ -60,6 +68,8 @@ type lesson struct {
 
 	spike, sustained, pages, writes, misses limit
 	targets                                 []target
+	// jobs are the endpoints that the site itself hammers.
+	jobs []string
 }
 
 func learn(s *survey) *lesson {
@@ -106,7 +116,14 @@ func learn(s *survey) *lesson {
 	l.pages = l.fit(func(v *visit) int { return v.pages }, 0, pagesFloor)
 	l.writes = l.fit(func(v *visit) int { return v.writes }, 0, writesFloor)
 	l.misses = l.fit(func(v *visit) int { return v.misses }, 0, missesFloor)
-	l.findTargets(attacks)
+	l.findTargets(attacks, &s.site)
+	l.writes.over = l.past(l.writes.value, func(v *visit) int {
+		writes := v.writes
+		for _, job := range l.jobs {
+			writes -= v.uses(job)
+		}
+		return writes
+	})
 	return l
 }
 
@@ -132,13 +149,19 @@ func habitual(others []*visit) func(*visit) bool {
 func (l *lesson) fit(count measure, pageRoom, floor int) limit {
 	seen, _ := busiest(l.ordinary, count, pageRoom, l.periods)
 	value := max(floor, roundUp(headroom*seen))
-	over := map[key.Key]bool{}
+	return limit{value: value, floor: floor, seen: seen, over: l.past(value, count)}
+}
+
+func (l *lesson) past(value int, count measure) []excess {
+	over := map[key.Key]excess{}
 	for _, v := range l.all {
-		if count(v) > value {
-			over[v.client] = true
+		if n := count(v); n > max(value, over[v.client].count) {
+			over[v.client] = excess{v, n}
 		}
 	}
-	return limit{value: value, floor: floor, seen: seen, over: len(over)}
+	return slices.SortedFunc(maps.Values(over), func(a, b excess) int {
+		return cmp.Or(cmp.Compare(b.count, a.count), strings.Compare(a.client.String(), b.client.String()))
+	})
 }
 
 // roundUp rounds to tens, or to two significant digits if that is coarser.
@@ -150,7 +173,9 @@ func roundUp(n int) int {
 	return (n + unit - 1) / unit * unit
 }
 
-func (l *lesson) findTargets(attacks []*visit) {
+func (t target) isJob() bool { return 2*t.own > t.requests }
+
+func (l *lesson) findTargets(attacks []*visit, site *site) {
 	found := map[string]target{}
 	for _, v := range attacks {
 		for _, f := range v.favourites() {
@@ -161,6 +186,9 @@ func (l *lesson) findTargets(attacks []*visit) {
 				if v.fails() {
 					t.failed += int(f.Count)
 				}
+				if site.sent(v) {
+					t.own += int(f.Count)
+				}
 				found[f.Text] = t
 			}
 		}
@@ -169,11 +197,14 @@ func (l *lesson) findTargets(attacks []*visit) {
 		return cmp.Or(cmp.Compare(b.requests, a.requests), strings.Compare(a.endpoint, b.endpoint))
 	})
 	for _, t := range worst[:min(len(worst), maxTargets)] {
+		if t.isJob() {
+			l.jobs = append(l.jobs, t.endpoint)
+		}
 		uses := make(map[*visit]int, len(l.all))
 		for _, v := range l.all {
 			uses[v] = v.uses(t.endpoint)
 		}
-		if t.limit = l.fit(func(v *visit) int { return uses[v] }, 0, targetFloor); t.limit.value < l.writes.value {
+		if t.limit = l.fit(func(v *visit) int { return uses[v] }, 0, targetFloor); t.limit.value < l.writes.value || t.isJob() {
 			l.targets = append(l.targets, t)
 		}
 	}

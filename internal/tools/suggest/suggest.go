@@ -21,7 +21,7 @@ type Suggestion struct {
 // requests or clients. Forwarded addresses are believed from the trusted
 // networks and from private ones.
 func Run(sources []accesslog.Source, trusted config.Prefixes) (Suggestion, error) {
-	proxies, err := newProxies(trusted)
+	clients, err := newClients(trusted)
 	if err != nil {
 		return Suggestion{}, err
 	}
@@ -31,10 +31,10 @@ func Run(sources []accesslog.Source, trusted config.Prefixes) (Suggestion, error
 	)
 	stats, err := accesslog.Read(sources, func(e *accesslog.Entry) error {
 		r := view.Request(e)
-		if client, known := proxies.client(e, &r); known {
+		if client, known := clients.find(e, &r); known {
 			k := key.Network(client, 32, 64)
-			proxies.add(k, client, e)
-			visits.add(k, nameOf(client, e), e, r.Path())
+			clients.Add(k, client, e)
+			visits.add(k, e.NameOf(client), e, r.Path())
 		}
 		return nil
 	})
@@ -43,6 +43,6 @@ func Run(sources []accesslog.Source, trusted config.Prefixes) (Suggestion, error
 	}
 	visits.endPeriod()
 
-	f := file{stats: stats, survey: &visits, lesson: learn(&visits), proxies: proxies}
+	f := file{stats: stats, survey: &visits, lesson: learn(&visits), clients: clients}
 	return f.write(), nil
 }

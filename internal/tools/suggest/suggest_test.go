@@ -104,3 +104,23 @@ func TestAnyPlainPathMakesAValidRule(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSitesOwnJobIsShownAndNotLimited(t *testing.T) {
+	for agent, own := range map[string]bool{"WordPress/6.7; https://example.com": true, "WordPress/6.7; https://other.example": false, "{$HOME}": false} {
+		tr := newTraffic(1)
+		tr.readers(60, 30, 0, hour)
+		tr.run(script{clients: 2, to: hour, perPeriod: 80, endpoint: "POST /jobs.php", status: 401, agent: agent, attack: true})
+		s, cfg := suggestFor(t, tr)
+		honest, percent := refusals(t, tr, cfg)
+		if honest > 0 || (percent == 0) != own || strings.Contains(s.File, "\t# rule target1-jobs.php {") != own || strings.Contains(s.File, "# #") ||
+			!strings.Contains(s.File, `198.18.0.61 made`) || !strings.Contains(s.File, `with the agent "`+inert(agent)+`"`) || cfg.Policies[0].Protect == nil {
+			t.Errorf("%s: %d%% refused by\n%s", agent, percent, s.File)
+		}
+		if _, after, found := strings.Cut(s.File, "\t# rule "); found {
+			on := strings.TrimSuffix(s.File, "\t# rule "+after) + "rule " + strings.ReplaceAll(after, "# ", "")
+			if cfg, err := rulefile.Parse("suggested.conf", []byte(on)); err != nil || len(cfg.Policies[0].Rules) != 6 {
+				t.Errorf("without its #: %v", err)
+			}
+		}
+	}
+}

@@ -3,6 +3,7 @@ package suggest
 import (
 	"cmp"
 	"encoding/binary"
+	"path"
 	"slices"
 	"time"
 
@@ -35,6 +36,8 @@ type survey struct {
 	// sampled is set once a visit has been dropped.
 	sampled bool
 
+	site site
+
 	current *ranking.Table[key.Key, visit]
 	ends    time.Time
 	text    []byte
@@ -61,7 +64,9 @@ func (s *survey) add(client key.Key, name string, e *accesslog.Entry, cleanPath 
 	if e.Method == "" {
 		s.text = append(s.text[:0], accesslog.JunkEndpoint...)
 	}
-	v.add(e, cleanPath, s.text)
+	asset := slices.Contains(assetExtensions, path.Ext(cleanPath))
+	v.add(e, cleanPath, s.text, asset)
+	s.site.add(e, asset)
 }
 
 func (s *survey) endPeriod() {

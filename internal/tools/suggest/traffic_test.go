@@ -19,7 +19,7 @@ type hit struct {
 	second                  int
 	client, endpoint, agent string
 	status                  int
-	forwarded               string
+	forwarded, referer      string
 	attack                  bool
 }
 
@@ -45,7 +45,7 @@ func (tr *traffic) around(median int) int {
 // readers load a few pages each, the first with its assets, and sometimes post a form.
 func (tr *traffic) readers(n, assets, from, to int) {
 	for range n {
-		h := hit{second: from + tr.IntN(to-from), client: tr.newClient(), status: 200, agent: fmt.Sprint("Mozilla/5.0 v", tr.IntN(40))}
+		h := hit{second: from + tr.IntN(to-from), client: tr.newClient(), status: 200, referer: "https://www.example.com/", agent: fmt.Sprint("Mozilla/5.0 v", tr.IntN(40))}
 		add := func(endpoint string, after int) {
 			h := h
 			h.endpoint, h.second = endpoint, h.second+after
@@ -78,6 +78,7 @@ type script struct {
 	perPeriod int
 	// endpoint may have a %d, for one of a thousand numbers.
 	endpoint string
+	agent    string
 	status   int
 	attack   bool
 }
@@ -90,7 +91,7 @@ func (tr *traffic) run(s script) {
 		}
 		for range pace * (s.to - s.from) / int(period/time.Second) {
 			tr.hits = append(tr.hits, hit{
-				second: s.from + tr.IntN(s.to-s.from), client: client, status: cmp.Or(s.status, 200), attack: s.attack,
+				second: s.from + tr.IntN(s.to-s.from), client: client, status: cmp.Or(s.status, 200), attack: s.attack, agent: s.agent,
 				endpoint: strings.ReplaceAll(s.endpoint, "%d", fmt.Sprint(tr.IntN(1000))),
 			})
 		}
@@ -102,8 +103,8 @@ func (tr *traffic) log() []accesslog.Source {
 	slices.SortStableFunc(tr.hits, func(a, b hit) int { return a.second - b.second })
 	var text strings.Builder
 	for _, h := range tr.hits {
-		fmt.Fprintf(&text, `%s - - [%s] "%s HTTP/1.1" %d 1 "-" "%s" "%s"`+"\n", h.client,
-			time.Unix(1759276800+int64(h.second), 0).UTC().Format("02/Jan/2006:15:04:05 -0700"), h.endpoint, h.status, h.agent, cmp.Or(h.forwarded, "-"))
+		fmt.Fprintf(&text, `%s - - [%s] "%s HTTP/1.1" %d 1 "%s" "%s" "%s"`+"\n", h.client,
+			time.Unix(1759276800+int64(h.second), 0).UTC().Format("02/Jan/2006:15:04:05 -0700"), h.endpoint, h.status, h.referer, h.agent, cmp.Or(h.forwarded, "-"))
 	}
 	return []accesslog.Source{{Name: "access.log", Reader: strings.NewReader(text.String())}}
 }

@@ -1,9 +1,9 @@
 package suggest
 
 import (
+	"cmp"
 	"math/bits"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 
@@ -48,6 +48,9 @@ type visit struct {
 	// assets has a bit set for each different asset that was served.
 	assets    uint64
 	endpoints ranking.Frequent
+	// agent is the user agent of most requests, if any is, and lead its lead in the vote.
+	agent string
+	lead  int
 
 	// seconds counts the requests of the last seconds up to now, and recent is their sum.
 	seconds [spikeSeconds]int32
@@ -56,8 +59,9 @@ type visit struct {
 }
 
 // add counts a request. The path is normalised, and endpoint is "METHOD path".
-func (v *visit) add(e *accesslog.Entry, cleanPath string, endpoint []byte) {
+func (v *visit) add(e *accesslog.Entry, cleanPath string, endpoint []byte, asset bool) {
 	v.requests++
+	v.addAgent(e.UserAgent[:min(len(e.UserAgent), ranking.MaxText)])
 	v.addToSpike(e.Time.Unix())
 	v.endpoints.Add(endpoint)
 	if slices.Contains(writeMethods, e.Method) {
@@ -66,15 +70,31 @@ func (v *visit) add(e *accesslog.Entry, cleanPath string, endpoint []byte) {
 	if clientError(e.Status) {
 		v.failed++
 	}
-	if !slices.Contains(assetExtensions, path.Ext(cleanPath)) {
+	if !asset {
 		v.pages++
 		if e.Status == http.StatusNotFound {
 			v.misses++
 		}
-	} else if e.Method == http.MethodGet && (e.Status/100 == 2 || e.Status == http.StatusNotModified) {
+	} else if e.Method == http.MethodGet && served(e.Status) {
 		v.assets |= 1 << (xxhash.Sum64String(cleanPath) % 64)
 	}
 }
+
+// addAgent is the Boyer-Moore majority vote.
+func (v *visit) addAgent(agent string) {
+	switch {
+	case agent == v.agent:
+		v.lead++
+	case v.lead > 0:
+		v.lead--
+	default:
+		v.agent, v.lead = strings.Clone(agent), 1
+	}
+}
+
+func (v *visit) clientName() string { return cmp.Or(v.name, v.client.String()) }
+
+func served(status int) bool { return status/100 == 2 || status == http.StatusNotModified }
 
 func clientError(status int) bool { return status/100 == 4 }
 
