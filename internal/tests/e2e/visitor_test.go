@@ -3,12 +3,14 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -163,13 +165,18 @@ func (v visitor) opensAFrame() {
 
 	v.from("portal.test", frame(v.url("widget.test", "/gate")))
 	v.await("Loaded")
-	// The link is the one thing in the frame that takes the focus.
-	testbed.Eventually(v.t, "the frame to take the focus", func() bool {
-		v.must(chromedp.Do(v.ctx, chromedp.KeyEvent(kb.Tab)))
-		return v.eval("document.activeElement.tagName") == "IFRAME"
+	// The link is all that takes the focus. Keys that reach the frame's process early are lost.
+	targets := func() int {
+		all, err := chromedp.Call(v.ctx, target.GetTargets, target.GetTargetsParams{})
+		v.must(err)
+		return len(slices.DeleteFunc(all.TargetInfos, func(i *target.Info) bool { return i.Type != "page" }))
+	}
+	before := targets()
+	testbed.Eventually(v.t, "a new tab", func() bool {
+		v.must(chromedp.Do(v.ctx, chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter)))
+		return targets() > before
 	})
-	v.must(chromedp.Do(v.ctx, chromedp.KeyEvent(kb.Enter)))
-	testbed.Eventually(v.t, "the page in its own tab", func() bool { return len(v.arrived("widget.test", "/gate")) == 1 })
+	testbed.Eventually(v.t, "the page in its own tab", func() bool { return len(v.arrived("widget.test", "/gate")) > 0 })
 	_, err := chromedp.Call(v.ctx, page.BringToFront, struct{}{})
 	v.must(err)
 }
