@@ -80,6 +80,11 @@ func TestRecipeAPI(t *testing.T) {
 	if got := d.Do(with("free-2")).Header.Get("RateLimit"); !strings.HasPrefix(got, `"free";r=59;`) {
 		t.Errorf("another free key got RateLimit %q", got)
 	}
+	script := with("free-1")
+	script.Header.Set("Origin", "https://app.test")
+	if r := d.Do(script); r.Status != http.StatusTooManyRequests || r.Header.Get("Access-Control-Allow-Origin") == "" {
+		t.Errorf("a script cannot read its refusal: %+v", r)
+	}
 	clock.Advance(2 * time.Minute)
 	recipeAdmits(t, d, 19, "reject", "guessing", func(i int) testbed.Request { return with(fmt.Sprint("guess-", i)) })
 }
