@@ -20,18 +20,19 @@ func (s *session) prepare(n *notice) error {
 		return nil
 	}
 	for some := range slices.Chunk(s.unwatch(n.Event), roundKeys) {
+		some = slices.DeleteFunc(some, func(of subject) bool { return !s.reaches(s.name(of)) })
 		commands := make([]rueidis.Completed, len(some))
 		for i, of := range some {
 			commands[i] = s.client.B().Del().Key(s.name(of)).Build()
 		}
-		for i, result := range s.do(commands) {
+		for i, result := range s.do(commands, s.options.ConnWriteTimeout) {
 			if err := result.Error(); err != nil {
-				return err
+				s.trouble(s.name(some[i]), err)
 			}
 			some[i].counter.Forget(some[i].key)
 		}
 	}
-	return nil
+	return s.ctx.Err()
 }
 
 // unwatch drops the unsent counts that an unban clears, and returns their subjects.
@@ -86,4 +87,5 @@ func (l *eventLog) withhold(lifted []engine.Ban, at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inbox, l.outbox = slices.DeleteFunc(l.inbox, void), slices.DeleteFunc(l.outbox, void)
+	l.unconfirmed = slices.DeleteFunc(l.unconfirmed, void)
 }

@@ -121,13 +121,14 @@ func (s *session) reconcile() (backlog bool) {
 		b.row = packMerge(b.row, index, new(w.counter.Charge(w.key)), w.since, w.unsent)
 		b.items, w.unsent = append(b.items, delivery{w, algo.Total(w.unsent)}), w.unsent[:0]
 	}
-	p.execute(s.scripts.merge)
+	p.execute(s.scripts.merge, s.options.ConnWriteTimeout)
 	s.absorb()
 	for _, b := range p.batches {
 		reply := b.reply
 		for _, d := range b.items {
 			if len(reply) == 0 {
-				s.unshared.Add(uint64(d.counts))
+				s.unshared.Add(uint64(d.counts + algo.Total(d.unsent)))
+				delete(s.watches, d.subject)
 				continue
 			}
 			pairs := reply[1 : 1+reply[0]]

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -105,10 +106,14 @@ func (p *plan[Item]) split() {
 
 var errReply = errors.New("a script's reply has the wrong form")
 
-// execute runs the batches side by side. Any failure ends the session.
-func (p *plan[Item]) execute(lua script) {
-	invocations, deadline := make([]invocation, len(p.batches)), p.deadline()
-	for i, b := range p.batches {
+// execute runs the batches side by side, but for those whose master is down.
+func (p *plan[Item]) execute(lua script, timeout time.Duration) {
+	batches := p.batches
+	if p.masters.down.Load() > 0 {
+		batches = slices.DeleteFunc(slices.Clone(batches), func(b *batch[Item]) bool { return !p.reaches(p.name(b.subjects[0])) })
+	}
+	invocations, deadline := make([]invocation, len(batches)), p.deadline()
+	for i, b := range batches {
 		b.room = p.keys.reserve(len(b.subjects))
 		keys, head := make([]string, len(b.subjects)), pack(make([]byte, 0, 16+32*len(b.subjects)), deadline, int64(b.room))
 		for j, of := range b.subjects {
@@ -116,9 +121,8 @@ func (p *plan[Item]) execute(lua script) {
 		}
 		invocations[i] = invocation{keys, []string{rueidis.BinaryString(head), rueidis.BinaryString(b.row)}}
 	}
-	var suspects []string
-	for i, result := range p.run(lua, invocations...) {
-		b := p.batches[i]
+	for i, result := range p.run(lua, timeout, invocations...) {
+		b := batches[i]
 		reply, err := result.AsIntSlice()
 		expiries := len(reply) - 2*len(b.subjects)
 		if err == nil && expiries < 1 {
@@ -126,15 +130,11 @@ func (p *plan[Item]) execute(lua script) {
 		}
 		if err != nil {
 			p.keys.release(b.room, 0, nil, nil)
-			suspects = append(suspects, invocations[i].keys[0])
-			p.fail(err)
+			p.trouble(invocations[i].keys[0], err)
 			continue
 		}
 		b.reply = reply[1:expiries]
 		p.unshared.Add(p.keys.release(b.room, reply[0], b.subjects, reply[expiries:]))
-	}
-	if suspects != nil {
-		p.suspect.Store(new(suspects))
 	}
 }
 
@@ -142,22 +142,15 @@ func (p *plan[Item]) execute(lua script) {
 // that was frozen count it when it thaws.
 func (s *session) deadline() int64 { return s.now() + (s.timeout + backgroundTimeout).Microseconds() }
 
-// probe makes an empty call to the slot of each key. Under `sync strict` the
-// answers must come as fast as a request needs them.
-func (s *session) probe(keys []string) error {
-	invocations := make([]invocation, len(keys))
-	for i, name := range keys {
-		head := pack(nil, s.deadline(), 0, algorithmNumbers["window.lua"], 1, 1, 0)
-		invocations[i] = invocation{[]string{name + ":probe"}, []string{string(head), ""}}
-	}
+// probe makes an empty call to the slot of a key. Under `sync strict` the answer
+// must come as fast as a request needs it.
+func (s *session) probe(name string, timeout time.Duration) error {
 	var took time.Duration
 	// The first round may have to connect and to load the script.
 	for range 2 {
-		began := time.Now()
-		for _, result := range s.run(s.scripts.take, invocations...) {
-			if err := result.Error(); err != nil {
-				return err
-			}
+		began, head := time.Now(), pack(nil, s.deadline(), 0, algorithmNumbers["window.lua"], 1, 1, 0)
+		if err := s.run(s.scripts.take, timeout, invocation{[]string{name + ":probe"}, []string{string(head), ""}})[0].Error(); err != nil {
+			return err
 		}
 		took = time.Since(began)
 	}

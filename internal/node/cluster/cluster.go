@@ -43,6 +43,7 @@ type Cluster struct {
 	engine  *engine.Engine
 	options rueidis.ClientOption
 	scripts scripts
+	log     *zap.Logger
 	prefix  string // starts the name of every key
 	timeout time.Duration
 	strict  bool
@@ -56,8 +57,8 @@ type Cluster struct {
 	events  *eventLog
 	known   knownClients
 	// offset is how far Redis's clock is ahead of the engine's.
-	offset          atomic.Int64
-	calls, unshared atomic.Uint64
+	offset                  atomic.Int64
+	calls, unshared, losses atomic.Uint64
 
 	wake    chan struct{}
 	closing context.Context
@@ -78,7 +79,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 		return nil, err
 	}
 	c := &Cluster{
-		engine: e, options: options, scripts: lua, prefix: cfg.Prefix + ":" + format + ":", timeout: time.Duration(cfg.Timeout),
+		engine: e, options: options, scripts: lua, log: log, prefix: cfg.Prefix + ":" + format + ":", timeout: time.Duration(cfg.Timeout),
 		strict: cfg.Sync == config.SyncStrict, rejects: cfg.OnError == config.OnErrorReject,
 		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, keys: keyLimit{log: log},
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
@@ -128,8 +129,11 @@ func (c *Cluster) wakeUp() {
 // Strict implements engine.Fleet.
 func (c *Cluster) Strict() bool { return c.strict }
 
-// Up implements engine.Fleet.
-func (c *Cluster) Up() bool { return !c.rejects || c.breaker.session.Load() != nil }
+// Up implements engine.Fleet. Only Take can refuse for one master alone.
+func (c *Cluster) Up() bool {
+	s := c.breaker.session.Load()
+	return !c.rejects || s != nil && (c.strict || s.masters.down.Load() == 0)
+}
 
 // Counted implements engine.Fleet.
 func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64, n int) {
@@ -156,17 +160,19 @@ type Health struct {
 	// Trips counts openings of the breaker, Calls the scripts that were sent, and
 	// Unshared the counts that Redis may never have got.
 	Trips, Calls, Unshared uint64
+	// Losses counts the times that Redis was found to have lost bans.
+	Losses uint64
 	// Keys is how many keys this node keeps alive in Redis. At MaxKeys it creates no more.
 	Keys, MaxKeys int
 }
 
 // Health reports on the connection.
 func (c *Cluster) Health() Health {
-	h := Health{Sync: config.SyncAsync, Calls: c.calls.Load(), Unshared: c.unshared.Load()}
+	h := Health{Sync: config.SyncAsync, Calls: c.calls.Load(), Unshared: c.unshared.Load(), Losses: c.losses.Load()}
 	if c.strict {
 		h.Sync = config.SyncStrict
 	}
-	c.breaker.report(&h)
+	c.breaker.read(&h)
 	h.Keys, h.MaxKeys = c.keys.usage()
 	return h
 }

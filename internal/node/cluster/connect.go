@@ -26,11 +26,11 @@ const (
 // asks afresh which server is master of what.
 func (c *Cluster) keepConnected(life context.Context) {
 	defer close(c.closed)
-	var members, suspects []string
+	var members []string
 	backoff := shortestPause
 	for {
 		s, pause := c.newSession(life), retryPause
-		if err := s.start(members, suspects); err != nil {
+		if err := s.start(members); err != nil {
 			s.fail(err)
 		} else {
 			if s.clustered {
@@ -44,9 +44,6 @@ func (c *Cluster) keepConnected(life context.Context) {
 			pause, backoff = backoff, min(2*backoff, longestPause)
 		}
 		s.end()
-		if suspect := s.suspect.Load(); suspect != nil {
-			suspects = *suspect
-		}
 		select {
 		case <-c.closing.Done():
 			return

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,9 +20,6 @@ const (
 	maxEntries = 250_000
 	// pageLength is the most entries that one call reads or writes.
 	pageLength = 256
-	// maxNotices bounds the bans that wait to be written. Any more are offered
-	// later, from the engine's list. Operators' actions have as much room again.
-	maxNotices = 8192
 )
 
 // An eventLog is a node's side of events.lua. Every node applies the entries in the
@@ -39,14 +36,17 @@ type eventLog struct {
 	overflow bool
 
 	// Only the goroutine of the sessions uses the rest.
-	outbox    []notice
-	modes     []notice // the last of each policy, in order
-	epoch     string
-	cursor    int64
-	joining   bool // the next call creates the event log if there is none
-	current   bool // has read to the end since joining
-	behind    bool // the last page that it read was full
-	mustOffer bool // must write again all the bans and modes that it knows
+	outbox      []notice
+	modes       []notice // the last of each policy, in order
+	epoch       string
+	cursor      int64
+	joining     bool // the next call creates the event log if there is none
+	current     bool // has read to the end since joining
+	behind      bool // the last page that it read was full
+	refill      refill
+	unoffered   int // parts of the ban list, in the refill that is under way
+	unconfirmed []notice
+	wroteAt     time.Time // the last of those
 	// crossed means that others' entries may have overtaken this node's own, which
 	// must then be applied again in their turn.
 	crossed bool
@@ -59,60 +59,6 @@ func newEventLog(e *engine.Engine, prefix string, o Options) *eventLog {
 		l.keys = append(l.keys, prefix+"{ledger}:"+name)
 	}
 	return l
-}
-
-// post reports whether the event is one for the event log.
-func (l *eventLog) post(event engine.Event) bool {
-	room := 2 * maxNotices
-	switch {
-	case event.Remote || event.Shadow:
-		return false
-	case event.Kind == engine.EventBanned:
-		room = maxNotices
-	case event.Kind != engine.EventUnbanned && event.Kind != engine.EventMode:
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.inbox) < room {
-		l.inbox = append(l.inbox, notice{event, l.engine.Now()})
-	} else {
-		l.overflow = true
-	}
-	return true
-}
-
-func (l *eventLog) rejoin() { l.joining, l.current = true, false }
-
-// busy reports whether there is more to do than to look for news.
-func (l *eventLog) busy() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return !l.current || l.behind || l.mustOffer || len(l.inbox)+len(l.outbox) > 0
-}
-
-// nextPage returns the notices to write now.
-func (l *eventLog) nextPage() []notice {
-	if !l.current {
-		return nil
-	}
-	if len(l.outbox) == 0 {
-		l.emptyInbox()
-	}
-	if len(l.outbox) == 0 && l.mustOffer {
-		l.outbox, l.mustOffer = slices.Clone(l.modes), false
-		for _, b := range l.engine.Bans() {
-			l.outbox = append(l.outbox, notice{Event: engine.Event{Kind: engine.EventBanned, Policy: b.Policy, Key: b.Key, Ban: b}})
-		}
-	}
-	return l.outbox[:min(len(l.outbox), pageLength)]
-}
-
-func (l *eventLog) emptyInbox() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.outbox, l.inbox = l.inbox, nil
-	l.mustOffer, l.overflow = l.mustOffer || l.overflow, false
 }
 
 // An eventsReply is what events.lua returns.
@@ -141,6 +87,20 @@ func parseEventsReply(result rueidis.RedisResult) (r eventsReply, err error) {
 	return r, errors.Join(errs[:]...)
 }
 
+// shareEvents reports whether there was an exchange.
+func (s *session) shareEvents() bool {
+	if name := s.events.keys[0]; s.reaches(name) {
+		err := s.exchange()
+		if err == nil {
+			return true
+		}
+		s.trouble(name, err)
+	}
+	s.events.rejoin()
+	s.followClock()
+	return false
+}
+
 // exchange writes a page of the event log and reads one. It is also the heartbeat,
 // and what sets the clock. Writing a page twice does no harm.
 func (s *session) exchange() error {
@@ -156,7 +116,7 @@ func (s *session) exchange() error {
 		}
 		args = append(args, page[i].arguments(l.node, before, s.clockOffset())...)
 	}
-	r, err := parseEventsReply(s.run(s.scripts.events, invocation{l.keys, args})[0])
+	r, err := parseEventsReply(s.run(s.scripts.events, s.options.ConnWriteTimeout, invocation{l.keys, args})[0])
 	if err != nil {
 		return err
 	}
@@ -165,15 +125,10 @@ func (s *session) exchange() error {
 		l.rejoin()
 		return nil
 	}
-	if r.epoch != l.epoch {
-		s.keys.reset()
-	}
-	s.keys.advance(r.now.UnixMicro(), s.ceiling())
-	l.mustOffer = l.mustOffer || r.epoch != l.epoch || r.cursor < l.cursor
-	l.epoch, l.cursor, l.joining = r.epoch, r.cursor, false
 	if r.wrote {
-		l.outbox = l.outbox[len(page):]
+		l.wrote(page)
 	}
+	s.followEpoch(r)
 	if l.options.OnSecret != nil && r.secret != "" && r.secret != string(l.options.Secret) {
 		l.options.Secret = []byte(r.secret)
 		l.options.OnSecret([]byte(r.secret))
@@ -182,10 +137,30 @@ func (s *session) exchange() error {
 		s.apply(text)
 	}
 	if l.behind = len(r.texts) == pageLength; !l.behind {
+		l.confirm()
 		l.current = true
 		l.crossed = l.crossed && l.busy()
 	}
 	return nil
+}
+
+// followEpoch takes up a reply's position, and starts a refill if Redis may lack what this node knows.
+func (s *session) followEpoch(r eventsReply) {
+	l := s.events
+	// What follows the dot counts repairs. The rest changes when Redis may have lost everything.
+	was, _, _ := strings.Cut(l.epoch, ".")
+	if is, _, _ := strings.Cut(r.epoch, "."); is != was {
+		s.keys.reset()
+	}
+	if r.epoch != l.epoch || r.cursor < l.cursor {
+		if l.epoch != "" {
+			s.losses.Add(1)
+			s.log.Warn("redis has lost bans, which are being written again; if this repeats, raise its maxmemory")
+		}
+		l.refill.wanted = true
+		l.rejoin()
+	}
+	l.epoch, l.cursor, l.joining = r.epoch, r.cursor, false
 }
 
 func (c *Cluster) ceiling() int64 {

@@ -14,7 +14,7 @@
 --
 -- Returns the time in microseconds, the epoch, the secret, the new position, the
 -- entries' texts, and 1 if it wrote. An empty epoch means that Redis has lost
--- the event log.
+-- the event log, and a new one that the nodes must fill it again.
 local meta, entries, order, expiry = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local fresh, secret, known, cursor = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 local page, capacity = tonumber(ARGV[5]), tonumber(ARGV[6])
@@ -27,11 +27,28 @@ local now = math.floor(micros / 1000)
 if fresh ~= '' then
   redis.call('HSETNX', meta, 'epoch', fresh)
   if secret ~= '' then redis.call('HSETNX', meta, 'secret', secret) end
-  redis.call('PEXPIRE', meta, MONTH)
 end
-local state = redis.call('HMGET', meta, 'epoch', 'secret', 'head', 'unban')
-local epoch, head, unban = state[1], tonumber(state[3]) or 0, tonumber(state[4]) or 0
+local state = redis.call('HMGET', meta, 'epoch', 'secret', 'head', 'unban', 'marked')
+local epoch, head, unban, marked = state[1], tonumber(state[3]), tonumber(state[4]), state[5]
 if not epoch then return {micros, '', '', 0, {}, 0} end
+if redis.call('PTTL', meta) < MONTH / 2 then redis.call('PEXPIRE', meta, MONTH) end
+
+-- Redis evicts keys one by one. The three that hold the entries must agree in
+-- size. That all three are gone shows by a mark among the entries, which meta
+-- knows of. Earlier releases keep to both, though they check neither.
+local size, mark = redis.call('ZCARD', order), redis.call('HEXISTS', entries, 'mark')
+if redis.call('HLEN', entries) - mark ~= size or redis.call('ZCARD', expiry) ~= size or marked and mark == 0 then
+  local first, losses = string.match(epoch, '^([^.]*)%.?(%d*)')
+  epoch, marked = first .. '.' .. ((tonumber(losses) or 0) + 1), false
+  redis.call('UNLINK', entries, order, expiry)
+  redis.call('HDEL', meta, 'marked')
+  redis.call('HSET', meta, 'epoch', epoch)
+end
+if not head then
+  head = tonumber(redis.call('ZRANGE', order, -1, -1, 'WITHSCORES')[2]) or 0
+  unban = head
+  redis.call('HSET', meta, 'head', head, 'unban', unban)
+end
 -- A replica that was promoted may be behind the caller.
 if epoch ~= known or cursor > head then cursor = 0 end
 
@@ -46,9 +63,11 @@ local function loses(time, id)
   return rival and (time == 0 or tonumber(string.match(rival, '^%d+')) > time)
 end
 
+local expired = redis.call('ZRANGE', expiry, 0, now, 'BYSCORE', 'LIMIT', 0, page)
+for _, id in ipairs(expired) do drop(id) end
+
 local writes = #ARGV > 6 and cursor >= unban
 if writes then
-  for _, id in ipairs(redis.call('ZRANGE', expiry, 0, now, 'BYSCORE', 'LIMIT', 0, page)) do drop(id) end
   for i = 7, #ARGV, 5 do
     local id, time, ends = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
     local lost = ends <= now or loses(time, id)
@@ -67,11 +86,22 @@ if writes then
   if excess > 0 then
     for _, id in ipairs(redis.call('ZRANGE', expiry, 0, excess - 1)) do drop(id) end
   end
+  redis.call('HSET', meta, 'head', head, 'unban', unban)
+end
+
+if cursor < head or #expired > 0 then
   local last = redis.call('ZRANGE', expiry, -1, -1, 'WITHSCORES')[2]
   if last then
-    for i = 2, 4 do redis.call('PEXPIRE', KEYS[i], last - now) end
+    if not marked then
+      redis.call('HSET', entries, 'mark', '')
+      redis.call('HSET', meta, 'marked', 1)
+    end
+    -- The keys outlive any count, so that volatile-ttl evicts them last.
+    for i = 2, 4 do redis.call('PEXPIRE', KEYS[i], math.max(last - now, MONTH)) end
+  else
+    redis.call('DEL', entries)
+    redis.call('HDEL', meta, 'marked')
   end
-  redis.call('HSET', meta, 'head', head, 'unban', unban)
 end
 
 local texts = {}

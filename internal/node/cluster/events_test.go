@@ -184,7 +184,7 @@ func TestFullEventLogDropsWhatExpiresFirst(t *testing.T) {
 		command = append(command, n.arguments("other", now, 0)...)
 	}
 	r.Do(command...)
-	equal(t, "entries", r.Int("HLEN", l.keys[1])+r.Int("ZCARD", l.keys[2])+r.Int("ZCARD", l.keys[3]), 6)
+	equal(t, "entries", r.Int("HLEN", l.keys[1])+r.Int("ZCARD", l.keys[2])+r.Int("ZCARD", l.keys[3])-r.Int("HEXISTS", l.keys[1], "mark"), 6)
 	n := startNode(t, setup{url: r.URL(), redis: async, rules: tenADay})
 	equal(t, "bans", [3]bool{n.banned(address(0)), n.banned(address(1)), n.banned(address(2))}, [3]bool{true, false, true})
 }

@@ -27,9 +27,7 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 	if *newDump {
 		writeDump(t, path, rules)
 	}
-	dump, err := os.ReadFile(path)
-	must(t, err)
-	r, clock := openDump(t, dump)
+	r, clock := openDump(t, fixture(t, filepath.Base(path)))
 
 	s, secret := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "new")
 	n := loadNode(t, s)
@@ -45,6 +43,12 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 		}
 		equal(t, algorithm+" wait", n.get(alice, "/"+algorithm).Wait, wait)
 	}
+}
+
+func fixture(t *testing.T, name string) []byte {
+	data, err := os.ReadFile(filepath.Join(testbed.Root(t), "testdata", "formats", name))
+	must(t, err)
+	return data
 }
 
 // openDump returns a server with the dump's data, ten minutes after that was written.

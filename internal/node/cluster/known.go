@@ -33,12 +33,12 @@ type knownClients struct {
 	overflow bool
 
 	// Only the goroutine of the sessions uses the rest.
-	outbox []known.Standing
-	epoch  string
-	cursor int64
-	behind bool // the last page that it read was full
-	shared time.Time
-	refill refill
+	outbox  []known.Standing
+	epoch   string
+	cursor  int64
+	backlog bool // there is more to read or write
+	shared  time.Time
+	refill  refill
 }
 
 // PublishStanding passes a known client on to the other nodes. It does not block.
@@ -76,15 +76,14 @@ func (c *Cluster) protects() bool {
 // shareKnown writes a page of known clients and reads one, if that is due. It reports whether more are.
 func (s *session) shareKnown(closing bool) (backlog bool) {
 	k := &s.known
-	if !k.behind && len(k.outbox) == 0 && time.Since(k.shared) < shareKnownEvery && !closing || !s.protects() {
+	if !k.backlog && time.Since(k.shared) < shareKnownEvery && !closing || !s.protects() || !s.reaches(k.keys[0]) {
 		return false
 	}
-	k.shared = time.Now()
+	k.shared, k.backlog = time.Now(), false
 	if err := s.exchangeKnown(); err != nil {
-		s.fail(err)
-		return false
+		s.trouble(k.keys[0], err)
 	}
-	return k.behind || len(k.outbox) > 0
+	return k.backlog
 }
 
 func (s *session) exchangeKnown() error {
@@ -94,7 +93,7 @@ func (s *session) exchangeKnown() error {
 	for _, standing := range page {
 		row = standing.Shifted(offset).Append(row)
 	}
-	fields, err := s.run(s.scripts.known, invocation{k.keys, []string{
+	fields, err := s.run(s.scripts.known, s.options.ConnWriteTimeout, invocation{k.keys, []string{
 		k.epoch, strconv.FormatInt(k.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(maxKnown),
 		strconv.FormatInt(known.Life.Milliseconds(), 10), rueidis.BinaryString(row),
 	}})[0].ToArray()
@@ -109,7 +108,7 @@ func (s *session) exchangeKnown() error {
 	}
 	k.refill.wanted = k.refill.wanted || epoch != k.epoch || cursor < k.cursor
 	k.epoch, k.cursor, k.outbox = epoch, cursor, k.outbox[len(page):]
-	k.behind = len(news) == pageLength*known.StandingBytes
+	k.backlog = len(news) == pageLength*known.StandingBytes || len(k.outbox) > 0
 	now := s.engine.Now().UnixNano()
 	for standing := range known.Standings(news) {
 		if standing = standing.Shifted(-offset); s.engine.Known().Merge(standing, now) && s.onStanding != nil {

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -115,9 +113,7 @@ func TestKnownClientsInRedisAreBoundedAndExpire(t *testing.T) {
 // The dump must never change: ccguard has written it, and every later version must open it.
 func TestDumpWithKnownClientsOpens(t *testing.T) {
 	t.Parallel()
-	dump, err := os.ReadFile(filepath.Join(testbed.Root(t), "testdata", "formats", "redis-v1-known.rdb"))
-	must(t, err)
-	r, clock := openDump(t, dump)
+	r, clock := openDump(t, fixture(t, "redis-v1-known.rdb"))
 	n := startNode(t, setup{url: r.URL(), redis: async, rules: protecting, now: clock.now, lua: clock.scripts()})
 	n.awaitKnown(1)
 	seen := uint32(testbed.Epoch.Unix())

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -19,7 +18,8 @@ const (
 	pollEvery = 250 * time.Millisecond
 )
 
-// A session lasts from connecting to the first failure. A call that failed may
+// A session lasts from connecting to the first failure or, on a Cluster, until
+// every master has failed. A call that failed may
 // have run, so its counts are never sent again: they go with the session, and
 // with them all that would be stale by the next one.
 type session struct {
@@ -29,12 +29,10 @@ type session struct {
 	failure   sync.Once
 	client    rueidis.Client
 	clustered bool
-	// suspect is a key of each call that failed. On a Cluster, the next session
-	// must reach their slots too.
-	suspect atomic.Pointer[[]string]
+	masters   masters
 
 	queue    chan *call
-	senders  sync.WaitGroup
+	workers  sync.WaitGroup
 	rechecks rechecks
 	watches  map[subject]*watch // only serve's goroutine uses it
 }
@@ -46,15 +44,18 @@ func (c *Cluster) newSession(life context.Context) *session {
 }
 
 // start connects, learns the time, and proves that Redis would take counts in time.
-func (s *session) start(members, suspects []string) error {
+func (s *session) start(members []string) error {
 	if err := s.connect(members); err != nil {
 		return err
 	}
 	s.events.rejoin()
+	if s.clustered {
+		return s.joinCluster()
+	}
 	if err := s.exchange(); err != nil {
 		return err
 	}
-	return s.probe(append(suspects, s.events.keys[0]))
+	return s.probe(s.events.keys[0], s.options.ConnWriteTimeout)
 }
 
 // serve does the background work until the session fails or the Cluster is closed.
@@ -62,23 +63,27 @@ func (s *session) serve() {
 	if s.strict {
 		s.queue = make(chan *call, queueLength)
 		for range senders {
-			s.senders.Go(s.send)
+			s.workers.Go(s.send)
 		}
 	}
-	s.breaker.close(s)
+	if s.clustered {
+		s.workers.Go(s.tendMasters)
+	}
+	s.masters.mu.Lock()
+	s.breaker.session.Store(s)
+	s.reportMasters()
+	s.masters.mu.Unlock()
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()
 	var polled time.Time
+	answering := true // of the event log
 	for s.ctx.Err() == nil {
 		closing := s.closing.Err() != nil
-		if s.events.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
-			polled = time.Now()
-			if err := s.exchange(); err != nil {
-				s.fail(err)
-			}
+		if answering && s.events.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
+			polled, answering = time.Now(), s.shareEvents()
 		}
 		s.recheck()
-		if counts, clients := s.reconcile(), s.shareKnown(closing); counts || clients || s.events.busy() {
+		if counts, clients := s.reconcile(), s.shareKnown(closing); counts || clients || answering && s.events.busy() {
 			continue
 		}
 		if closing {
@@ -106,7 +111,7 @@ func (s *session) fail(err error) {
 func (s *session) end() {
 	s.breaker.session.Store(nil)
 	s.cancel()
-	s.senders.Wait()
+	s.workers.Wait()
 	if s.client != nil {
 		s.client.Close()
 	}
@@ -117,20 +122,20 @@ func (s *session) end() {
 }
 
 // do sends commands side by side, and waits for a bounded time.
-func (s *session) do(commands []rueidis.Completed) []rueidis.RedisResult {
-	ctx, cancel := context.WithTimeout(s.ctx, s.options.ConnWriteTimeout)
+func (s *session) do(commands []rueidis.Completed, timeout time.Duration) []rueidis.RedisResult {
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	return s.client.DoMulti(ctx, commands...)
 }
 
 // run invokes a script several times in one round trip, or two if a server has lost it.
-func (s *session) run(lua script, invocations ...invocation) []rueidis.RedisResult {
+func (s *session) run(lua script, timeout time.Duration, invocations ...invocation) []rueidis.RedisResult {
 	s.calls.Add(uint64(len(invocations)))
 	commands := make([]rueidis.Completed, len(invocations))
 	for i, in := range invocations {
 		commands[i] = s.client.B().Evalsha().Sha1(lua.sha).Numkeys(int64(len(in.keys))).Key(in.keys...).Arg(in.args...).Build()
 	}
-	results := s.do(commands)
+	results := s.do(commands, timeout)
 	var missed []int
 	var again []rueidis.Completed
 	for i, in := range invocations {
@@ -140,7 +145,7 @@ func (s *session) run(lua script, invocations ...invocation) []rueidis.RedisResu
 		}
 	}
 	if len(again) > 0 {
-		for i, result := range s.do(again) {
+		for i, result := range s.do(again, timeout) {
 			results[missed[i]] = result
 		}
 	}
@@ -156,6 +161,12 @@ func (s *session) setClock(redis, before, after time.Time) {
 	if offset := s.clockOffset(); offset < least-tolerance || offset > most+tolerance {
 		s.offset.Store(int64(least + (most-least)/2))
 	}
+	s.followClock()
+}
+
+// followClock brings up to date what goes by Redis's time.
+func (s *session) followClock() {
+	s.keys.advance(s.now(), s.ceiling())
 	for counter := range s.engine.Counters() {
 		if counter.Shared != nil {
 			counter.Shared.Align(s.clockOffset())

@@ -60,7 +60,7 @@ func refuses(c engine.Charge) bool { return c.Role == engine.Enforce && c.Wait >
 // ask hands charges to a sender, and waits no longer than the timeout.
 func (c *Cluster) ask(charges []engine.Charge, refund bool) (answered bool) {
 	s := c.breaker.session.Load()
-	if s == nil {
+	if s == nil || !s.reachesAll(charges) {
 		return false
 	}
 	q, _ := calls.Get().(*call)
@@ -78,7 +78,9 @@ func (c *Cluster) ask(charges []engine.Charge, refund bool) (answered bool) {
 	case <-q.timer.C:
 		// On a busy machine the answer may have come in time, and this goroutine late.
 		if len(q.done) == 0 {
-			s.fail(context.DeadlineExceeded)
+			if !s.clustered { // there the sender finds out which master is late
+				s.fail(context.DeadlineExceeded)
+			}
 			return false
 		}
 		answered = <-q.done
@@ -88,6 +90,19 @@ func (c *Cluster) ask(charges []engine.Charge, refund bool) (answered bool) {
 	}
 	calls.Put(q)
 	return answered
+}
+
+func (s *session) reachesAll(charges []engine.Charge) bool {
+	return s.masters.down.Load() == 0 ||
+		!slices.ContainsFunc(charges, func(c engine.Charge) bool { return !s.reaches(s.name(subject{c.Counter, c.Key})) })
+}
+
+// senderTimeout keeps a silent master from holding up the calls to the others for longer than a request waits.
+func (s *session) senderTimeout() time.Duration {
+	if s.clustered {
+		return s.timeout
+	}
+	return s.options.ConnWriteTimeout
 }
 
 // send answers all the calls that have gathered in one round trip, over and over.
@@ -148,7 +163,7 @@ func (s *session) take(waiting []*call) (failed map[*call]bool) {
 			b.items = append(b.items, callCharge{q, c})
 		}
 	}
-	p.execute(s.scripts.take)
+	p.execute(s.scripts.take, s.senderTimeout())
 	failed = map[*call]bool{}
 	for _, b := range p.batches {
 		for i, item := range b.items {
@@ -187,5 +202,5 @@ func (s *session) refund(charges []*engine.Charge) {
 		b.row = packMerge(b.row, index, c, c.Mark, []algo.Mark{{At: c.Mark, N: -c.Cost}})
 		c.Used, c.Mark = c.Used-c.Cost, 0
 	}
-	p.execute(s.scripts.merge)
+	p.execute(s.scripts.merge, s.senderTimeout())
 }

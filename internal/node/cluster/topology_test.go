@@ -22,6 +22,11 @@ func TestTLSAndCredentials(t *testing.T) {
 	a, b := startNode(t, s), startNode(t, s)
 	checkShared(t, a, b, alice)
 	a.flush(b)
+	for _, command := range []string{"FLUSHALL", "CLIENT KILL ID 0", "KEYS *"} {
+		if reply := r.Do(strings.Fields("ACL DRYRUN guard " + command)...).String(); !strings.Contains(reply, "no permissions") {
+			t.Errorf("%s: %s", command, reply)
+		}
+	}
 	equal(t, "keys in database 0", r.Int("DBSIZE"), 0)
 
 	for cause, url := range map[string]string{
@@ -113,12 +118,15 @@ func TestCluster(t *testing.T) {
 		})
 	}
 	t.Run("clients are spread over the masters", func(t *testing.T) {
-		n := startNode(t, setup{url: c.URL, redis: strict + "\nprefix spread", rules: tenADay})
+		for _, r := range append(c.Masters, c.Replica) {
+			r.Do(strings.Fields("ACL SETUSER guard on >word " + acl)...)
+		}
+		n := startNode(t, setup{url: "redis://guard:word@" + c.Masters[0].Addr, redis: strict + "\nprefix ccguard:spread", rules: tenADay})
 		for i := range 60 {
 			n.passes(address(i), 1, 1)
 		}
 		for _, m := range c.Masters {
-			if keys := len(m.Keys("spread:1:{10.*")); keys < 10 {
+			if keys := len(m.Keys("ccguard:spread:1:{10.*")); keys < 10 {
 				t.Errorf("a master has %d of 60 clients", keys)
 			}
 		}

@@ -64,6 +64,7 @@ var (
 	redisTrips     = define(counter, "redis_trips_total", "Times that the circuit breaker opened.")
 	redisCalls     = define(counter, "redis_calls_total", "Scripts run on Redis.")
 	redisUnshared  = define(counter, "redis_unshared_total", "Admissions that Redis never heard of.")
+	redisLosses    = define(counter, "redis_losses_total", "Times that Redis was found to have lost bans, which were then written again.")
 	redisKeys      = define(gauge, "redis_keys", "Keys that this node keeps alive in Redis.")
 	redisKeysLimit = define(gauge, "redis_keys_limit", "The most keys that this node will keep alive in Redis.")
 )
@@ -117,6 +118,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		out.put(redisTrips, float64(redis.Trips))
 		out.put(redisCalls, float64(redis.Calls))
 		out.put(redisUnshared, float64(redis.Unshared))
+		out.put(redisLosses, float64(redis.Losses))
 		out.put(redisKeys, float64(redis.Keys))
 		out.put(redisKeysLimit, float64(redis.MaxKeys))
 	}

@@ -1,0 +1,85 @@
+#!lua
+-- The ledger holds what nodes tell each other: bans, unbans and attack modes.
+-- It keeps the latest entry of each id, in the order of writing, so a node
+-- catches up by reading on from the last position that it saw.
+--
+-- ARGV: a fresh epoch or '', a secret or '', the epoch and position that the
+-- caller knows, the most entries to return and to keep, and then the entries to
+-- write, five values each: id, time, expiry, text, and the ids (separated by
+-- spaces) of the bans that it lifts. An entry gives way to a later one that it
+-- would replace or lift. Time 0 marks an offer, which gives way to any.
+--
+-- A caller that has yet to read the last unban may not write, since it could
+-- bring back what that lifted.
+--
+-- Returns the time in microseconds, the epoch, the secret, the new position, the
+-- entries' texts, and 1 if it wrote. An empty epoch means that Redis has lost
+-- the ledger.
+local meta, entries, order, expiry = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local fresh, secret, known, cursor = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+local page, capacity = tonumber(ARGV[5]), tonumber(ARGV[6])
+local MONTH = 30 * 86400000
+
+local clock = redis.call('TIME')
+local micros = clock[1] * 1000000 + clock[2]
+local now = math.floor(micros / 1000)
+
+if fresh ~= '' then
+  redis.call('HSETNX', meta, 'epoch', fresh)
+  if secret ~= '' then redis.call('HSETNX', meta, 'secret', secret) end
+  redis.call('PEXPIRE', meta, MONTH)
+end
+local state = redis.call('HMGET', meta, 'epoch', 'secret', 'head', 'unban')
+local epoch, head, unban = state[1], tonumber(state[3]) or 0, tonumber(state[4]) or 0
+if not epoch then return {micros, '', '', 0, {}, 0} end
+-- A replica that was promoted may be behind the caller.
+if epoch ~= known or cursor > head then cursor = 0 end
+
+local function drop(id)
+  redis.call('HDEL', entries, id)
+  redis.call('ZREM', order, id)
+  redis.call('ZREM', expiry, id)
+end
+
+local function loses(time, id)
+  local rival = redis.call('HGET', entries, id)
+  return rival and (time == 0 or tonumber(string.match(rival, '^%d+')) > time)
+end
+
+local writes = #ARGV > 6 and cursor >= unban
+if writes then
+  for _, id in ipairs(redis.call('ZRANGE', expiry, 0, now, 'BYSCORE', 'LIMIT', 0, page)) do drop(id) end
+  for i = 7, #ARGV, 5 do
+    local id, time, ends = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
+    local lost = ends <= now or loses(time, id)
+    for lifted in string.gmatch(ARGV[i + 4], '%S+') do lost = lost or loses(time, lifted) end
+    if not lost then
+      for lifted in string.gmatch(ARGV[i + 4], '%S+') do drop(lifted) end
+      -- Positions follow the clock, so that they go on rising after a failover.
+      head = math.max(head + 1, micros)
+      if string.sub(id, 1, 6) == 'unban:' then unban = head end
+      redis.call('HSET', entries, id, ARGV[i + 1] .. ' ' .. ARGV[i + 3])
+      redis.call('ZADD', order, head, id)
+      redis.call('ZADD', expiry, ends, id)
+    end
+  end
+  local excess = redis.call('ZCARD', expiry) - capacity
+  if excess > 0 then
+    for _, id in ipairs(redis.call('ZRANGE', expiry, 0, excess - 1)) do drop(id) end
+  end
+  local last = redis.call('ZRANGE', expiry, -1, -1, 'WITHSCORES')[2]
+  if last then
+    for i = 2, 4 do redis.call('PEXPIRE', KEYS[i], last - now) end
+  end
+  redis.call('HSET', meta, 'head', head, 'unban', unban)
+end
+
+local texts = {}
+if cursor < head then
+  local found = redis.call('ZRANGE', order, cursor + 1, '+inf', 'BYSCORE', 'LIMIT', 0, page, 'WITHSCORES')
+  for i = 1, #found, 2 do
+    texts[#texts + 1] = string.match(redis.call('HGET', entries, found[i]) or '', ' (.*)') or ''
+  end
+  cursor = #found == 2 * page and tonumber(found[#found]) or head
+end
+return {micros, epoch, state[2] or '', cursor, texts, writes and 1 or 0}
