@@ -179,6 +179,13 @@ func wantSoakLevel(t *testing.T, d *testbed.Door, before soakLevel) {
 	})
 }
 
+var soakEnvoy = strings.NewReplacer(
+	// A busy machine must not make a check fail open.
+	"timeout: 1.25s", "timeout: 30s",
+	// The testbed would keep the access log in memory.
+	"stream.v3.StdoutAccessLog", "file.v3.FileAccessLog\n                      path: /dev/null",
+).Replace
+
 func soakEach(t *testing.T, kinds []testbed.Kind, test func(*testing.T, *testbed.Door)) {
 	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
@@ -186,13 +193,8 @@ func soakEach(t *testing.T, kinds []testbed.Kind, test func(*testing.T, *testbed
 			test(t, testbed.StartDoor(t, kind, testbed.DoorOptions{
 				Rules: soakRules(0),
 				// Frequent collections keep garbage from hiding a leak, or passing for one.
-				Env: []string{"GOGC=50"},
-				EditEnvoy: strings.NewReplacer(
-					// A busy machine must not make a check fail open.
-					"timeout: 1.25s", "timeout: 30s",
-					// The testbed would keep the access log in memory.
-					"stream.v3.StdoutAccessLog", "file.v3.FileAccessLog\n                      path: /dev/null",
-				).Replace,
+				Env:       []string{"GOGC=50"},
+				EditEnvoy: soakEnvoy,
 			}))
 		})
 	}
