@@ -6,6 +6,8 @@ package geo
 import (
 	"errors"
 	"net/netip"
+
+	"github.com/ccguard/ccguard/internal/requests/watch"
 )
 
 // Field is something that a database may say of an address.
@@ -25,8 +27,8 @@ type Databases struct{ files []*file }
 func Open(paths []string) (*Databases, error) {
 	d := &Databases{}
 	for _, path := range paths {
-		f, err := openFile(path)
-		if err != nil {
+		f := &file{File: watch.File{Path: path, MaxSize: maxFileSize}}
+		if err := f.Read(f.load); err != nil {
 			return nil, err
 		}
 		d.files = append(d.files, f)
@@ -54,11 +56,11 @@ func (d *Databases) Lookup(field Field, a netip.Addr) string {
 	return ""
 }
 
-// Refresh reads the files that have changed and then stayed the same since its
-// last call. One that cannot be used is reported once, and its old content stays.
+// Refresh reads the files that have changed and settled. One that cannot be used
+// is reported once, and its old content stays.
 func (d *Databases) Refresh() (changed bool, err error) {
 	for _, f := range d.all() {
-		fileChanged, fileErr := f.refresh()
+		fileChanged, fileErr := f.Refresh(f.load)
 		changed, err = changed || fileChanged, errors.Join(err, fileErr)
 	}
 	return changed, err

@@ -75,7 +75,7 @@ func TestAFileIsFollowedAndABadOneLeavesTheOld(t *testing.T) {
 	d, paths := open(t, geodb.Must(geodb.IPinfo, networks...))
 	next := geodb.Must(geodb.IPinfo, "192.0.2.0/24 AU 1")
 	looks := func() (changes, errors int) {
-		for range 4 {
+		for range 6 {
 			changed, err := d.Refresh()
 			if changed {
 				changes++

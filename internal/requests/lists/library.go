@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ccguard/ccguard/internal/requests/watch"
 )
 
 // Limits on one list.
@@ -87,7 +89,7 @@ type List struct {
 
 	// One of these is set.
 	url  string
-	file *file
+	file *watch.File
 }
 
 // content has networks or values.
@@ -99,8 +101,8 @@ type content struct {
 
 func (l *List) attach(source string) error {
 	if !IsURL(source) {
-		l.file = &file{path: source}
-		return l.file.read(l.load)
+		l.file = &watch.File{Path: source, MaxSize: MaxSize}
+		return l.file.Read(l.load)
 	}
 	l.url = source
 	if err := CheckURL(source); err != nil {
@@ -134,7 +136,7 @@ func (l *List) Refresh() (changed bool, err error) {
 	if l.file == nil {
 		return false, nil
 	}
-	return l.file.refresh(l.load)
+	return l.file.Refresh(l.load)
 }
 
 // Accept replaces the entries with those of a download, unless it is bad or has none.

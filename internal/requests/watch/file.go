@@ -1,6 +1,8 @@
-package lists
+// Package watch reads a file again when it has changed, but not while it is being written.
+package watch
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -20,9 +22,11 @@ const (
 
 var errChanging = errors.New("it was written to while being read; write a new file and rename it into place")
 
-// file follows the versions of a list file.
-type file struct {
-	path string
+// File follows the versions of a file. Set its exported fields, and call Read first.
+type File struct {
+	Path string
+	// MaxSize is in bytes, and a whole number of MiB.
+	MaxSize int64
 
 	mu sync.Mutex // guards what follows
 	// seen is the version at the last look, nil if there was no file.
@@ -33,11 +37,12 @@ type file struct {
 	done, reported bool
 }
 
-// refresh looks at the file, and reads it if a new version has settled.
-func (f *file) refresh(load func([]byte) error) (changed bool, err error) {
+// Refresh looks at the file, and reads it if a new version has settled. It returns
+// the error of a bad version once, and is safe for concurrent use.
+func (f *File) Refresh(load func([]byte) error) (changed bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now, _ := os.Stat(f.path); !sameVersion(now, f.seen) {
+	if now, _ := os.Stat(f.Path); !sameVersion(now, f.seen) {
 		f.seen, f.quiet, f.done, f.reported = now, 0, false, false
 		return false, nil
 	}
@@ -48,7 +53,7 @@ func (f *file) refresh(load func([]byte) error) (changed bool, err error) {
 	if f.quiet < settleLooks || f.quiet < settleLooksEmpty && (f.seen == nil || f.seen.Size() == 0) {
 		return false, nil
 	}
-	err = f.read(load)
+	err = f.Read(load)
 	if err != nil && (f.reported || errors.Is(err, errChanging)) {
 		return false, nil
 	}
@@ -56,10 +61,10 @@ func (f *file) refresh(load func([]byte) error) (changed bool, err error) {
 	return err == nil, err
 }
 
-// read hands the file's text to load. A failure to get at the bytes leaves done
+// Read hands the file's text to load. A failure to get at the bytes leaves done
 // unset: descriptors, for one, run out in a flood and come back.
-func (f *file) read(load func([]byte) error) error {
-	text, version, err := readVersion(f.path)
+func (f *File) Read(load func([]byte) error) error {
+	text, version, err := readVersion(f.Path, f.MaxSize)
 	if err != nil {
 		return err
 	}
@@ -71,7 +76,7 @@ func (f *file) read(load func([]byte) error) error {
 }
 
 // readVersion asks the open file for its version, and not the path, to which another may be renamed meanwhile.
-func readVersion(path string) ([]byte, fs.FileInfo, error) {
+func readVersion(path string, maxSize int64) ([]byte, fs.FileInfo, error) {
 	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // or a FIFO would wait for a writer
 	if err != nil {
 		return nil, nil, err
@@ -82,18 +87,18 @@ func readVersion(path string) ([]byte, fs.FileInfo, error) {
 	case err != nil:
 		return nil, nil, err
 	case !version.Mode().IsRegular():
-		return nil, nil, fmt.Errorf("%s: a list must be a regular file", path)
-	case version.Size() > MaxSize:
-		return nil, nil, fmt.Errorf("%s: %w", path, ErrTooLarge)
+		return nil, nil, fmt.Errorf("%s: it must be a regular file", path)
+	case version.Size() > maxSize:
+		return nil, nil, fmt.Errorf("%s: it may be at most %d MiB", path, maxSize>>20)
 	}
-	text, err := io.ReadAll(io.LimitReader(handle, MaxSize))
-	if err != nil {
+	text := bytes.NewBuffer(make([]byte, 0, version.Size()+bytes.MinRead)) // its user may keep it
+	if _, err := text.ReadFrom(io.LimitReader(handle, maxSize)); err != nil {
 		return nil, nil, err
 	}
 	if after, _ := handle.Stat(); !sameVersion(after, version) {
 		return nil, nil, fmt.Errorf("%s: %w", path, errChanging)
 	}
-	return text, version, nil
+	return text.Bytes(), version, nil
 }
 
 func sameVersion(a, b fs.FileInfo) bool {
