@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"crypto/tls"
 	"net"
 	"net/netip"
 	"sync"
@@ -9,8 +10,8 @@ import (
 // A screenedListener accepts only the connections of peers that are not shut out.
 //
 // After proxy_protocol a connection's address is known only once its peer has sent
-// it, so each is judged on a goroutine of its own. It is handed on unwrapped, since
-// servers look at a connection's type for TLS and for sendfile.
+// it, so such a one is judged on a goroutine of its own. It is handed on unwrapped,
+// since servers look at a connection's type for TLS and for sendfile.
 type screenedListener struct {
 	net.Listener
 	shutsOut func(netip.Addr) bool
@@ -47,19 +48,37 @@ func (l *screenedListener) Close() error {
 // acceptAll waits for each error to be taken, so that the server's pause after one is its own too.
 func (l *screenedListener) acceptAll() {
 	for {
-		if conn, err := l.Listener.Accept(); err == nil {
+		switch conn, err := l.Listener.Accept(); {
+		case err != nil:
+			if !l.deliver(accepted{err: err}) {
+				return
+			}
+		case socketOf(conn) != nil:
+			l.screen(conn)
+		default:
 			go l.screen(conn)
-		} else if !l.deliver(accepted{err: err}) {
-			return
 		}
 	}
 }
 
+// socketOf returns nil unless conn is a TCP connection, or TLS directly over one.
+func socketOf(conn net.Conn) *net.TCPConn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	socket, _ := conn.(*net.TCPConn)
+	return socket
+}
+
 func (l *screenedListener) screen(conn net.Conn) {
 	peer, _ := conn.RemoteAddr().(*net.TCPAddr) // nil, which has no address, on a unix socket
-	if l.shutsOut(peer.AddrPort().Addr().Unmap().WithZone("")) || !l.deliver(accepted{conn: conn}) {
-		_ = conn.Close()
+	if !l.shutsOut(peer.AddrPort().Addr().Unmap().WithZone("")) && l.deliver(accepted{conn: conn}) {
+		return
 	}
+	if socket := socketOf(conn); socket != nil {
+		_ = socket.SetLinger(0) // a reset leaves the kernel nothing to remember
+	}
+	_ = conn.Close()
 }
 
 // deliver reports whether Accept has returned r.

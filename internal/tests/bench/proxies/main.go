@@ -25,16 +25,17 @@ type effort struct {
 }
 
 var parts = map[string]func(testbed.T, effort){
-	"caddy":     benchCaddy,
-	"envoy":     benchEnvoy,
-	"ext_authz": benchCheck,
-	"memory":    benchMemory,
-	"refusals":  benchRefusals,
+	"caddy":       benchCaddy,
+	"connections": benchConnections,
+	"envoy":       benchEnvoy,
+	"ext_authz":   benchCheck,
+	"memory":      benchMemory,
+	"refusals":    benchRefusals,
 }
 
 func main() {
 	short := flag.Bool("short", false, "run briefly, to see that it works; the figures mean little")
-	only := flag.String("only", "", "run one part: caddy, envoy, ext_authz, memory or refusals")
+	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, memory or refusals")
 	idle := flag.String(idleFlag, "", "be the do-nothing Check server on this address (the benchmark starts it)")
 	flag.Parse()
 	log.SetFlags(0)
