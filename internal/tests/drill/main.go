@@ -95,6 +95,10 @@ func chooseRows() ([]*trial, error) {
 		if !chosen.MatchString(s.Name) || s.Long && !*long {
 			continue
 		}
+		rules := rules
+		if s.Recipe != "" && *ruleFile == flag.Lookup("rules").DefValue {
+			rules = ""
+		}
 		var bare *trial
 		if !s.Overloads() {
 			bare = &trial{scenario: s, door: noProxy}

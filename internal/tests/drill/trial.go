@@ -22,7 +22,7 @@ const noProxy testbed.Kind = "bare origin"
 type trial struct {
 	scenario *load.Scenario
 	door     testbed.Kind
-	rules    string
+	rules    string // empty for the scenario's recipe
 	// bare is the same with no proxy, if the targets are relative to that.
 	bare  *trial
 	start time.Duration
@@ -48,8 +48,12 @@ func (t *trial) run(seed uint64) {
 			t.result = t.scenario.Run(s, o, seed)
 			return
 		}
+		var files map[string]string
+		if t.rules == "" {
+			t.rules, files = load.Rules(testbed.Example(bed, t.scenario.Recipe)), load.RecipeFiles()
+		}
 		s.door = testbed.StartDoor(bed, t.door, testbed.DoorOptions{
-			Rules: t.rules, Origin: server, Unreported: true,
+			Rules: t.rules, Files: files, Origin: server, Unreported: true,
 			EditEnvoy: func(config string) string { return allowWebSockets(bed, config) },
 		})
 		s.addr = s.door.Addr

@@ -14,15 +14,16 @@ import (
 	"testing"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/geodb"
 )
 
 var (
 	docsBlock      = regexp.MustCompile("(?ms)^[ \t]*```(?:caddyfile\n(.*?)|json\n(\\{\\s*\"apps\".*?))^[ \t]*```")
 	docsDirective  = regexp.MustCompile(`(?m)^\s*ccguard\s`)
-	docsGlobalLine = regexp.MustCompile(`(?m)^\s*(policy|memory|ext_authz|admin|trusted_proxies\w*|client_ip_header|redis|state_dir|secret)\s`)
+	docsGlobalLine = regexp.MustCompile(`(?m)^\s*(policy|memory|ext_authz|admin|trusted_proxies\w*|client_ip_header|geo_db|ja4_header|redis|state_dir|secret)\s`)
 	docsPolicyLine = regexp.MustCompile(`(?m)^\s*policy\s`)
 	docsSystemPath = regexp.MustCompile(`(\s|unix/|=)/(etc|var|run|srv)/`)
-	docsFile       = regexp.MustCompile(`(?m)(?:^\s*(?:\w+_file|refusal_page|import)|\blisted \S+) (\S+)|([\w/.-]+\.(?:pem|crt|key))\b`)
+	docsFile       = regexp.MustCompile(`(?m)(?:^\s*(?:\w+_file|refusal_page|import)|\blisted \S+) (\S+)|([\w/.-]+\.(?:pem|crt|key|mmdb))\b`)
 	docsListURL    = regexp.MustCompile(`((?:_file|listed \S+) )https://`)
 	docsVariable   = regexp.MustCompile(`\{(?:env\.|\$)(\w+)\}`)
 )
@@ -119,6 +120,8 @@ func docsContent(t *testing.T, file string) string {
 	switch filepath.Ext(file) {
 	case ".conf":
 		return testbed.Example(t, "recommended.conf")
+	case ".mmdb":
+		return geodb.Must(geodb.IPinfo, "192.0.2.0/24 NZ 64496")
 	case ".pem", ".crt", ".key": // one text serves as certificate, key and authority
 		server := httptest.NewTLSServer(nil)
 		defer server.Close()

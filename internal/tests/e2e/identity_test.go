@@ -280,3 +280,24 @@ func TestAClientCannotNameItsJA4OverPlainHTTP(t *testing.T) {
 		}
 	}
 }
+
+func TestRecipeScrapers(t *testing.T) {
+	t.Parallel()
+	const script = "t13d1312h2_f57a46bbacb6_ab7e3b40a677"
+	d, _ := recipeStart(t, testbed.Caddy, "scrapers.conf", map[string]string{
+		"ipinfo_lite.mmdb": geodb.Must(geodb.IPinfo, "198.51.100.0/24 US 64496", "192.0.2.0/24 NZ 64497"),
+		"hosting-asns.txt": "AS64496 Example Hosting\n", "script-ja4.txt": script + " Go\n",
+	})
+	if err := d.Reload(testbed.Example(t, "recipes/scrapers.conf") + "ja4_header X-JA4\n"); err != nil {
+		t.Fatal(err)
+	}
+	// Each sends what may pass, and then what may not.
+	inTurn := func(rule string, requests ...[3]string) {
+		recipeAdmits(t, d, len(requests)-1, "denied", rule, func(i int) testbed.Request {
+			return testbed.Request{Client: "192.0.2.1", Path: requests[i][0], Header: http.Header{"User-Agent": {requests[i][1]}, "X-JA4": {requests[i][2]}}}
+		})
+	}
+	inTurn("named", [3]string{"/robots.txt", "CCBot/2.0"}, [3]string{"/", "Mozilla/5.0"}, [3]string{"/", "CCBot/2.0"})
+	inTurn("disguised", [3]string{"/", "Go-http-client/2.0", script}, [3]string{"/", "Mozilla/5.0", script})
+	recipeAdmits(t, d, 2, "challenge", "hosting", func(i int) testbed.Request { return testbed.Request{Client: fmt.Sprint("198.51.100.", i)} })
+}

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -63,6 +64,8 @@ type client struct {
 	// jar is nil for a program that is no browser, which may have a token.
 	jar   *jar
 	token string
+	// agent, if set, is the name of a program that is no browser.
+	agent string
 	// solves says whether it answers a challenge, which takes it solveTime.
 	solves    bool
 	solveTime time.Duration
@@ -92,7 +95,7 @@ func (c *client) call(route *origin.Route) call {
 }
 
 func (c *client) header(k call) http.Header {
-	h := http.Header{"Accept": {acceptAny}, "User-Agent": {"client/1.0"}}
+	h := http.Header{"Accept": {acceptAny}, "User-Agent": {cmp.Or(c.agent, "client/1.0")}}
 	if c.token != "" {
 		h.Set("Authorization", "Bearer "+c.token)
 	}

@@ -26,6 +26,8 @@ type Scenario struct {
 	Origin origin.Spec
 	// Long marks the attack of ten minutes.
 	Long bool
+	// Recipe, if set, is the file in testdata/examples that the scenario is meant for. It needs RecipeFiles.
+	Recipe string
 
 	// Each of these three has a usual value.
 	peace, length time.Duration
@@ -93,6 +95,12 @@ var Scenarios = []*Scenario{
 	{Name: "guessing and scanning", Origin: pool(2), floods: tenfold(flood{bots: 60, routes: routes(origin.BadLogin, origin.Missing)})},
 	{Name: "churn", Origin: cpu(2), floods: tenfold(flood{routes: pages})},
 	{Name: "crawler", Origin: pool(8), floods: tenfold(flood{bots: 22, routes: routes(origin.Commit)})},
+
+	{Name: "AI scrapers", Origin: pool(8), Recipe: "recipes/scrapers.conf", floods: []flood{
+		{load: 3, bots: 2000, routes: routes(origin.Commit), edit: nameAScraper},
+		{load: 3, bots: 2000, routes: routes(origin.Commit), edit: rentAServer},
+		{load: 4, bots: 2000, routes: routes(origin.Commit), passes: keepPasses},
+	}},
 
 	{Name: "search", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "search as an asset", Origin: cpu(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: nameAnAsset})},
