@@ -27,6 +27,7 @@ type handler struct {
 	ErrorRoutes bool `json:"error_routes,omitempty"`
 
 	guard *core.Guard
+	name  string // of its policy
 	// decidedVar is the request variable which says that the policy has decided the request already.
 	decidedVar      string
 	readsForwarded  bool
@@ -58,7 +59,7 @@ func (h *handler) Provision(ctx caddy.Context) error {
 	if h.Inline != nil {
 		return h.provisionInline(ctx, a, server)
 	}
-	h.guard, h.decidedVar = a.revision.Guard(h.Policy), "ccguard.policy."+h.Policy
+	h.guard, h.name, h.decidedVar = a.revision.Guard(h.Policy), h.Policy, "ccguard.policy."+h.Policy
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (h *handler) provisionInline(ctx caddy.Context, a *app, server *caddyhttp.S
 			return err
 		}
 	}
-	h.guard, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], "ccguard.inline."+p.ID, p.Reads(request.Placeholder)
+	h.guard, h.name, h.decidedVar, h.hasPlaceholders = a.inline[p.ID], p.Name, "ccguard.inline."+p.ID, p.Reads(request.Placeholder)
 	return nil
 }
 

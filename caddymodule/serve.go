@@ -14,17 +14,24 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
+// firstVar is the request variable with the first *handler that the request has met.
+const firstVar = "ccguard.first"
+
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) (err error) {
 	vars, ok := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
 	if !ok {
 		vars = map[string]any{}
 	}
-	if vars[h.decidedVar] != nil {
-		return next.ServeHTTP(w, r)
-	}
-	vars[h.decidedVar] = true
-
 	var view core.Request
+	switch first, _ := vars[firstVar].(*handler); {
+	case first == nil:
+		vars[firstVar] = h
+	case first.decidedVar == h.decidedVar || vars[h.decidedVar] != nil:
+		return next.ServeHTTP(w, r)
+	default:
+		vars[h.decidedVar] = true
+		(*request.Request)(&view).SetAdmitted(first.name == h.name)
+	}
 	h.translate(&view, r, vars)
 	t := h.guard.Admit(&view)
 	defer t.Finish()

@@ -1,10 +1,13 @@
 package engine_test
 
 import (
+	"cmp"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // traffic sends perSecond requests, each from a new client, to an origin whose
@@ -127,11 +130,9 @@ func TestTopFindsHeavyClientsAmongAFlood(t *testing.T) {
 			r.send(get(1, "User-Agent", "bot"))
 		}
 	}
-	byRequests, byRefusals := r.p.Top(1)
-	for _, c := range []engine.Client{byRequests[0], byRefusals[0]} {
-		if c.Key.String() != "10.0.0.1" || c.Count < 7000 || c.Count > 13000 || c.UserAgent != "bot" || c.Path != "/" {
-			t.Errorf("the top client is %+v, want 10.0.0.1 with about 10,000", c)
-		}
+	c := slices.MaxFunc(r.p.Top(traffic.ByClient).Entries, func(a, b traffic.Entry) int { return cmp.Compare(a.Requests, b.Requests) })
+	if c.Value != "10.0.0.1" || c.Refused < 7000 || c.Requests > 13000 || c.UserAgent != "bot" || c.Path != "/" {
+		t.Errorf("the top client is %+v, want 10.0.0.1 with about 10,000", c)
 	}
 	if n := r.p.Stats().Clients; n < 85_000 || n > 115_000 {
 		t.Errorf("%d distinct clients, want about 100,000", n)
@@ -142,7 +143,7 @@ func TestTopFindsHeavyClientsAmongAFlood(t *testing.T) {
 	r.pass(2 * time.Minute)
 	r.Maintain()
 	r.admits(from(2), 3, 3)
-	if byRequests, _ = r.p.Top(5); len(byRequests) != 1 || byRequests[0].Count != 3 || r.p.Stats().Clients != 1 {
+	if byRequests := r.p.Top(traffic.ByClient).Entries; len(byRequests) != 1 || byRequests[0].Requests != 3 || r.p.Stats().Clients != 1 {
 		t.Errorf("after the flood the top is %+v, of %d clients", byRequests, r.p.Stats().Clients)
 	}
 }

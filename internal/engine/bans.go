@@ -33,15 +33,33 @@ func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, erro
 	if _, ok := network.Bits(); !ok {
 		return Ban{}, fmt.Errorf("%s is not an address or a CIDR", network)
 	}
+	return e.Impose(Ban{Policy: policy, Key: network.Unwrapped()}, d)
+}
+
+// CheckBan returns the error that Impose would.
+func (e *Engine) CheckBan(policy string, d time.Duration) error {
 	if d < time.Second || d > maxManualBan {
-		return Ban{}, errors.New("a ban lasts from 1s to 3650d")
+		return errors.New("a ban lasts from 1s to 3650d")
 	}
-	if err := e.checkPolicy(policy); err != nil {
+	return e.checkPolicy(policy)
+}
+
+// Impose puts a ban in force for d from now, such as one that was lifted by
+// mistake. It counts as manual unless it names a rule that bans.
+func (e *Engine) Impose(b Ban, d time.Duration) (Ban, error) {
+	if err := e.CheckBan(b.Policy, d); err != nil {
 		return Ban{}, err
 	}
-	now := e.Now()
-	b := Ban{Policy: policy, Key: network.Unwrapped(), Until: now.Add(d), Forget: now.Add(d)}
-	e.bans.Put(e.bans.Scope(policy), b, now.UnixNano())
+	now, named := e.Now(), b.Rule
+	b.Rule, b.Until, b.Forget = "", now.Add(d), now.Add(d)
+	for _, p := range e.policies(b.Policy) {
+		for _, r := range p.rules {
+			if r.config.Name == named && r.config.Ban != nil {
+				b.Rule, b.Forget = named, b.Until.Add(time.Duration(r.config.Ban.Max))
+			}
+		}
+	}
+	e.bans.Put(e.bans.Scope(b.Policy), b, now.UnixNano())
 	e.banned(Event{Ban: b})
 	return b, nil
 }
@@ -70,18 +88,21 @@ func (e *Engine) Unban(policy string, k key.Key) []Ban { return e.unban(policy, 
 func (e *Engine) Lift(policy string, k key.Key) []Ban { return e.unban(policy, k, true) }
 
 func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
-	concerns := func(b Ban, k key.Key) bool {
-		earner := request.ClientKey(b.Client)
-		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
-	}
-	lifted := e.bans.Remove(func(b Ban) bool {
-		return (policy == "" || b.Policy == policy) && (concerns(b, k) || concerns(b, k.Unwrapped()))
-	})
+	lifted := e.bans.Remove(func(b Ban) bool { return lifts(policy, k, b) })
 	for c, k := range e.Unbanned(policy, k, lifted) {
 		c.Forget(k)
 	}
 	e.emit(Event{Kind: EventUnbanned, Policy: policy, Key: k, Lifted: lifted, Remote: remote})
 	return lifted
+}
+
+// lifts reports whether an Unban of a key would lift b.
+func lifts(policy string, k key.Key, b Ban) bool {
+	concerns := func(k key.Key) bool {
+		earner := request.ClientKey(b.Client)
+		return b.Key == k || k.Contains(b.Key) || b.Rule != "" && (b.Key.Contains(k) || k.Contains(earner) || earner.Contains(k))
+	}
+	return (policy == "" || b.Policy == policy) && (concerns(k) || concerns(k.Unwrapped()))
 }
 
 // Unbanned yields the counts that an unban clears.
@@ -121,6 +142,17 @@ func (e *Engine) EachRecord(part int, visit func(Ban)) { e.bans.EachIn(part, e.n
 // FirstBans returns the first n of the bans in force that match, as ban.List.First does, and how many match.
 func (e *Engine) FirstBans(n int, match func(policy string, k key.Key) bool) (first []Ban, total int) {
 	return e.bans.First(e.now(), n, match)
+}
+
+// Lifted returns the bans in force that an Unban of a key would lift.
+func (e *Engine) Lifted(policy string, k key.Key) (bans []Ban) {
+	now := e.Now()
+	e.bans.Each(now.UnixNano(), func(b Ban) {
+		if b.Until.After(now) && lifts(policy, k, b) {
+			bans = append(bans, b)
+		}
+	})
+	return bans
 }
 
 // Bans returns all the bans in force.

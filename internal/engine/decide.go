@@ -64,7 +64,11 @@ func (p *Policy) close(q *query, d *Decision, named *rule) {
 	if d.Shadow != Allow {
 		verdict, outcome = d.Shadow, int(verdictCount+d.Shadow)
 	}
-	if p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request) {
+	sampled, log := p.traffic.Record(stats, outcome, verdict.Refuses(), q.now, &q.client, q.request)
+	if sampled {
+		p.sample(q, d, named)
+	}
+	if log {
 		p.engine.emit(Event{Kind: EventRefused, Policy: p.Name(), Rule: d.Rule, Client: q.addr.WithZone(""), Verdict: verdict, Shadow: d.Shadow != Allow})
 	}
 }

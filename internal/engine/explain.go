@@ -10,6 +10,7 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // Explanation is all that a policy holds about an address.
@@ -21,6 +22,8 @@ type Explanation struct {
 	// Known and Rank are what `protect`, if there is one, makes of the address alone.
 	Known known.Client
 	Rank  protect.Rank
+	// Lately is its requests of the last one to two minutes, if it is among the busiest clients.
+	Lately traffic.Entry
 }
 
 // RuleExplanation is where an address stands with one rule, whatever the rule matches.
@@ -29,8 +32,10 @@ type RuleExplanation struct {
 	Key key.Key
 	// ByAddress is false if the key has other parts. The figures are then those of a request without them.
 	ByAddress bool
-	Role      Role
-	Denies    bool
+	// Recalled means that Key and Wait are instead those of a request of the address that the rule refused.
+	Recalled bool
+	Role     Role
+	Denies   bool
 	// Wait is the time until the rule would admit a request, or 0.
 	Wait    time.Duration
 	Strikes int
@@ -38,10 +43,7 @@ type RuleExplanation struct {
 
 // Explain looks an address up, and changes nothing.
 func (p *Policy) Explain(client netip.Addr) Explanation {
-	var x Explanation
-	if p.access != nil {
-		x.Listing = p.access.LookupClient(client)
-	}
+	x := Explanation{Listing: p.Listing(client)}
 	q := query{request: &request.Request{}, now: p.engine.now(), addr: &client}
 	p.identify(&q)
 	if p.protection != nil {
@@ -66,6 +68,7 @@ func (p *Policy) Explain(client netip.Addr) Explanation {
 			x.Rules = append(x.Rules, rx)
 		})
 	}
+	p.recall(&x, client, q.now)
 	return x
 }
 
@@ -73,4 +76,12 @@ func (p *Policy) identify(q *query) {
 	q.request.Identify(p.sources, *q.addr)
 	q.client.Key = request.ClientKey(*q.addr)
 	q.client.Hash = p.engine.store.Hash(q.client.Key)
+}
+
+// Listing returns what the policy's lists say of an address.
+func (p *Policy) Listing(client netip.Addr) lists.Listing {
+	if p.access == nil {
+		return lists.Unlisted
+	}
+	return p.access.LookupClient(client)
 }

@@ -126,6 +126,9 @@ func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
 	}
 	place.end(response.forProtect())
 	now, status := p.engine.now(), response.Status
+	if status != StatusClientGone && (p.protection != nil || p.monitor != nil && p.monitor.WantsResponses()) {
+		p.traffic.Response(status)
+	}
 	if p.monitor != nil && rc.watched {
 		p.advanceAttack(now)
 		p.monitor.Response(status, response.Latency)

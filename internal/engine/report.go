@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/ccguard/ccguard/internal/stats/top"
 	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
@@ -14,6 +13,7 @@ type Stats struct {
 	Rules []RuleStats
 	// Protect counts the decisions that name `protect`. It is nil without it.
 	Protect *RuleStats
+	traffic.Totals
 	// Clients estimates the distinct addresses of the last minute.
 	Clients     int
 	UnderAttack bool
@@ -35,7 +35,7 @@ type RuleStats struct {
 // Stats returns counts that go on across reloads.
 func (p *Policy) Stats() Stats {
 	s := Stats{Rules: []RuleStats{ruleStats("", p.noRule)}, Clients: p.traffic.Clients(), UnderAttack: p.underAttack(), Mode: Mode(p.mode.Load())}
-	if p.monitor != nil {
+	if s.Totals = p.traffic.Totals(); p.monitor != nil {
 		s.Signal = p.monitor.Signal()
 	}
 	for _, r := range p.rules {
@@ -57,14 +57,6 @@ func ruleStats(name string, counts *traffic.Rule) RuleStats {
 		s.Verdicts[v], s.Shadow[v] = counts.Count(int(v)), counts.Count(int(verdictCount+v))
 	}
 	return s
-}
-
-// Client is a busy client's network, with its latest sampled request.
-type Client = top.Entry
-
-// Top returns up to n of the busiest clients of the last one to two minutes. Shadow refusals count as refusals.
-func (p *Policy) Top(n int) (byRequests, byRefusals []Client) {
-	return p.traffic.Top(p.engine.now(), n)
 }
 
 // Usage is the engine's size at one moment.

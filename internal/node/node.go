@@ -54,6 +54,7 @@ type Node struct {
 	engine    *engine.Engine
 	events    *eventLog
 	meter     *cpu.Meter
+	history   *metrics.History
 	secret    secret
 	downloads *download.Follower
 	// wallClock is the system's time, which may be corrected while the process runs.
@@ -90,6 +91,7 @@ func New(o Options) *Node {
 	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
+	n.history = metrics.NewHistory(n.engine)
 	n.downloads = download.NewFollower(n.engine.WallNow, n.events.sampled)
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
 	return n
@@ -170,7 +172,7 @@ func (n *Node) followWallClock() {
 }
 
 func (n *Node) backend() admin.Backend {
-	return admin.Backend{Engine: n.engine, Health: n.health, Save: n.save}
+	return admin.Backend{Engine: n.engine, History: n.history, Health: n.health, Save: n.save}
 }
 
 var errNoStateDir = errors.New("there is no folder to keep them in; set state_dir")

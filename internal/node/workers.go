@@ -57,6 +57,7 @@ func (n *Node) startWorkers() {
 	w.running.Go(func() { n.events.run(ctx) })
 	every(maintainEvery, n.engine.Maintain)
 	every(maintainEvery, n.followWallClock)
+	every(maintainEvery, n.history.Keep)
 	every(refreshEvery, func() {
 		n.engine.RefreshLists()
 		n.refreshCertificates(w.revision.Load().tls)

@@ -28,8 +28,9 @@ const (
 
 // Backend is the process that the API shows.
 type Backend struct {
-	Engine *engine.Engine
-	Health func() metrics.Health
+	Engine  *engine.Engine
+	History *metrics.History
+	Health  func() metrics.Health
 	// Save returns nil once every ban and unban so far is on disk.
 	Save func() error
 }
@@ -38,13 +39,15 @@ type Backend struct {
 // and leaves Host and the token to whoever serves it.
 func NewAPI(b Backend) http.Handler {
 	routes := map[string]route{
-		"status": read(b.status),
-		"top":    read(b.top, "limit"),
-		"bans":   read(b.bans, "limit"),
-		"why":    read(b.why, "address"),
-		"ban":    act(b, b.ban),
-		"unban":  act(b, b.unban),
-		"attack": act(b, b.attack),
+		"status":  read(b.status),
+		"top":     read(b.top, "by", "limit"),
+		"history": read(b.history, "span"),
+		"bans":    read(b.bans, "limit", "offset"),
+		"why":     read(b.why, "address"),
+		"ban":     act(b.ban),
+		"unban":   act(b.unban),
+		"restore": act(b.restore),
+		"attack":  act(b.attack),
 	}
 	return sameOrigin(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		harden(w.Header())
@@ -83,7 +86,7 @@ func read[T any](view func(url.Values) (T, error), parameters ...string) route {
 
 // act makes a route that takes an Order. A misspelt field is an error, since
 // one in "policy" would widen the order to every policy.
-func act[T any](b Backend, do func(Order) (T, error)) route {
+func act[T any](do func(Order) (T, error)) route {
 	return route{http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
 		var order Order
 		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrder))
@@ -93,11 +96,7 @@ func act[T any](b Backend, do func(Order) (T, error)) route {
 			fail(w, http.StatusBadRequest, fmt.Sprintf(`the body must be one JSON object such as {"key":"192.0.2.1","duration":"1h"}: %.200v`, cause))
 			return
 		}
-		var reply T
-		_, err := b.policies(order.Policy)
-		if err == nil {
-			reply, err = do(order)
-		}
+		reply, err := do(order)
 		answer(w, reply, err)
 	}}
 }
@@ -145,13 +144,17 @@ func (b Backend) policies(name string) ([]metrics.Policy, error) {
 }
 
 func limit(query url.Values, usual, most int) (int, error) {
-	text := query.Get("limit")
+	return number(query, "limit", usual, 1, most)
+}
+
+func number(query url.Values, name string, usual, least, most int) (int, error) {
+	text := query.Get(name)
 	if text == "" {
 		return usual, nil
 	}
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > most {
-		return 0, fmt.Errorf("limit cannot be %.20q; it is from 1 to %d", text, most)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%s cannot be %.20q; it is from %d to %d", name, text, least, most)
 	}
 	return n, nil
 }

@@ -42,9 +42,10 @@ policy api {
 // site is an admin listener over a real engine.
 type site struct {
 	*httptest.Server
-	t      *testing.T
-	engine *engine.Engine
-	client Client
+	t       *testing.T
+	engine  *engine.Engine
+	history *metrics.History
+	client  Client
 
 	mu      sync.Mutex
 	now     time.Time
@@ -70,19 +71,54 @@ func locked[T any](s *site, use func() T) func() T {
 func startSite(t *testing.T, token string) *site {
 	s := &site{t: t, now: testbed.Epoch}
 	s.engine = engine.New(engine.Options{Now: locked(s, func() time.Time { return s.now })})
-	cfg, err := rulefile.Parse("rules.conf", []byte(rules))
-	must(t, err)
-	g, err := s.engine.Stage(cfg)
-	must(t, err)
-	g.Commit()
+	s.load(rules)
+	s.history = metrics.NewHistory(s.engine)
 	s.Server = httptest.NewServer(NewSite(Backend{
-		Engine: s.engine,
+		Engine: s.engine, History: s.history,
 		Health: locked(s, func() metrics.Health { return metrics.Health{State: s.diskErr} }),
 		Save:   locked(s, func() error { s.saves++; return s.diskErr }),
 	}, func() string { return token }))
 	t.Cleanup(s.Close)
 	s.client = Client{Address: s.Listener.Addr().String(), Token: token}
 	return s
+}
+
+// load puts rules in force, in which "; " and braces end lines.
+func (s *site) load(rules string) {
+	s.t.Helper()
+	cfg, err := rulefile.Parse("rules.conf", []byte(strings.NewReplacer("; ", "\n", "{ ", "{\n", " }", "\n}").Replace(rules)))
+	must(s.t, err)
+	old := s.engine.Current()
+	g, err := s.engine.Stage(cfg)
+	must(s.t, err)
+	if g.Commit(); old != nil {
+		old.Release()
+	}
+}
+
+func (s *site) pass(d time.Duration) {
+	s.mu.Lock()
+	s.now = s.now.Add(d)
+	s.mu.Unlock()
+	s.history.Keep()
+}
+
+// answer has the default policy decide a request now and, if it is admitted, hear of its response.
+func (s *site) answer(client, target string, status int, took time.Duration) engine.Verdict {
+	p, d := s.engine.Current().Default(), engine.Decision{Place: new(engine.Place)}
+	p.Decide(&request.Request{Peer: netip.MustParseAddr(client), Method: "GET", Target: target}, &d)
+	if !d.Verdict.Refuses() {
+		p.Observe(&d.Receipt, d.Place, engine.Response{Status: status, Latency: took})
+	}
+	return d.Verdict
+}
+
+// browse makes a client known to protect.
+func (s *site) browse(client string) {
+	for range 12 {
+		s.pass(time.Second)
+		s.answer(client, "/", http.StatusOK, 10*time.Millisecond)
+	}
 }
 
 func (s *site) breakDisk() {
@@ -95,9 +131,7 @@ func (s *site) breakDisk() {
 func (s *site) send(policy, client string, n int, target, userAgent string) engine.Verdict {
 	var d engine.Decision
 	for range n {
-		s.mu.Lock()
-		s.now = s.now.Add(time.Second)
-		s.mu.Unlock()
+		s.pass(time.Second)
 		s.engine.Current().Policy(policy).Decide(&request.Request{
 			Peer: netip.MustParseAddr(client), Method: "GET", Target: target, Headers: http.Header{"User-Agent": {userAgent}},
 		}, &d)
@@ -148,16 +182,6 @@ func TestStatusCountsEachRequestOnce(t *testing.T) {
 	expect(t, "2 5 4 2 1", p.Admitted, p.Refused, p.Rules[0].Refused, p.DistinctClients, status.Bans)
 	expect(t, "map[allow:2 banned:3 challenge:0 delay:0 denied:1 reject:1 shed:0]", p.Verdicts)
 	expect(t, "3 0 2", api.Admitted, api.Refused, api.WouldRefuse)
-}
-
-func TestTopMergesPoliciesAndEscapesClientsText(t *testing.T) {
-	s := startSite(t, "")
-	s.visit("192.0.2.1", 3)
-	s.visit("192.0.2.2", 1)
-	s.send("api", "2001:db8::1", 5, "/a%0Ab%1B[2J", "\x9b\u202e\tx")
-	top := get[Top](s, "top", "limit=2")
-	expect(t, `[{2001:db8::/64 api 5 /a\nb\x1b[2J \x9b\u202e\tx} {192.0.2.1 default 3 / curl}]`, top.ByRequests)
-	expect(t, `[{192.0.2.1 default 1 / curl}]`, get[Top](s, "top", "policy=default").ByRefusals)
 }
 
 func TestWhy(t *testing.T) {
@@ -226,7 +250,7 @@ func TestBadCallsAreExplainedAndChangeNothing(t *testing.T) {
 		{"status?polcy=api", "", 400, "polcy"},
 		{"top?limit=0", "", 400, "1 to 100"},
 		{"bans?limit=100001", "", 400, "1 to 100000"},
-		{"why?address=192.0.2.0/24", "", 400, "not an address"},
+		{"why?address=example.com", "", 400, "not an address"},
 		{"ban", `key=192.0.2.1`, 400, "JSON"},
 		{"ban", `{"key":"192.0.2.1","duration":"1h","polcy":"api"}`, 400, "polcy"},
 		{"ban", `{"key":"192.0.2.1","duration":"1h"}{"key":"192.0.2.2"}`, 400, "more follows"},
@@ -236,6 +260,13 @@ func TestBadCallsAreExplainedAndChangeNothing(t *testing.T) {
 		{"ban", `{"key":"192.0.2.1","duration":"60"}`, 400, "unit"},
 		{"ban", `{"key":"192.0.2.1","duration":"9999d"}`, 400, "3650d"},
 		{"unban", `{"key":"192.0.2.1","policy":"x"}`, 404, "no such policy"},
+		{"history?span=week", "", 400, "hour or day"},
+		{"top?by=colour", "", 400, "client, network, path, agent, asn, country, ja4"},
+		{"bans?offset=-1", "", 400, "0 to 100000"},
+		{"restore", `{}`, 400, "alone"},
+		{"restore", `{"ban":{"key":"192.0.2.1","until":"2020-01-01T00:00:00Z"}}`, 400, "would have ended"},
+		{"restore", `{"ban":{"key":"192.0.2.1","policy":"x","until":"2031-01-01T00:00:00Z"}}`, 404, "no such policy"},
+		{"attack", `{"mode":"on","dry_run":true}`, 400, "no dry run"},
 		{"unban", `{}`, 400, "not an address"},
 		{"attack", `{"mode":"yes"}`, 400, "on, off or auto"},
 	} {

@@ -1,141 +1,250 @@
 package admin
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
-
-	"github.com/chromedp/chromedp"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/browser"
 )
 
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-func (b tab) eval(expression string) string {
-	b.t.Helper()
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("Promise.resolve("+expression+").then(String)", chromedp.EvalAwaitPromise))
-	must(b.t, err)
-	return text
-}
-
-func (b tab) sees(selector, text string) {
-	b.t.Helper()
-	testbed.Eventually(b.t, selector+" to show "+text, func() bool {
-		return strings.Contains(b.eval(fmt.Sprintf("(e => e.checkVisibility() && e.innerText)(document.querySelector(%q))", selector)), text)
-	})
-}
-
-// click uses the mouse. It finds the spot itself, since rows are replaced every second.
-func (b tab) click(selector string) {
-	b.t.Helper()
-	var x, y float64
-	_, err := fmt.Sscan(b.eval(fmt.Sprintf(`(e => { e.scrollIntoView({block: "center"}); const r = e.getBoundingClientRect();
-		return (r.x + r.width/2) + " " + (r.y + r.height/2) })(document.querySelector(%q))`, selector)), &x, &y)
-	must(b.t, err)
-	b.do(chromedp.MouseEvent("mouseMoved", x, y), chromedp.MouseClickXY(x, y))
-}
-
-func (b tab) enter(selector, text string) {
-	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS(selector), text+"\r"))
-}
-
 func TestDashboard(t *testing.T) {
-	ctx := browser.Start(t)
-	open := func(t *testing.T, url string) tab {
-		b := tab{t, ctx}
-		b.do(chromedp.EmulateViewport(1200, 900), chromedp.MouseEvent("mouseMoved", 0, 0), chromedp.Navigate(url))
-		return b
-	}
-
-	t.Run("shows traffic and unbans", func(t *testing.T) {
-		s := startSite(t, "")
-		s.visit("192.0.2.1", 6)
-		b := open(t, s.URL)
-		b.sees("#refused-note", "4 since the start")
-		b.sees("#rules", "sliding_log 2/1m")
-		b.sees("#top-refusals", "192.0.2.1")
-		b.sees("#bans", "rule limit")
-		b.enter("#why input", "192.0.2.1")
-		b.sees("#reasons", "banned")
-		b.click(`#bans [aria-label="Unban 192.0.2.1"]`)
-		b.sees("#bans", "Nobody is banned")
-		b.sees("#reasons", "2 left of 2/1m")
-		expect(t, "allow", s.visit("192.0.2.1", 1))
-		testbed.Eventually(t, "a rate above zero", func() bool {
-			s.visit("198.51.100.1", 10)
-			return strings.ContainsAny(b.eval(`document.querySelector("#admitted").innerText`), "123456789")
+	b := browser.Open(t)
+	for name, test := range map[string]func(*testing.T, browser.Tab){
+		"shows traffic, and unbans":                showsTrafficAndUnbans,
+		"bans, and forces the attack state":        bansAndForcesTheAttackState,
+		"answers the first questions":              answersTheFirstQuestions,
+		"lets a limited client in":                 letsALimitedClientIn,
+		"unbans only the one meant":                unbansOnlyTheOneMeant,
+		"names all that an unban lifts and leaves": namesAllThatAnUnbanLiftsAndLeaves,
+		"keeps a lookup current":                   keepsALookupCurrent,
+		"says plainly that there is no answer":     saysPlainlyThatThereIsNoAnswer,
+		"fits a phone":                             fitsAPhone,
+		"asks for the token":                       asksForTheToken,
+		"is closed to other sites":                 isClosedToOtherSites,
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := b.For(t)
+			b.Resize(browser.Desktop)
+			test(t, b)
 		})
-	})
+	}
+}
 
-	t.Run("bans and forces the attack state", func(t *testing.T) {
-		s := startSite(t, "")
-		b := open(t, s.URL)
-		b.sees("#state", "Calm")
-		b.enter("#ban input", "203.0.113.0/24")
-		b.sees("#bans", "203.0.113.0/24")
-		expect(t, "banned", s.visit("203.0.113.5", 1))
-		b.enter("#ban input", "nonsense")
-		b.sees("#notice", "not an address")
-		b.do(chromedp.SetValue(chromedp.CSS("#policy"), "api"))
-		b.click(`#modes [value="on"]`)
-		b.sees("#state", "Under attack")
-		g := s.engine.Current()
-		expect(t, "auto on", g.Policy("default").Stats().Mode, g.Policy("api").Stats().Mode)
+// agree answers the open question, once it has shown the text.
+func agree(b browser.Tab, text string) {
+	b.Sees("#question", text)
+	b.ClickUntilGone("#question .primary")
+}
 
-		s.breakDisk()
-		b.sees("#warning", "no space left")
-		s.Close()
-		b.sees("#state", "No answer")
-	})
+func showsTrafficAndUnbans(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	s.visit("192.0.2.1", 6)
+	s.visit("198.51.100.2", 1)
+	s.send("api", "192.0.2.7", 3, "/", "")
+	b.Go(s.URL + "#order=refusals")
+	b.Sees("#refusals", "5 refused and 5 admitted")
+	b.Sees("#refusals", "sliding_log 2/1m")
+	b.Sees("#refusals", "deny lists")
+	b.Sees("#top", "192.0.2.7shadow: 2 served")
+	b.Sees("#bans", "rule limit")
+	b.Enter("#lookup input", "192.0.2.1")
+	b.Sees("#lookup", "banned")
+	b.Click(`#bans [aria-label="Unban… 192.0.2.1"]`)
+	agree(b, "Unban 192.0.2.1?")
+	b.Sees("#bans", "Nobody is banned")
+	b.Sees("#lookup", "2 left of 2/1m")
+	expect(t, "allow", s.visit("192.0.2.1", 1))
+}
 
-	t.Run("keeps clients' text as text, on a phone too", func(t *testing.T) {
-		const markup = `<img src=x onerror=alert(1)><b>bold</b>`
-		s := startSite(t, "")
-		s.send("default", "2001:db8:ffff:ffff::1", 5, "/"+strings.Repeat("w", 100), markup)
-		b := open(t, s.URL)
-		b.do(chromedp.EmulateViewport(360, 700))
-		b.sees("#top-requests", markup)
-		expect(t, "0", b.eval(`document.querySelectorAll("main img, main b").length`))
-		expect(t, "true", b.eval(`document.documentElement.scrollWidth <= innerWidth`))
-		expect(t, "TypeError", b.eval(`(async () => document.body.innerHTML = "<b>")().catch(e => e.name)`))
-	})
+func bansAndForcesTheAttackState(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	b.Go(s.URL)
+	b.Sees("#state", "Calm")
+	b.Enter("#bans input", "203.0.113.9/2")
+	b.Sees("#question", "1,073,741,824 addresses")
+	b.ClickUntilGone("#question button")
+	expect(t, "[]", s.engine.Bans())
+	b.Enter("#bans input", "203.0.113.0/24")
+	agree(b, "Ban 203.0.113.0/24 from every policy for 1h?")
+	b.Sees("#bans table", "203.0.113.0/24")
+	expect(t, "banned", s.visit("203.0.113.5", 1))
+	b.Sees("#refusals", "manual bans")
+	b.Enter("#bans input", "nonsense")
+	b.Sees("#notice", "not an address")
+	b.Eval(`(e => { e.value = "api"; e.dispatchEvent(new Event("change")) })(document.querySelector("#policy"))`)
+	b.Reload()
+	b.Sees("#refusals", "trial")
+	b.Click(`#modes [value="on"]`)
+	agree(b, "policy api")
+	b.Sees("#state", "Under attack")
+	g := s.engine.Current()
+	expect(t, "auto on", g.Policy("default").Stats().Mode, g.Policy("api").Stats().Mode)
+	s.breakDisk()
+	b.Sees("#warning", "no space left")
+}
 
-	t.Run("asks for the token", func(t *testing.T) {
-		b := open(t, startSite(t, "s3crét").URL)
-		b.sees("#login", "token")
-		b.enter("#login input", "guess")
-		b.sees("#warning", "not the right one")
-		b.eval(`document.querySelector("#login input").value = "s3crét"`)
-		b.click("#login button")
-		b.sees("#rules", "limit")
-	})
+func answersTheFirstQuestions(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	s.load("policy default { deny 10.0.0.0/8; protect }")
+	s.browse("192.0.2.1")
+	for i := range 100 {
+		s.answer(fmt.Sprintf("10.0.%d.1", i), "/search", 0, 0)
+	}
+	b.Go(s.URL)
+	b.Sees("#site", "Yes")
+	b.Sees("#users", "100% served")
+	b.Sees("#attackers", "100% of refusals ask for /search")
+	b.Sees("#top tbody tr", "192.0.2.1known client")
+	expect(t, "Look up", b.Eval(`document.querySelector("#top tbody button").innerText`))
+	b.Sees("#protect", "No limit needed yet")
+	b.Click(`#top [value="path"]`)
+	b.Sees("#top tbody tr", "/search")
+	b.Click(`#history [value="day"]`)
+	b.Sees("#history", "means of 4 min")
+	s.answer("192.0.2.1", "/", http.StatusBadGateway, time.Millisecond)
+	b.Sees("#site", "The origin is failing")
+}
 
-	t.Run("is closed to other sites", func(t *testing.T) {
-		s := startSite(t, "")
-		other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<p>another site") }))
-		defer other.Close()
-		b := open(t, other.URL)
-		b.eval(fmt.Sprintf(`fetch("%s/ccguard/ban", {method: "POST", mode: "no-cors", body: '{"key":"192.0.2.1","duration":"1h"}'}).catch(() => {})`, s.URL))
-		expect(t, "TypeError", b.eval(fmt.Sprintf(`fetch("%s/ccguard/status").catch(e => e.name)`, s.URL)))
-		if got := s.visit("192.0.2.1", 1); got != engine.Allow {
-			t.Errorf("the other site's ban gave %v", got)
+func letsALimitedClientIn(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	s.load("policy default { rule agent { key header:User-Agent; sliding_log 2/1m } }")
+	s.visit("192.0.2.1", 3)
+	b.Go(s.URL)
+	b.Enter("#lookup input", "192.0.2.1")
+	b.Sees("#lookup", "limited")
+	b.Click("#lookup td button")
+	agree(b, "clears its counts")
+	b.Sees("#lookup", "clear by its address")
+	expect(t, "allow", s.visit("192.0.2.1", 1))
+}
+
+func unbansOnlyTheOneMeant(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	for i := range 12 {
+		s.visit(fmt.Sprint("192.0.2.", i), 4)
+	}
+	b.Go(s.URL)
+	b.Sees("#bans", "1 to 8 of 12")
+	b.Click("#bans .choice button:last-child")
+	b.Sees("#bans", "9 to 12 of 12")
+	b.Click(`#bans [aria-label="Unban… 192.0.2.2"]`)
+	b.ClickAgain()
+	b.Sees("#question", "Unban 192.0.2.2?")
+	expect(t, "12", len(s.engine.Bans()))
+	agree(b, "lifts 1 ban")
+	b.ClickAgain()
+	b.Sees("#bans", "9 to 11 of 11")
+	expect(t, "false allow", b.Eval(`document.querySelector("#question").open`), s.visit("192.0.2.2", 1))
+	b.ClickUntil("#notice button", "#notice", "Restored 1 ban")
+	expect(t, "12 banned", len(s.engine.Bans()), s.visit("192.0.2.2", 1))
+}
+
+func namesAllThatAnUnbanLiftsAndLeaves(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	s.visit("192.0.2.1", 4)
+	post[Ban](s, "ban", Order{Key: "192.0.2.0/24", Duration: "1h"})
+	post[Ban](s, "ban", Order{Key: "192.0.0.0/16", Duration: "1h", Policy: "default"})
+	post[Ban](s, "ban", Order{Key: "203.0.113.1", Duration: "1h", Policy: "api"})
+	s.load("policy default { rule limit { sliding_log 2/1m } }")
+	b.Go(s.URL)
+	b.Sees("#bans", "203.0.113.1void")
+	b.Click(`#bans [aria-label="Unban… 192.0.2.0/24"]`)
+	agree(b, "192.0.2.1, by rule limit")
+	b.Sees("#notice", "Lifted 2 bans: 192.0.2.0/24, 192.0.2.1.")
+	b.Sees("#notice", "192.0.0.0/16 is banned from policy default")
+	b.ClickUntil(`#bans [aria-label="Remove… 203.0.113.1"]`, "#question", "Unban 203.0.113.1?")
+	agree(b, "policy api")
+	b.Sees("#notice", "Lifted 1 ban: 203.0.113.1.")
+	expect(t, "1", len(s.engine.Bans()))
+}
+
+func keepsALookupCurrent(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	post[Ban](s, "ban", Order{Key: "2001:db8:1:2::/64", Duration: "1m"})
+	b.Go(s.URL)
+	b.Enter("#lookup input", "2001:db8:1:2::/64")
+	b.Sees("#lookup", "defaultbanned")
+	s.pass(time.Minute)
+	b.Sees("#lookup", "defaultclear")
+	expect(t, "0", b.Eval(`document.querySelectorAll("#lookup td button").length`))
+	b.Enter("#lookup input", "nonsense")
+	b.Sees("#lookup", "not an address")
+	expect(t, "1", b.Eval(`document.querySelectorAll("#lookup tr").length`))
+}
+
+func saysPlainlyThatThereIsNoAnswer(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	post[Status](s, "attack", Order{Mode: "on"})
+	var down atomic.Bool
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			http.Error(w, "<h1>Bad Gateway</h1>", http.StatusBadGateway)
+		} else {
+			s.Config.Handler.ServeHTTP(w, r)
 		}
-		open(t, strings.Replace(s.URL, "127.0.0.1", "rebound.test", 1)+"/ccguard/status").sees("body", "answers only to localhost")
-	})
+	}))
+	defer proxy.Close()
+	b.Resize(browser.Phone)
+	b.Go(proxy.URL)
+	b.Sees("#node", "Memory")
+	b.Eval(`scrollTo(0, document.body.scrollHeight)`)
+	down.Store(true)
+	b.Sees("#warning", "answers in its place, with status 502")
+	expect(t, "No answer · ccguard true", b.Eval("document.title"), b.Eval(`scrollY > 0 && document.querySelector("#state").getBoundingClientRect().top >= 0`))
+	proxy.Close()
+	b.Sees("#warning", "ccguard does not answer. ")
+}
+
+func fitsAPhone(t *testing.T, b browser.Tab) {
+	const markup, client = `<img src=x onerror=alert(1)><b>bold</b>`, "2001:db8:ffff:ffff::1"
+	s := startSite(t, "")
+	s.load("policy default { protect; rule " + strings.Repeat("w", 64) + " { sliding_log 2/1m; ban 1h { after 1 } } }")
+	s.send("default", client, 5, "/"+strings.Repeat("w", 100), markup)
+	b.Resize(browser.Phone)
+	b.Go(s.URL)
+	b.Sees("#top", markup)
+	b.Enter("#lookup input", client)
+	b.Sees("#lookup", "banned")
+	expect(t, "0", b.Eval(`document.querySelectorAll("main img, main b").length`))
+	expect(t, "TypeError", b.Eval(`(async () => document.body.innerHTML = "<b>")().catch(e => e.name)`))
+	expect(t, "true", b.Eval(`document.documentElement.scrollWidth <= innerWidth`))
+	const offenders = `[...document.querySelectorAll(%q)].filter(e => e.checkVisibility() && (%s)).map(e => e.innerText)`
+	expect(t, "", b.Eval(fmt.Sprintf(offenders, "button, input, select", "Math.min(e.offsetWidth, e.offsetHeight) < 44")))
+	expect(t, "", b.Eval(fmt.Sprintf(offenders, "td", "e.scrollWidth > e.clientWidth")))
+
+	b.Click("#top td button")
+	b.ClickAgain()
+	b.Sees("#question", "Ban 2001:db8:ffff:ffff::/64 from every policy")
+	expect(t, "1", len(s.engine.Bans()))
+}
+
+func asksForTheToken(t *testing.T, b browser.Tab) {
+	b.Go(startSite(t, "s3crét").URL)
+	b.Sees("#login", "token")
+	b.Enter("#login input", "guess")
+	b.Sees("#warning", "not the right one")
+	b.Eval(`document.querySelector("#login input").value = "s3crét"`)
+	b.Click("#login button")
+	b.Sees("#refusals", "limit")
+}
+
+func isClosedToOtherSites(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<p>another site") }))
+	defer other.Close()
+	b.Go(other.URL)
+	b.Eval(fmt.Sprintf(`fetch("%s/ccguard/ban", {method: "POST", mode: "no-cors", body: '{"key":"192.0.2.1","duration":"1h"}'}).catch(() => {})`, s.URL))
+	expect(t, "TypeError", b.Eval(fmt.Sprintf(`fetch("%s/ccguard/status").catch(e => e.name)`, s.URL)))
+	if got := s.visit("192.0.2.1", 1); got != engine.Allow {
+		t.Errorf("the other site's ban gave %v", got)
+	}
+	b.Go(strings.Replace(s.URL, "127.0.0.1", "rebound.test", 1) + "/ccguard/status")
+	b.Sees("body", "answers only to localhost")
 }

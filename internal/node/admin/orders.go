@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/node/metrics"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -24,11 +26,12 @@ func (b Backend) bans(query url.Values) (Bans, error) {
 	policy := query.Get("policy")
 	_, noPolicy := b.policies(policy)
 	n, badLimit := limit(query, usualBans, maxBans)
-	if err := cmp.Or(noPolicy, badLimit); err != nil {
+	offset, badOffset := number(query, "offset", 0, 0, maxBans)
+	if err := cmp.Or(noPolicy, badLimit, badOffset); err != nil {
 		return Bans{}, err
 	}
-	bans, total := b.Engine.FirstBans(n, func(of string, _ key.Key) bool { return applies(of, policy) })
-	return Bans{Total: total, Bans: b.listed(bans, n)}, nil
+	bans, total := b.Engine.FirstBans(offset+n, func(of string, _ key.Key) bool { return applies(of, policy) })
+	return Bans{Total: total, Bans: b.listed(bans[min(offset, len(bans)):], n)}, nil
 }
 
 // applies reports whether a ban of one policy holds in another. Either is empty for all policies.
@@ -37,9 +40,14 @@ func applies(of, in string) bool { return in == "" || of == "" || of == in }
 // listed returns the first n.
 func (b Backend) listed(bans []engine.Ban, n int) []Ban {
 	slices.SortFunc(bans, ban.Compare)
+	loaded := map[string]bool{"": true}
+	for _, p := range metrics.Policies(b.Engine) {
+		loaded[p.Name] = true
+	}
 	now, list := b.Engine.Now(), make([]Ban, min(len(bans), n))
 	for i := range list {
 		list[i] = b.banAt(now, bans[i])
+		list[i].Void = !loaded[list[i].Policy]
 	}
 	return list
 }
@@ -55,16 +63,25 @@ func (b Backend) banAt(now time.Time, ban engine.Ban) Ban {
 func seconds(d time.Duration) int { return int((max(d, 0) + time.Second - 1) / time.Second) }
 
 func (b Backend) ban(o Order) (Ban, error) {
+	policies, noPolicy := b.policies(o.Policy)
 	network, badKey := key.Parse(strings.TrimSpace(o.Key))
-	d, badDuration := config.ParseDuration(strings.TrimSpace(o.Duration))
-	if err := cmp.Or(badKey, badDuration); err != nil {
+	length, badDuration := config.ParseDuration(strings.TrimSpace(o.Duration))
+	if _, ok := network.Bits(); !ok && badKey == nil {
+		badKey = fmt.Errorf("%s is not an address or a CIDR", network)
+	}
+	d := time.Duration(length)
+	if err := cmp.Or(noPolicy, badKey, badDuration, b.Engine.CheckBan(o.Policy, d)); err != nil {
 		return Ban{}, err
 	}
-	ban, err := b.Engine.Ban(o.Policy, network, time.Duration(d))
-	if err != nil {
+	now := b.Engine.Now()
+	planned := engine.Ban{Policy: o.Policy, Key: network.Unwrapped(), Until: now.Add(d)}
+	reply := b.banAt(now, planned)
+	if reply.Warnings = b.banWarnings(policies, o.Key, reply); o.DryRun {
+		return reply, nil
+	}
+	if _, err := b.Engine.Ban(o.Policy, network, d); err != nil {
 		return Ban{}, err
 	}
-	reply := b.banAt(b.Engine.Now(), ban)
 	return reply, b.save("the ban of", network)
 }
 
@@ -73,19 +90,48 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 	if err != nil {
 		return Unbanned{}, err
 	}
-	now, reply := b.Engine.Now(), Unbanned{Key: k}
-	records := b.Engine.Unban(o.Policy, k)
-	for _, r := range records {
-		if r.Until.After(now) {
-			reply.Lifted++
-		}
+	lifted, records := b.Engine.Lifted(o.Policy, k), 0
+	if _, err := b.policies(o.Policy); err != nil && len(lifted) == 0 { // a void ban outlives its policy
+		return Unbanned{}, err
 	}
-	covering, _ := b.Engine.FirstBans(usualBans, func(of string, network key.Key) bool { return network.Contains(k) && applies(of, o.Policy) })
-	reply.Remaining = b.listed(covering, usualBans)
-	if len(records) == 0 {
+	if !o.DryRun {
+		now, gone := b.Engine.Now(), b.Engine.Unban(o.Policy, k)
+		records, lifted = len(gone), slices.DeleteFunc(slices.Clone(gone), func(r engine.Ban) bool { return !r.Until.After(now) })
+	}
+	covering := slices.DeleteFunc(b.covering(o.Policy, k), func(r engine.Ban) bool { return o.DryRun && slices.Contains(lifted, r) })
+	reply := Unbanned{Key: k, Lifted: len(lifted), Bans: b.listed(lifted, usualBans), Remaining: b.listed(covering, usualBans)}
+	if !o.DryRun {
+		reply.Warnings = b.stillRefused(k, reply.Bans)
+	}
+	if records == 0 {
 		return reply, nil
 	}
 	return reply, b.save("the unban of", k)
+}
+
+// covering returns the first bans of a key, or of a network around it.
+func (b Backend) covering(policy string, k key.Key) []engine.Ban {
+	bans, _ := b.Engine.FirstBans(usualBans, func(of string, banned key.Key) bool {
+		return applies(of, policy) && (banned == k || banned.Contains(k))
+	})
+	return bans
+}
+
+// restore undoes an unban, for one of the bans that it answered with.
+func (b Backend) restore(o Order) (Ban, error) {
+	old := o.Ban
+	if old == nil || old.Key == (key.Key{}) || o != (Order{Ban: old}) {
+		return Ban{}, errors.New(`this route takes "ban" alone: one of the "bans" that an unban answered with`)
+	}
+	left := old.Until.Sub(b.Engine.WallNow())
+	if left < time.Second {
+		return Ban{}, fmt.Errorf("the ban of %v would have ended by now", old.Key)
+	}
+	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: old.Key, Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)
+	if err != nil {
+		return Ban{}, err
+	}
+	return b.banAt(b.Engine.Now(), restored), b.save("the ban of", old.Key)
 }
 
 func (b Backend) save(order string, k key.Key) error {
@@ -97,8 +143,12 @@ func (b Backend) save(order string, k key.Key) error {
 
 // attack answers with the status that results.
 func (b Backend) attack(o Order) (Status, error) {
+	_, noPolicy := b.policies(o.Policy)
 	mode, err := engine.ParseMode(o.Mode)
-	if err == nil {
+	if o.DryRun {
+		err = errors.New("this route has no dry run")
+	}
+	if err = cmp.Or(noPolicy, err); err == nil {
 		err = b.Engine.SetAttack(o.Policy, mode, false)
 	}
 	if err != nil {

@@ -28,6 +28,7 @@ type ProtectStatus struct {
 	OriginSeconds float64      `json:"origin_seconds"`
 	UsualSeconds  float64      `json:"usual_seconds"`
 	Ranks         []RankStatus `json:"ranks"`
+	Refusals
 }
 
 // RankStatus counts from the start. A request that was held is in one of the other counts too.

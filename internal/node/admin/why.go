@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,7 +10,10 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 func (b Backend) why(query url.Values) (Why, error) {
@@ -19,16 +21,32 @@ func (b Backend) why(query url.Values) (Why, error) {
 	if err != nil {
 		return Why{}, err
 	}
-	address, err := netip.ParseAddr(strings.TrimSpace(query.Get("address")))
-	if err != nil {
-		return Why{}, fmt.Errorf("%.60q is not an address; write one such as 192.0.2.1 or 2001:db8::1", query.Get("address"))
+	text := strings.TrimSpace(query.Get("address"))
+	k, err := key.Parse(text)
+	if err != nil || k == (key.Key{}) {
+		return Why{}, fmt.Errorf("%.60q is not an address; write one such as 192.0.2.1 or 2001:db8::1, or a key as `bans` lists it", text)
 	}
-	why := Why{Address: address.Unmap().WithZone(""), Policies: []PolicyWhy{}}
+	return b.explain(policies, query.Get("policy"), k), nil
+}
+
+// explain looks a key up in policies, which are those of a name or, for "", all.
+func (b Backend) explain(policies []metrics.Policy, name string, k key.Key) Why {
+	k = k.Unwrapped()
+	why := Why{Key: k, Policies: []PolicyWhy{}}
+	network, ok := k.Prefix()
+	if !ok || !request.ClientKey(network.Addr()).Contains(k) {
+		bans, _ := b.Engine.FirstBans(usualBans, func(of string, banned key.Key) bool {
+			return applies(of, name) && (banned == k || banned.Contains(k) || k.Contains(banned))
+		})
+		why.Bans = b.listed(bans, usualBans)
+		return why
+	}
+	why.Address = network.Addr()
 	var bans []engine.Ban
 	for _, p := range policies {
 		for _, member := range p.Members {
 			x := member.Explain(why.Address)
-			standing := policyWhy(member, x)
+			standing := policyWhy(member, k, x)
 			if member.Origin() != nil {
 				standing.Protect = protectWhy(p.Read().Protect, x)
 			}
@@ -41,20 +59,33 @@ func (b Backend) why(query url.Values) (Why, error) {
 		}
 	}
 	why.Bans = b.listed(bans, usualBans)
-	return why, nil
+	return why
 }
 
-func policyWhy(p *engine.Policy, x engine.Explanation) PolicyWhy {
+func policyWhy(p *engine.Policy, client key.Key, x engine.Explanation) PolicyWhy {
 	why := PolicyWhy{Name: p.Name(), Standing: "clear", Shadow: p.Config().Shadow, Rules: []RuleWhy{}}
 	for _, r := range x.Rules {
 		rule := RuleWhy{
 			Name: r.Rule, Summary: summary(r), Limit: r.Limit, Remaining: r.Remaining, RetryAfter: seconds(r.Wait),
 			Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress,
 		}
-		if rule.Enforcing && (r.Wait > 0 || r.Limit == 0) && (r.Limit > 0 || !r.Denies) {
-			why.Standing = "limited"
+		switch {
+		case !rule.Enforcing:
+		case r.Limit == 0:
+			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s %s", r.Rule, rule.Summary))
+		case r.Wait > 0:
+			why.Standing, rule.Unban = "limited", unbanFor(r, client)
+		case !r.ByAddress:
+			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s counts by more than the address, and may be refusing some of its requests", r.Rule))
 		}
 		why.Rules = append(why.Rules, rule)
+	}
+	if n := x.Lately.Refused; n > 0 {
+		caveat := fmt.Sprintf("about %d of its requests were refused in the last minute or two", n)
+		if by := x.Lately.Refusal; by.Rule != "" && !by.Shadow {
+			caveat += ", the latest by " + by.Rule
+		}
+		why.Caveats = append(why.Caveats, caveat)
 	}
 	switch { // in the order in which a policy decides
 	case x.Listing == lists.Allowed:
@@ -67,6 +98,17 @@ func policyWhy(p *engine.Policy, x engine.Explanation) PolicyWhy {
 	return why
 }
 
+// unbanFor returns the key whose unban clears a client's count, or none where all clients share that.
+func unbanFor(r engine.RuleExplanation, client key.Key) key.Key {
+	switch {
+	case r.Key == key.Key{}:
+		return key.Key{}
+	case r.Recalled:
+		return r.Key
+	}
+	return client
+}
+
 func summary(r engine.RuleExplanation) string {
 	rate := config.Rate{Count: r.Limit, Window: r.Window}
 	text := fmt.Sprintf("%d left of %v", r.Remaining, rate)
@@ -74,7 +116,7 @@ func summary(r engine.RuleExplanation) string {
 	case r.Limit == 0 && r.Denies:
 		text = "denies all that it matches"
 	case r.Limit == 0:
-		text = "challenges all that it matches"
+		text = "challenges all that it matches, unless the client has a pass"
 	case r.Wait > 0:
 		text = fmt.Sprintf("over %v for another %ds", rate, seconds(r.Wait))
 	}
@@ -88,7 +130,9 @@ func summary(r engine.RuleExplanation) string {
 		text += "; a shadow, so it refuses nothing"
 	case engine.Enforce:
 	}
-	if !r.ByAddress {
+	if r.Recalled {
+		text += fmt.Sprintf("; that is for %v, the key of a recent request from this address", r.Key)
+	} else if !r.ByAddress {
 		text += "; its key is more than the address, so other requests may stand differently"
 	}
 	return text

@@ -8,16 +8,20 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
-// The types in this file are the API's JSON and the output of --json, so their
+// The package's types with JSON tags are the API's JSON and the output of --json, so their
 // names are a public contract. An empty policy means every policy, and an empty
 // rule in a ban means a manual one.
 
 // Status answers GET status.
 type Status struct {
-	Policies     []PolicyStatus `json:"policies"`
-	Memory       Memory         `json:"memory"`
-	Bans         int            `json:"bans"`
-	HeldRequests int            `json:"held_requests"`
+	Policies []PolicyStatus `json:"policies"`
+	// Admitted and Refused count each request once, however many of the policies it met.
+	Admitted     uint64 `json:"admitted"`
+	Refused      uint64 `json:"refused"`
+	LastMinute   Point  `json:"last_minute"`
+	Memory       Memory `json:"memory"`
+	Bans         int    `json:"bans"`
+	HeldRequests int    `json:"held_requests"`
 	// StateError is why bans are not being saved.
 	StateError string `json:"state_error,omitempty"`
 	Redis      *Redis `json:"redis,omitempty"`
@@ -36,6 +40,15 @@ type PolicyStatus struct {
 	AttackSignal    string            `json:"attack_signal,omitempty"`
 	Rules           []RuleStatus      `json:"rules"`
 	Protect         *ProtectStatus    `json:"protect,omitempty"`
+	DenyLists       Refusals          `json:"deny_lists"`
+	// ManualBans includes the bans of rules that are no longer loaded.
+	ManualBans Refusals `json:"manual_bans"`
+}
+
+// Refusals are those of one cause, and those that a shadow spared.
+type Refusals struct {
+	Refused     uint64 `json:"refused"`
+	WouldRefuse uint64 `json:"would_refuse"`
 }
 
 // RuleStatus includes the requests that the rule's bans refused.
@@ -69,29 +82,13 @@ type Redis struct {
 	Error string    `json:"error,omitempty"`
 }
 
-// Top answers GET top.
-type Top struct {
-	ByRequests []Talker `json:"by_requests"`
-	ByRefusals []Talker `json:"by_refusals"`
-}
-
-// Talker is a busy client. Path and UserAgent are its own text, with whatever
-// is not printable escaped.
-type Talker struct {
-	Key       key.Key `json:"key"`
-	Policy    string  `json:"policy"`
-	Count     uint64  `json:"count"`
-	Path      string  `json:"path"`
-	UserAgent string  `json:"user_agent"`
-}
-
 // Bans answers GET bans.
 type Bans struct {
 	Total int   `json:"total"`
 	Bans  []Ban `json:"bans"`
 }
 
-// Ban is a ban in force, and the answer to POST ban.
+// Ban is a ban that has not ended, and the answer to POST ban and POST restore.
 type Ban struct {
 	Key         key.Key    `json:"key"`
 	Policy      string     `json:"policy"`
@@ -100,18 +97,27 @@ type Ban struct {
 	Until       time.Time  `json:"until"`
 	SecondsLeft int        `json:"seconds_left"`
 	Repeat      int        `json:"repeat"`
+	// Void means that its policy is not loaded, so that it refuses nobody.
+	Void bool `json:"void,omitempty"`
+	// Warnings say how POST ban does more or less than it seems to, in words that may change.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Unbanned answers POST unban.
 type Unbanned struct {
 	Key    key.Key `json:"key"`
 	Lifted int     `json:"lifted"`
+	// Bans are the first hundred of those.
+	Bans []Ban `json:"bans"`
 	// Remaining are the bans that still cover the key: wider, or of every policy.
 	Remaining []Ban `json:"remaining"`
+	// Warnings name all that still refuses the key, in any policy, in words that may change.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Why answers GET why.
+// Why answers GET why. For a key that is not one client's address, it has only Bans.
 type Why struct {
+	Key      key.Key     `json:"key"`
 	Address  netip.Addr  `json:"address"`
 	Bans     []Ban       `json:"bans"`
 	Policies []PolicyWhy `json:"policies"`
@@ -122,6 +128,8 @@ type PolicyWhy struct {
 	Name string `json:"name"`
 	// Standing is "allowed" or "denied" by a list, "banned", "limited" by a rule, or "clear".
 	Standing string `json:"standing"`
+	// Caveats say what Standing leaves out, in words that may change.
+	Caveats []string `json:"caveats,omitempty"`
 	// Shadow means that the policy only reports that standing.
 	Shadow  bool        `json:"shadow,omitempty"`
 	Rules   []RuleWhy   `json:"rules"`
@@ -140,6 +148,8 @@ type RuleWhy struct {
 	Enforcing  bool   `json:"enforcing"`
 	// ByAddress is false if the key has parts that an address does not tell.
 	ByAddress bool `json:"by_address"`
+	// Unban is set while the rule refuses the client, if an unban of that key would let it in.
+	Unban key.Key `json:"unban,omitzero"`
 }
 
 // Order is the body of every POST.
@@ -148,6 +158,10 @@ type Order struct {
 	Key      string `json:"key,omitempty"`
 	Duration string `json:"duration,omitempty"`
 	Mode     string `json:"mode,omitempty"`
+	// Ban is for POST restore: one that an unban has lifted.
+	Ban *Ban `json:"ban,omitempty"`
+	// DryRun makes POST ban and POST unban answer without acting.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 type failure struct {

@@ -6,6 +6,7 @@ import (
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
 // Policy is what operators know by one name: a policy, or several inline ones.
@@ -42,6 +43,7 @@ type Reading struct {
 	UnderAttack bool
 	Mode        engine.Mode
 	Signal      string
+	traffic.Totals
 }
 
 // Rule is a rule's counts with its settings. Config.Shadow covers a shadow policy too.
@@ -58,7 +60,7 @@ func (p Policy) Read() (r Reading) {
 	var protect Rule
 	for _, member := range p.Members {
 		stats, settings := member.Stats(), member.Config()
-		r.Clients, r.Mode = stats.Clients, stats.Mode
+		r.Clients, r.Mode, r.Totals = stats.Clients, stats.Mode, stats.Totals
 		if stats.UnderAttack && r.Signal == "" {
 			r.UnderAttack, r.Signal = true, stats.Signal
 		}

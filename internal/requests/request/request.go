@@ -47,6 +47,7 @@ type Request struct {
 	JoinedHeaders bool
 
 	identity     identity
+	encounter    Encounter
 	traits       pathTraits
 	cased, lower string
 	accept       []string

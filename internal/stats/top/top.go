@@ -1,167 +1,176 @@
-// Package top finds the busiest keys of the last minute or two in fixed memory.
+// Package top finds the busiest values of the last minute or two in fixed memory.
 //
 // It is the Space-Saving algorithm over a sample. Up to about a thousand events
-// a second the sample is everything, and counts are exact or, for a key that
+// a second the sample is everything, and counts are exact or, for a value that
 // replaced another, low. Beyond that it thins out, so that a flood costs no
-// more than that, and counts are estimates.
+// more than that, and counts are estimates. Times are Unix nanoseconds.
 package top
 
 import (
-	"bytes"
-	"cmp"
-	"math"
-	"math/bits"
+	"hash/maphash"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 const (
-	// size guarantees an entry to any key with over 1/128 of the events.
-	size = 128
-	// samplesPerSecond is the sample's size from which it starts to thin out.
-	samplesPerSecond = 1024
+	// Size is the most values that a Table holds. Requests, refusals and the origin's
+	// time have an equal say, so a value with about 3/Size of any of them stays.
+	Size = 128
 	// Counts cover the current period and the one before.
 	period = int64(time.Minute)
-	// textBytes is how much of a path or user agent is kept.
+	// textBytes is how much of a value is kept.
 	textBytes = 127
 )
 
-// Entry is a busy key, with its latest sampled request.
-type Entry struct {
-	Key   key.Key
-	Count uint64
-	// Path and UserAgent are the client's own text, cut to 127 bytes.
-	Path, UserAgent string
+// Counts is what some requests came to.
+type Counts struct {
+	// Repeats are the Requests that another policy had admitted already.
+	Requests, Repeats uint64
+	// WouldRefuse are admitted, but a shadow would have refused them.
+	Refused, WouldRefuse uint64
+	// Known are the Requests of known clients.
+	Known, KnownRefused uint64
+	OriginTime          time.Duration
 }
 
-// Tracker is safe for concurrent use. The zero value is ready.
-type Tracker struct {
-	// One event in 1<<thinning is sampled.
-	thinning atomic.Uint32
-	_        [60]byte // every event reads that, so it has a cache line to itself
-
-	mu      sync.Mutex
-	second  int64 // when the current second began
-	seen    uint64
-	epoch   int64
-	entries []entry
-	texts   [][2]text // apart from entries, which are scanned
-	// tags has a byte of the hash of each entry's key.
-	tags [size]byte
-	seed key.Seed
-	// No entry weighs less than least, and those before next weigh more.
-	least uint64
-	next  int
+// Add adds n times other.
+func (c *Counts) Add(other *Counts, n uint64) {
+	c.Requests += n * other.Requests
+	c.Repeats += n * other.Repeats
+	c.Refused += n * other.Refused
+	c.WouldRefuse += n * other.WouldRefuse
+	c.Known += n * other.Known
+	c.KnownRefused += n * other.KnownRefused
+	c.OriginTime += time.Duration(n) * other.OriginTime
 }
 
-type entry struct {
-	key key.Key
-	// weight is the counts plus the weight of the entry that it replaced.
-	weight, current, previous uint64
+// Refusals includes those of shadows.
+func (c *Counts) Refusals() uint64 { return c.Refused + c.WouldRefuse }
+
+// weight is c's share of the total's requests, plus that of its refusals and that of its time.
+func (c *Counts) weight(total *Counts) float32 {
+	share := func(part, whole uint64) float32 { return float32(part) / float32(max(whole, 1)) }
+	return share(c.Requests, total.Requests) + share(c.Refusals(), total.Refusals()) + share(uint64(c.OriginTime), uint64(total.OriginTime))
 }
 
-type text struct {
+// recent is the counts of the current period and of the one before.
+type recent struct{ current, previous Counts }
+
+func (r *recent) sum() Counts {
+	sum := r.current
+	sum.Add(&r.previous, 1)
+	return sum
+}
+
+// Text is a client's own text, cut to 127 bytes.
+type Text struct {
 	n     uint8
 	bytes [textBytes]byte
 }
 
-func (t *text) set(s string) { t.n = uint8(copy(t.bytes[:], s)) }
+// Set replaces the text.
+func (t *Text) Set(s string) { t.n = uint8(copy(t.bytes[:], s)) }
 
-func (t *text) String() string { return string(t.bytes[:t.n]) }
+// SetBytes is Set.
+func (t *Text) SetBytes(b []byte) { t.n = uint8(copy(t.bytes[:], b)) }
 
-// Wants reports whether the event with the given serial number belongs to the sample.
-func (t *Tracker) Wants(serial uint64) bool {
-	// Multiples of the golden ratio spread evenly, yet fall in step with no traffic pattern.
-	return serial*0x9e3779b97f4a7c15 <= math.MaxUint64>>(t.thinning.Load()&63)
-}
-
-// Add notes an event that the tracker wants.
-func (t *Tracker) Add(now int64, k key.Key, path, userAgent string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	weight := uint64(1) << t.thinning.Load()
-	t.advance(now)
-	if t.seen += weight; t.seen >= weight*(2*samplesPerSecond+1) {
-		t.thinning.Add(1)
+// SetLower is Set with ASCII letters in lower case.
+func (t *Text) SetLower(s string) {
+	t.Set(s)
+	for i, c := range t.bytes[:t.n] {
+		if 'A' <= c && c <= 'Z' {
+			t.bytes[i] += 'a' - 'A'
+		}
 	}
-	i := t.find(k)
-	t.entries[i].weight += weight
-	t.entries[i].current += weight
-	t.texts[i][0].set(path)
-	t.texts[i][1].set(userAgent)
 }
 
-// find returns the index of k's entry, replacing a lightest one if it has none.
-func (t *Tracker) find(k key.Key) int {
+// Empty reports whether there is no text.
+func (t *Text) Empty() bool { return t.n == 0 }
+
+func (t *Text) String() string { return string(t.bytes[:t.n]) }
+
+// Table holds the busiest values. The zero value is ready. It is not safe for concurrent use.
+type Table struct {
+	epoch int64
+	total recent
+	// hashes and weights are apart from entries, since they are scanned. A weight
+	// includes that of the entry that was replaced.
+	hashes  []uint64
+	weights []float32
+	entries []entry
+}
+
+type entry struct {
+	recent
+	value Text
+}
+
+var seed = maphash.MakeSeed()
+
+// Add counts n events. It returns the value's slot, a number under Size, and whether the value is new in it.
+func (t *Table) Add(now int64, value *Text, c *Counts, n uint64) (slot int, fresh bool) {
+	t.advance(now)
+	hash := maphash.Bytes(seed, value.bytes[:value.n])
+	if slot = slices.Index(t.hashes, hash); slot < 0 {
+		slot, fresh = t.makeRoom(), true
+		t.hashes[slot], t.entries[slot] = hash, entry{value: *value}
+	}
+	t.total.current.Add(c, n)
+	t.entries[slot].current.Add(c, n)
+	// In requests, so that early events, with their large shares, outweigh no later ones.
+	total := t.total.sum()
+	t.weights[slot] += float32(n) * c.weight(&total) * float32(total.Requests)
+	return slot, fresh
+}
+
+func (t *Table) makeRoom() (slot int) {
 	if t.entries == nil {
-		t.entries, t.texts, t.seed = make([]entry, size), make([][2]text, size), key.NewSeed()
+		t.hashes, t.weights, t.entries = make([]uint64, 0, Size), make([]float32, 0, Size), make([]entry, 0, Size)
 	}
-	tag := byte(t.seed.Hash(k))
-	for i := 0; ; i++ {
-		skipped := bytes.IndexByte(t.tags[i:], tag)
-		if skipped < 0 {
-			break
-		}
-		if i += skipped; t.entries[i].key == k {
-			return i
+	if len(t.entries) < Size {
+		t.hashes, t.weights, t.entries = append(t.hashes, 0), append(t.weights, 0), append(t.entries, entry{})
+		return len(t.entries) - 1
+	}
+	least := t.weights[0]
+	for i, weight := range t.weights {
+		if weight < least {
+			slot, least = i, weight
 		}
 	}
-	i := t.lightest()
-	t.entries[i], t.tags[i] = entry{key: k, weight: t.entries[i].weight}, tag
-	return i
+	return slot
 }
 
-// lightest goes on from the last one. Within a period weights only rise, so none before it can be as light.
-func (t *Tracker) lightest() int {
-	for {
-		for ; t.next < size; t.next++ {
-			if t.entries[t.next].weight <= t.least {
-				return t.next
-			}
-		}
-		t.next, t.least = 0, math.MaxUint64
-		for i := range t.entries {
-			t.least = min(t.least, t.entries[i].weight)
-		}
-	}
-}
-
-// Advance lets time pass, so that the sample thickens again after a flood.
-func (t *Tracker) Advance(now int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.advance(now)
-}
-
-func (t *Tracker) advance(now int64) {
-	if seconds := (now - t.second) / int64(time.Second); seconds > 0 {
-		t.thinning.Store(uint32(bits.Len64(t.seen / uint64(seconds) / samplesPerSecond)))
-		t.second, t.seen = now, 0
-	}
+func (t *Table) advance(now int64) {
 	for t.epoch = max(t.epoch, now/period-2); t.epoch < now/period; t.epoch++ {
-		t.least, t.next = 0, 0
+		t.total = recent{previous: t.total.current}
 		for i := range t.entries {
 			e := &t.entries[i]
-			e.weight, e.current, e.previous = e.current, 0, e.current
+			e.recent = recent{previous: e.current}
+			t.weights[i] = e.previous.weight(&t.total.previous) * float32(t.total.previous.Requests)
 		}
 	}
 }
 
-// Top returns the n busiest keys, busiest first.
-func (t *Tracker) Top(now int64, n int) []Entry {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// Entry is a busy value.
+type Entry struct {
+	Value string
+	Slot  int
+	Counts
+}
+
+// Total returns the counts of all events.
+func (t *Table) Total(now int64) Counts {
 	t.advance(now)
-	var top []Entry
-	for i, e := range t.entries {
-		if count := e.current + e.previous; count > 0 {
-			top = append(top, Entry{e.key, count, t.texts[i][0].String(), t.texts[i][1].String()})
+	return t.total.sum()
+}
+
+// Entries returns the values in no order.
+func (t *Table) Entries(now int64) (entries []Entry) {
+	t.advance(now)
+	for i := range t.entries {
+		if e := &t.entries[i]; e.recent != (recent{}) {
+			entries = append(entries, Entry{e.value.String(), i, e.sum()})
 		}
 	}
-	slices.SortStableFunc(top, func(a, b Entry) int { return cmp.Compare(b.Count, a.Count) })
-	return top[:min(max(n, 0), len(top))]
+	return entries
 }

@@ -2,72 +2,83 @@ package top
 
 import (
 	"math/rand/v2"
-	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 const start = int64(1_900_000_020 * time.Second) // a whole minute
 
-func client(i int) key.Key {
-	return key.Network(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), 32, 64)
+func add(t *Table, now int64, value string, c Counts, n uint64) {
+	var text Text
+	text.Set(value)
+	t.Add(now, &text, &c, n)
 }
 
-func TestFewKeysAreCountedExactlyForTwoPeriods(t *testing.T) {
-	var tracker Tracker
-	now := start
-	for i := range size {
+func countsOf(t *Table, now int64) map[string]Counts {
+	counts := map[string]Counts{}
+	for _, e := range t.Entries(now) {
+		counts[e.Value] = e.Counts
+	}
+	return counts
+}
+
+func TestFewValuesAreCountedExactlyForTwoPeriods(t *testing.T) {
+	var table Table
+	value := func(i int) string { return strconv.Itoa(i) + strings.Repeat("x", 1000) }
+	for i := range Size {
 		for range i + 1 {
-			now += int64(5 * time.Millisecond)
-			tracker.Add(now, client(i), "/", strings.Repeat("x", 1000))
+			add(&table, start, value(i), Counts{Requests: 1}, 1)
 		}
 	}
-	top := tracker.Top(start+2*period-1, 1000)
-	for rank, e := range top {
-		if e.Key != client(size-1-rank) || e.Count != uint64(size-rank) || e.Path != "/" || len(e.UserAgent) != textBytes {
-			t.Fatalf("number %d is %+v", rank, e)
+	counts := countsOf(&table, start+2*period-1)
+	for i := range Size {
+		if got := counts[value(i)[:textBytes]].Requests; got != uint64(i+1) {
+			t.Fatalf("value %d has %d requests", i, got)
 		}
 	}
-	if later := tracker.Top(start+2*period, 10); len(top) != size || len(later) != 0 {
-		t.Errorf("there are %d entries, and later %d", len(top), len(later))
+	if later, total := table.Entries(start+2*period), table.Total(start+2*period); len(later) != 0 || total != (Counts{}) {
+		t.Errorf("later there are %d entries, of %+v", len(later), total)
 	}
 }
 
-func TestANewcomerReplacesALightestEntry(t *testing.T) {
-	var tracker Tracker
-	random := rand.New(rand.NewPCG(1, 2))
-	for i := range int64(30_000) {
-		now := start + i*int64(10*time.Millisecond)
-		tracker.Add(now, client(random.IntN(1+random.IntN(1000))), "", "")
-		chosen := tracker.entries[tracker.lightest()].weight
-		for _, e := range tracker.entries {
-			if e.weight < chosen {
-				t.Fatalf("event %d: an entry of %d would go before one of %d", i, chosen, e.weight)
-			}
+func TestRareValuesStayIfTheyHaveTheRefusalsOrTheTime(t *testing.T) {
+	var table Table
+	const events = 90_000 // in a minute and a half
+	for i := range int64(events) {
+		now := start + i*int64(time.Millisecond)
+		add(&table, now, strconv.FormatInt(i, 10), Counts{Requests: 1, OriginTime: time.Millisecond}, 1)
+		if i%1000 == 999 {
+			add(&table, now, "refused", Counts{Requests: 1, Refused: 1}, 1)
+			add(&table, now, "costly", Counts{Requests: 1, OriginTime: 200 * time.Millisecond}, 1)
 		}
+	}
+	counts := countsOf(&table, start+events*int64(time.Millisecond))
+	if counts["refused"].Refused != 90 || counts["costly"].OriginTime != 18*time.Second || len(counts) > Size {
+		t.Errorf("got %+v and %+v among %d", counts["refused"], counts["costly"], len(counts))
 	}
 }
 
-func TestAFloodIsSampledAndItsHeavyKeysAreFound(t *testing.T) {
-	var tracker Tracker
+func TestAFloodIsSampledAndItsHeavyValuesAreFound(t *testing.T) {
+	var table Table
+	var sampler Sampler
 	const events = 1_000_000 // in ten seconds
 	random, sampled := rand.New(rand.NewPCG(3, 4)), 0
 	for i := range events {
-		k := client(100 + i)
+		value := 100 + i
 		if n := random.IntN(10); n < 3 {
-			k = client(n)
+			value = n
 		}
-		if tracker.Wants(uint64(i)) {
-			tracker.Add(start+int64(i)*int64(10*time.Microsecond), k, "", "")
+		if now := start + int64(i)*int64(10*time.Microsecond); sampler.Wants(uint64(i)) {
+			add(&table, now, strconv.Itoa(value), Counts{Requests: 1}, sampler.Take(now))
 			sampled++
 		}
 	}
-	for _, e := range tracker.Top(start+int64(10*time.Second), 3) {
-		if !client(0).Widen(126).Contains(e.Key) || e.Count < events/10*85/100 || e.Count > events/10*115/100 {
-			t.Errorf("%s has %d, want one of the first three with about %d", e.Key, e.Count, events/10)
+	counts := countsOf(&table, start+int64(10*time.Second))
+	for _, value := range []string{"0", "1", "2"} {
+		if n := counts[value].Requests; n < events/10*85/100 || n > events/10*115/100 {
+			t.Errorf("%s has %d, want about %d", value, n, events/10)
 		}
 	}
 	if sampled > 20*samplesPerSecond {

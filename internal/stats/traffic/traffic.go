@@ -1,8 +1,9 @@
 // Package traffic keeps the statistics of a policy's decisions: how many each
-// rule made, how many clients there were, and which were the busiest. Times are Unix nanoseconds.
+// rule made, how many clients there were, and who and what was busiest. Times are Unix nanoseconds.
 package traffic
 
 import (
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,6 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/stats/hll"
 	"github.com/ccguard/ccguard/internal/stats/tally"
-	"github.com/ccguard/ccguard/internal/stats/top"
 )
 
 const (
@@ -21,10 +21,17 @@ const (
 	logGap = int64(time.Second)
 )
 
+// The kinds in a Policy's events, after those of request.Encounter.
+const (
+	response = int(request.Encounters) + iota
+	serverError
+)
+
 // Policy is safe for concurrent use.
 type Policy struct {
-	clients           *hll.Window
-	requests, refused top.Tracker
+	clients *hll.Window
+	events  tally.Tally
+	rankings
 
 	mu    sync.Mutex
 	rules map[string]*Rule
@@ -57,30 +64,31 @@ type Client struct {
 	Hash uint64
 }
 
-var userAgent = request.HeaderName("User-Agent")
-
-// Record counts a decision. It returns true for a refusal that should be logged.
-func (p *Policy) Record(rule *Rule, outcome int, refused bool, now int64, c *Client, r *request.Request) (log bool) {
+// Record counts a decision. It says whether to pass it to Rank, and whether it is a refusal that should be logged.
+func (p *Policy) Record(rule *Rule, outcome int, refused bool, now int64, c *Client, r *request.Request) (sampled, log bool) {
 	serial := rule.outcomes.Add(outcome)
 	p.clients.Add(c.Hash)
-	if p.requests.Wants(serial) {
-		p.requests.Add(now, c.Key, r.DecodedPath(), r.Header(userAgent))
+	if r.Encounter() != request.First {
+		p.events.Add(int(r.Encounter()))
 	}
 	if !refused {
-		return false
-	}
-	if p.refused.Wants(serial) {
-		p.refused.Add(now, c.Key, r.DecodedPath(), r.Header(userAgent))
+		return p.admissions.Wants(serial), false
 	}
 	due := rule.nextLog.Load()
-	return now >= due && rule.nextLog.CompareAndSwap(due, now+logGap)
+	return p.refusals.Wants(serial), now >= due && rule.nextLog.CompareAndSwap(due, now+logGap)
+}
+
+// Response counts an answer of the origin.
+func (p *Policy) Response(status int) {
+	if p.events.Add(response); status >= http.StatusInternalServerError {
+		p.events.Add(serverError)
+	}
 }
 
 // Advance forgets the clients that are too old at now.
 func (p *Policy) Advance(now int64) {
 	p.clients.Advance(now)
-	p.requests.Advance(now)
-	p.refused.Advance(now)
+	p.advanceSamplers(now)
 }
 
 // Count returns the number of decisions with an outcome.
@@ -89,7 +97,16 @@ func (r *Rule) Count(outcome int) uint64 { return r.outcomes.Sum(outcome) }
 // Clients estimates the distinct clients of the last minute.
 func (p *Policy) Clients() int { return p.clients.Estimate() }
 
-// Top returns up to n of the busiest clients of the last one to two minutes.
-func (p *Policy) Top(now int64, n int) (byRequests, byRefusals []top.Entry) {
-	return p.requests.Top(now, n), p.refused.Top(now, n)
+// Totals count from the start.
+type Totals struct {
+	// AfterSame and AfterOther are the decisions on requests that a policy of the
+	// same name, or of another, had admitted already.
+	AfterSame, AfterOther   uint64
+	Responses, ServerErrors uint64
+}
+
+// Totals returns the counts that belong to no rule.
+func (p *Policy) Totals() Totals {
+	sum := p.events.Sum
+	return Totals{sum(int(request.AfterSame)), sum(int(request.AfterOther)), sum(response), sum(serverError)}
 }

@@ -37,11 +37,7 @@ func adminCommands(h Host) []*cobra.Command {
 		}, 0, writeStatus, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Status) error {
 			return c.client.Get(ctx, "status", c.query(), reply)
 		}),
-		adminCommand(h, &cobra.Command{
-			Use: "top", Short: "Show the busiest and the most refused clients", Args: operands(0),
-		}, 10, writeTop, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Top) error {
-			return c.client.Get(ctx, "top", c.query(), reply)
-		}),
+		topCommand(h),
 		adminCommand(h, &cobra.Command{
 			Use: "why ADDRESS", Short: "Show where an address stands with lists, bans, rules and protect", Args: operands(1),
 		}, 0, writeWhy, func(ctx context.Context, c *adminCall, args []string, reply *admin.Why) error {
@@ -54,16 +50,8 @@ func adminCommands(h Host) []*cobra.Command {
 		}, 100, writeBans, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Bans) error {
 			return c.client.Get(ctx, "bans", c.query(), reply)
 		}),
-		adminCommand(h, &cobra.Command{
-			Use: "ban ADDRESS|CIDR DURATION", Short: "Ban an address or a network", Args: operands(2), Example: "  ban 203.0.113.0/24 1h",
-		}, 0, writeBan, func(ctx context.Context, c *adminCall, args []string, reply *admin.Ban) error {
-			return c.client.Post(ctx, "ban", admin.Order{Policy: c.policy, Key: args[0], Duration: args[1]}, reply)
-		}),
-		adminCommand(h, &cobra.Command{
-			Use: "unban KEY", Short: "Lift the bans of an address, network or key, and clear its counts and strikes", Args: operands(1),
-		}, 0, writeUnbanned, func(ctx context.Context, c *adminCall, args []string, reply *admin.Unbanned) error {
-			return c.client.Post(ctx, "unban", admin.Order{Policy: c.policy, Key: args[0]}, reply)
-		}),
+		banCommand(h),
+		unbanCommand(h),
 		adminCommand(h, &cobra.Command{
 			Use: "attack on|off|auto", Short: "Force the attack state, or leave it to the signals", Args: operands(1), ValidArgs: []string{"on", "off", "auto"},
 		}, 0, writeAttack, func(ctx context.Context, c *adminCall, args []string, reply *admin.Status) error {

@@ -34,7 +34,7 @@ func floodedProcess(t *testing.T) Host {
 			Peer: netip.MustParseAddr("192.0.2.1"), Target: "/%0D%1B[2J", Headers: http.Header{"User-Agent": {"a\t\u009b\u202e"}},
 		}, &engine.Decision{Place: new(engine.Place)})
 	}
-	backend := admin.Backend{Engine: e, Health: func() metrics.Health { return metrics.Health{} }, Save: func() error { return nil }}
+	backend := admin.Backend{Engine: e, History: metrics.NewHistory(e), Health: func() metrics.Health { return metrics.Health{} }, Save: func() error { return nil }}
 	server := httptest.NewServer(admin.NewSite(backend, func() string { return "s3cret" }))
 	t.Cleanup(server.Close)
 	return Host{Admin: server.Listener.Addr().String()}
@@ -46,6 +46,7 @@ func steer(h Host, line string) string {
 	root := &cobra.Command{Use: "ccguard", SilenceErrors: true, SilenceUsage: true}
 	root.AddCommand(adminCommands(h)...)
 	root.SetOut(&out)
+	root.SetErr(&out)
 	root.SetArgs(strings.Fields(line))
 	if err := root.Execute(); err != nil {
 		return "error: " + err.Error()
@@ -66,8 +67,11 @@ func TestAdminCommandsInTurn(t *testing.T) {
 		{"status", "2 under way, 0 waiting RANK SERVED HELD SHED CHALLENGED"},
 		{"status", "stranger 2 0 0 0"},
 		{"why 192.0.2.9", "protect a stranger"},
-		{"top", `192.0.2.1 5 default /\r\x1b[2J a\t\u009b\u202e`},
+		{"top", `192.0.2.1 5 100% - default /\r\x1b[2J a\t\u009b\u202e`},
 		{"top --json", `"user_agent": "a\\t\\u009b\\u202e"`},
+		{"top --by network", "NETWORK REFUSALS SHARE NOTE POLICY 192.0.2.0/24 3 100%"},
+		{"top --by asn", "asn and country need geo_db"},
+		{"top --by colour", "error: requests are not ranked by"},
 		{"top --limit 0", "error: limit cannot be"},
 		{"why 192.0.2.1", "192.0.2.1 is banned by rule login from policy default for 10m, until 2030-01-01T00:10:00Z."},
 		{"ban 192.0.2.0/24", "error: usage: ccguard ban ADDRESS|CIDR DURATION"},
@@ -75,7 +79,10 @@ func TestAdminCommandsInTurn(t *testing.T) {
 		{"bans", "192.0.2.0/24 (all) (manual) 1m30s 0 - 192.0.2.1 default login 10m 0 192.0.2.1"},
 		{"bans --limit 1", "and 1 more"},
 		{"unban 192.0.2.1", "Lifted 1 ban of 192.0.2.1, and cleared its counts and strikes. Still in force: 192.0.2.0/24"},
-		{"unban 192.0.2.0/24 --json", `"lifted": 1, "remaining": []`},
+		{"ban 192.0.2.0/24 1m", "This shortens that ban. 192.0.2.0/24 is banned manually"},
+		{"unban 192.0.2.0/24 --json", `"lifted": 1, "bans": [ { "key": "192.0.2.0/24"`},
+		{"ban 203.0.113.9/2 1h", "warning: This bans all of 192.0.0.0/2: 1,073,741,824 addresses. 192.0.0.0/2 is banned"},
+		{"unban 128.0.0.0/1", "Lifted 1 ban of 128.0.0.0/1, and cleared its counts and strikes. KEY POLICY RULE ENDS IN REPEAT CLIENT 192.0.0.0/2"},
 		{"bans", "Nobody is banned."},
 		{"attack on", "UNDER ATTACK (forced on"},
 		{"attack auto --policy other", `error: no such policy: "other"; loaded: "default"`},

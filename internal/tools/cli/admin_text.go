@@ -23,20 +23,17 @@ func writeStatus(w io.Writer, s admin.Status) {
 		fmt.Fprintf(w, "policy %s: %s\n", p.Name, attackState(p))
 		fmt.Fprintf(w, "  %s admitted and %s refused since the start; distinct clients in the last minute: %s\n",
 			thousands(p.Admitted), thousands(p.Refused), thousands(p.DistinctClients))
-		if len(p.Rules) > 0 {
-			fmt.Fprint(w, "  RULE\tLIMIT\tREFUSED\n")
-		}
-		for _, r := range p.Rules {
-			refused := thousands(r.Refused)
-			if r.Shadow {
-				refused = thousands(r.WouldRefuse) + " in shadow"
-			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\n", r.Name, limitInForce(r), refused)
-		}
+		writeRefusals(w, p)
 		if p.Protect != nil {
 			writeProtect(w, p.Protect)
 		}
 		fmt.Fprintln(w)
+	}
+	if len(s.Policies) > 1 {
+		fmt.Fprintf(w, "in all\t%s admitted and %s refused\n", thousands(s.Admitted), thousands(s.Refused))
+	}
+	if last := s.LastMinute; last.Responses > 0 {
+		fmt.Fprintf(w, "origin\t%s of %s answers in the last minute were 5xx\n", thousands(last.ServerErrors), thousands(last.Responses))
 	}
 	m := s.Memory
 	fmt.Fprintf(w, "memory\t%s of %s; keys: %s; evicted: %s\n",
@@ -52,6 +49,26 @@ func writeStatus(w io.Writer, s admin.Status) {
 		fmt.Fprintf(w, "redis\tup, sync %s\n", r.Sync)
 	} else if r != nil {
 		fmt.Fprintf(w, "redis\tDOWN since %s: %s\n", r.Since.Format(time.RFC3339), cmp.Or(r.Error, "connecting"))
+	}
+}
+
+func writeRefusals(w io.Writer, p admin.PolicyStatus) {
+	heading := "  RULE\tLIMIT\tREFUSED\n"
+	line := func(name, limit string, shadow bool, r admin.Refusals) {
+		refused := thousands(r.Refused)
+		if shadow {
+			refused = thousands(r.WouldRefuse) + " in shadow"
+		}
+		fmt.Fprintf(w, "%s  %s\t%s\t%s\n", heading, name, limit, refused)
+		heading = ""
+	}
+	for _, r := range p.Rules {
+		line(r.Name, limitInForce(r), r.Shadow, admin.Refusals{Refused: r.Refused, WouldRefuse: r.WouldRefuse})
+	}
+	for i, r := range []admin.Refusals{p.DenyLists, p.ManualBans} {
+		if r != (admin.Refusals{}) {
+			line([]string{"(deny lists)", "(manual bans)"}[i], "-", r.Refused == 0, r)
+		}
 	}
 }
 
@@ -90,37 +107,28 @@ func writeAttack(w io.Writer, s admin.Status) {
 	}
 }
 
-func writeTop(w io.Writer, top admin.Top) {
-	list := func(heading string, talkers []admin.Talker) {
-		if len(talkers) == 0 {
-			fmt.Fprintf(w, "No %s in the last minute.\n", strings.ToLower(heading))
-			return
-		}
-		fmt.Fprintf(w, "CLIENT\t%s\tPOLICY\tLAST PATH\tUSER AGENT\n", heading)
-		for _, t := range talkers {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%.40s\t%.60s\n", t.Key, thousands(t.Count), t.Policy, cmp.Or(t.Path, "-"), cmp.Or(t.UserAgent, "-"))
-		}
-	}
-	list("REQUESTS", top.ByRequests)
-	fmt.Fprintln(w)
-	list("REFUSALS", top.ByRefusals)
-}
-
 func writeBans(w io.Writer, list admin.Bans) {
 	if list.Total == 0 {
 		fmt.Fprintln(w, "Nobody is banned.")
 		return
 	}
+	writeBanTable(w, list.Bans)
+	if more := list.Total - len(list.Bans); more > 0 {
+		fmt.Fprintf(w, "... and %s more; raise --limit to see them\n", thousands(more))
+	}
+}
+
+func writeBanTable(w io.Writer, bans []admin.Ban) {
 	fmt.Fprint(w, "KEY\tPOLICY\tRULE\tENDS IN\tREPEAT\tCLIENT\n")
-	for _, b := range list.Bans {
+	for _, b := range bans {
 		client := "-"
 		if b.Client.IsValid() {
 			client = b.Client.String()
 		}
+		if b.Void {
+			b.Policy += " (not loaded: void)"
+		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\n", b.Key, cmp.Or(b.Policy, "(all)"), cmp.Or(b.Rule, "(manual)"), timeLeft(b), b.Repeat, client)
-	}
-	if more := list.Total - len(list.Bans); more > 0 {
-		fmt.Fprintf(w, "... and %s more; raise --limit to see them\n", thousands(more))
 	}
 }
 
@@ -137,6 +145,9 @@ func writeBan(w io.Writer, b admin.Ban) {
 	if b.Policy != "" {
 		scope = "policy " + b.Policy
 	}
+	if b.Void {
+		scope += " (not loaded, so the ban is void)"
+	}
 	if b.Rule != "" {
 		cause = "by rule " + b.Rule
 	}
@@ -145,15 +156,32 @@ func writeBan(w io.Writer, b admin.Ban) {
 
 func writeUnbanned(w io.Writer, u admin.Unbanned) {
 	fmt.Fprintf(w, "Lifted %s of %s, and cleared its counts and strikes.\n", english.Plural(u.Lifted, "ban", ""), u.Key)
-	for _, b := range u.Remaining {
-		fmt.Fprint(w, "Still in force: ")
-		writeBan(w, b)
+	writeLifted(w, u)
+	for _, warning := range u.Warnings {
+		fmt.Fprintln(w, warning)
 	}
+}
+
+// writeLifted lists the bans of an unban, unless there is only the one that it names.
+func writeLifted(w io.Writer, u admin.Unbanned) {
+	if liftsOthers(u) {
+		writeBanTable(w, u.Bans)
+	}
+	if more := u.Lifted - len(u.Bans); more > 0 && len(u.Bans) > 0 {
+		fmt.Fprintf(w, "... and %s more\n", thousands(more))
+	}
+}
+
+func liftsOthers(u admin.Unbanned) bool {
+	return len(u.Bans) > 1 || len(u.Bans) == 1 && u.Bans[0].Key != u.Key
 }
 
 func writeWhy(w io.Writer, why admin.Why) {
 	for _, b := range why.Bans {
 		writeBan(w, b)
+	}
+	if len(why.Bans)+len(why.Policies) == 0 {
+		fmt.Fprintf(w, "No ban concerns %s. Look up one address to see how it stands with lists and rules.\n", why.Key)
 	}
 	for _, p := range why.Policies {
 		standing := p.Standing
@@ -164,6 +192,9 @@ func writeWhy(w io.Writer, why admin.Why) {
 			standing += ", in shadow"
 		}
 		fmt.Fprintf(w, "policy %s: %s is %s\n", p.Name, why.Address, standing)
+		for _, caveat := range p.Caveats {
+			fmt.Fprintf(w, "  note: %s\n", caveat)
+		}
 		for _, r := range p.Rules {
 			fmt.Fprintf(w, "  %s\t%s\n", r.Name, r.Summary)
 		}

@@ -1,51 +1,114 @@
-// Polls the API, and carries out the operator's orders.
+// Polls the status, and hands it to the panels.
+//
+// A panel is a module whose default export is { node, update(view) }. update may be
+// async. view is { status, policy, several, get, force }: see viewOf. To add a
+// panel, add its line to the list.
 
-import { Unauthorized, get, post, setToken } from "./api.js";
-import { $ } from "./view.js";
-import { resetRates, selected, showBans, showReasons, showStatus, showTalkers } from "./panels.js";
+import { Unauthorized, Unreachable, get, setToken } from "./api.js";
+import { setAttack } from "./orders.js";
+import { choose, chosen } from "./state.js";
+import { $, onSubmit, say } from "./view.js";
 
-const pollEvery = 1000;
-// Listing bans sorts them all, so a long list is asked for less often.
-const manyBans = 1000;
-const manyBansEvery = 10_000;
-const rows = 8;
+const names = [
+  "summary",
+  "chart",
+  "top",
+  "protect",
+  "refusals",
+  "lookup",
+  "bans",
+  "node",
+];
+const panels = await Promise.all(names.map(async (name) => (await import(`./panels/${name}.js`)).default));
+$("main").append(...panels.map((panel) => panel.node));
 
-let timer, noticeTimer, lookedUp;
-let latest = 0; // the newest refresh, which alone may draw
-let bansDue = 0;
+// The pause between polls grows with the time that they take, which spares a busy node.
+const leastPause = 1000;
+const longestPause = 10_000;
+const pauseFactor = 4;
 
-async function refresh(force) {
+let timer;
+let latest = 0; // the newest poll, which alone may draw
+
+class Superseded extends Error {
+  name = "Superseded";
+}
+
+async function poll(force) {
   clearTimeout(timer);
-  const turn = ++latest;
+  const [turn, began] = [++latest, performance.now()];
+  const answers = new Map();
+  // Panels that ask the same share one call.
+  const ask = async (route, query) => {
+    const id = JSON.stringify([route, query]);
+    if (!answers.has(id)) answers.set(id, get(route, query));
+    const answer = await answers.get(id);
+    if (turn !== latest) throw new Superseded();
+    return answer;
+  };
   try {
-    const status = await get("status");
-    if (turn !== latest) return;
-    showStatus(status);
+    const view = await viewOf(ask, force === true);
+    showHeader(view);
+    await Promise.all(panels.map((panel) => panel.update(view)));
     $("#login").hidden = true;
-    $("main").hidden = $("#controls").hidden = false;
-    $("main").classList.remove("stale");
-
-    const query = { policy: selected(), limit: rows };
-    const [top, bans] = await Promise.all([get("top", query), (force || Date.now() >= bansDue) && get("bans", query)]);
-    if (turn !== latest) return;
-    showTalkers(top, offerBan, force);
-    if (bans) {
-      showBans(bans, unban, force);
-      bansDue = bans.total > manyBans ? Date.now() + manyBansEvery : 0;
-    }
+    $("main").hidden = $("#controls").hidden = $("main").inert = $("#controls").inert = false;
   } catch (error) {
     if (turn !== latest) return;
     if (error instanceof Unauthorized) return askForToken(error.message);
-    showTrouble("No answer", `ccguard does not answer (${error.message}). Trying again.`);
+    showTrouble(error instanceof Unreachable ? "No answer" : "Error", `${error.message}. What is below is out of date. Trying again.`);
   }
-  timer = setTimeout(refresh, pollEvery);
+  timer = setTimeout(poll, Math.min(Math.max(leastPause, pauseFactor * (performance.now() - began)), longestPause));
+}
+
+// viewOf narrows the status, and every call of get, to the chosen policy. That is "" for all.
+async function viewOf(ask, force) {
+  let status = await ask("status", {});
+  const loaded = status.policies.map((p) => p.name);
+  const policy = loaded.includes(chosen("policy")) ? chosen("policy") : "";
+  offerPolicies(loaded, policy);
+  if (policy) status = await ask("status", { policy });
+  return { status, policy, several: status.policies.length > 1, force, get: (route, query) => ask(route, { ...query, policy }) };
+}
+
+function offerPolicies(loaded, policy) {
+  const menu = $("#policy");
+  menu.hidden = loaded.length < 2;
+  if (JSON.stringify([...menu.options].map((o) => o.value)) !== JSON.stringify(["", ...loaded])) {
+    menu.replaceChildren(new Option("All policies", ""), ...loaded.map((name) => new Option(name, name)));
+  }
+  menu.value = policy;
+}
+
+function showHeader({ status: { policies, state_error, redis }, policy, several }) {
+  const attacked = policies.filter((p) => p.under_attack);
+  const causes = new Set(attacked.map((p) => (p.attack_mode === "on" ? "forced" : `signal: ${p.attack_signal}`)));
+  const where = several ? ` in ${attacked.length === 1 ? attacked[0].name : `${attacked.length} policies`}` : "";
+  const calm = policies.some((p) => p.attack_mode === "off") ? "Attack state forced off" : "Calm";
+  say($("#state"), attacked.length ? `Under attack${where} · ${[...causes].join(", ")}` : calm);
+  $("#state").className = `pill ${attacked.length ? "refused" : "admitted"}`;
+  document.title = attacked.length ? "Under attack · ccguard" : "ccguard";
+  for (const button of $("#modes").querySelectorAll("button")) {
+    button.ariaPressed = policies.length > 0 && policies.every((p) => p.attack_mode === button.value);
+    button.onclick = () => setAttack(button.value, policy);
+  }
+  warn(
+    chosen("policy") !== policy && "The policy that you chose is not loaded, so this shows all policies.",
+    state_error && `Bans are in force but are not being saved: ${state_error}.`,
+    redis && !redis.up && `Redis is down: ${redis.error || "connecting"}.`,
+  );
+}
+
+function warn(...sentences) {
+  say($("#warning"), sentences.filter(Boolean).join(" "));
+  $("#warning").hidden = !$("#warning").textContent;
 }
 
 function showTrouble(state, warning) {
-  Object.assign($("#state"), { className: "pill", textContent: state });
-  Object.assign($("#warning"), { hidden: !warning, textContent: warning });
-  $("main").classList.add("stale");
-  resetRates();
+  say($("#state"), state);
+  $("#state").className = "pill failed";
+  document.title = `${state} · ccguard`;
+  warn(warning);
+  $("main").inert = $("#controls").inert = true;
 }
 
 function askForToken(warning) {
@@ -55,63 +118,10 @@ function askForToken(warning) {
   $("#login input").select();
 }
 
-// attempt shows the words that an action returns, or its error.
-async function attempt(action) {
-  const text = await action().catch((error) => `Error: ${error.message}`);
-  Object.assign($("#notice"), { hidden: !text, textContent: text });
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => ($("#notice").hidden = true), 10_000);
-}
-
-async function order(action) {
-  await attempt(action);
-  refresh(true);
-  if (lookedUp) lookUp(lookedUp).catch(() => {}); // the refresh reports the same trouble
-}
-
-async function lookUp(address) {
-  showReasons(await get("why", { address, policy: selected() }), unban);
-  lookedUp = address;
-}
-
-function unban({ key, policy }) {
-  order(async () => {
-    const { remaining } = await post("unban", { key, policy });
-    return remaining.length ? `Unbanned ${key}, but the ban of ${remaining[0].key} still covers it.` : `Unbanned ${key}.`;
-  });
-}
-
-// offerBan only fills in the form, so that one stray click bans nobody.
-function offerBan(key) {
-  $("#ban input").value = key;
-  $("#ban button").focus();
-}
-
-function onSubmit(selector, handle) {
-  $(selector).onsubmit = (event) => {
-    event.preventDefault();
-    handle(Object.fromEntries(new FormData(event.target)));
-  };
-}
-
-onSubmit("#login", ({ token }) => {
+onSubmit($("#login"), ({ token }) => {
   setToken(token.trim());
-  refresh();
+  poll();
 });
-onSubmit("#why", ({ address }) => attempt(() => lookUp(address)));
-onSubmit("#ban", (fields) =>
-  order(async () => {
-    const ban = await post("ban", { ...fields, policy: selected() });
-    $("#ban input").value = "";
-    return `Banned ${ban.key} from ${ban.policy || "every policy"} for ${fields.duration}.`;
-  }),
-);
-for (const button of $("#modes").querySelectorAll("button")) {
-  button.onclick = () => order(async () => void (await post("attack", { mode: button.value, policy: selected() })));
-}
-$("#policy").onchange = () => {
-  resetRates();
-  refresh(true);
-};
-
-refresh();
+$("#policy").onchange = (event) => choose("policy", event.target.value);
+for (const event of ["refresh", "hashchange"]) addEventListener(event, () => poll(true));
+poll();

@@ -1,5 +1,7 @@
 // Building blocks of the page. Every string becomes a text node, never markup.
 
+import { choose, chosen } from "./state.js";
+
 export const $ = (selector) => document.querySelector(selector);
 
 export function element(tag, className, ...children) {
@@ -9,6 +11,19 @@ export function element(tag, className, ...children) {
   return e;
 }
 
+export const withProperties = Object.assign;
+
+// card is a panel's frame. Its width is "full", "wide", "half" or "narrow".
+export const card = (id, width, heading, ...children) =>
+  withProperties(element("section", `card ${width}`, element("div", "heading", ...heading), ...children), { id });
+
+export const title = (text, note) => element("h2", "", text, note && element("small", "", note));
+export const tag = (text, tone = "") => text && element("span", `tag ${tone}`, text);
+export const row = (...cells) => element("tr", "", ...cells);
+export const cell = (...children) => element("td", "", ...children);
+export const number = (...children) => element("td", "number", ...children);
+export const button = (label, onclick, className = "") => withProperties(element("button", className, label), { type: "button", onclick });
+
 // detail is a row's second line, made of the parts that are not empty.
 export function detail(...parts) {
   const e = element("div", "detail", parts.filter(Boolean).join(" · "));
@@ -16,59 +31,50 @@ export function detail(...parts) {
   return e;
 }
 
-export function action(label, subject, onclick) {
-  const button = element("button", "", label);
-  button.ariaLabel = `${label} ${subject}`;
-  button.onclick = onclick;
-  return element("td", "action", button);
+export const action = (label, subject, onclick) =>
+  element("td", "action", label && withProperties(button(label, onclick), { ariaLabel: `${label} ${subject}` }));
+
+// say changes a live region only for news, which a screen reader then announces.
+export function say(region, text) {
+  if (region.textContent !== text) region.textContent = text;
 }
 
-// fill replaces a table's rows, but not while the operator aims at one of its
-// buttons, unless forced: a row that moved could unban the wrong client.
+export function onSubmit(form, handle) {
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    handle(Object.fromEntries(new FormData(form)));
+  };
+  return form;
+}
+
+export const keyField = (name, label) =>
+  withProperties(element("input", ""), { name, placeholder: label, ariaLabel: label, required: true, spellcheck: false, autocapitalize: "off", autocomplete: "off" });
+
+// choice is a row of buttons for one of the operator's choices. The first is the usual one.
+export function choice(name, label, options) {
+  const buttons = Object.entries(options).map(([value, text]) => withProperties(button(text, () => choose(name, value)), { value }));
+  const node = withProperties(element("div", "choice", ...buttons), { role: "group", ariaLabel: label });
+  // read shows only the values on offer, and returns the chosen one.
+  const read = (offered = Object.keys(options)) => {
+    const value = offered.includes(chosen(name)) ? chosen(name) : buttons[0].value;
+    for (const b of buttons) withProperties(b, { ariaPressed: b.value === value, hidden: !offered.includes(b.value) });
+    return value;
+  };
+  return { node, read };
+}
+
+// table has a first column, and then columns of numbers. An empty heading is for a button.
+export function table(first, ...others) {
+  const heading = (text) => withProperties(element("th", text ? "number" : "action", text), { ariaLabel: text || "Action" });
+  return element("table", "", first && element("thead", "", row(element("th", "", first), ...others.map(heading))), element("tbody", ""));
+}
+
+// fill replaces a table's rows, but not while the operator aims at one of its buttons, unless forced.
 export function fill(table, rows, emptyText, force) {
   const aimedAt = (table.matches(":hover") && matchMedia("(hover: hover)").matches) || table.querySelector(":focus-visible, :active");
   const held = Boolean(aimedAt && !force && table.querySelector("button"));
   table.classList.toggle("held", held);
   if (held) return;
-  if (rows.length === 0) {
-    const cell = element("td", "empty", emptyText);
-    cell.colSpan = 3;
-    rows = [element("tr", "", cell)];
-  }
-  table.tBodies[0].replaceChildren(...rows);
-}
-
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-
-export const count = (n) => (n < 100_000 ? whole : compact).format(n);
-
-export function bytes(n) {
-  const power = Math.min(3, Math.floor(Math.log2(Math.max(n, 1)) / 10));
-  return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB"][power]}`;
-}
-
-export function span(seconds) {
-  for (const [unit, length] of [["d", 86400], ["h", 3600], ["min", 60]]) {
-    if (seconds >= 2 * length) return `${Math.round(seconds / length)} ${unit}`;
-  }
-  return `${Math.max(0, Math.ceil(seconds))} s`;
-}
-
-export const chartSpan = 60_000;
-
-// draw plots samples of { at, admitted, refused }, which end now.
-export function draw(samples) {
-  const peak = Math.max(10, ...samples.flatMap((s) => [s.admitted, s.refused]));
-  const decade = 10 ** Math.floor(Math.log10(peak));
-  const top = [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= peak) * decade;
-  const [upper, middle] = $("#scale").children;
-  upper.textContent = compact.format(top);
-  middle.textContent = compact.format(top / 2);
-  const x = (s) => Math.max(0, 600 * (1 - (samples.at(-1).at - s.at) / chartSpan));
-  for (const series of ["admitted", "refused"]) {
-    const line = samples.map((s, i) => `${i ? "L" : "M"}${x(s)} ${100 * (1 - s[series] / top)}`).join("");
-    $(`.line.${series}`).setAttribute("d", line);
-    $(`.area.${series}`).setAttribute("d", line && `${line}V100H${x(samples[0])}Z`);
-  }
+  const colSpan = table.tHead?.rows[0].cells.length ?? 1;
+  table.tBodies[0].replaceChildren(...(rows.length ? rows : [row(withProperties(element("td", "empty", emptyText), { colSpan }))]));
 }

@@ -1,20 +1,11 @@
 package admin
 
 import (
-	"cmp"
 	"net/url"
-	"slices"
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/metrics"
-	"github.com/ccguard/ccguard/internal/tools/accesslog"
-)
-
-// The usual and the greatest length of the lists of top clients.
-const (
-	usualTalkers = 10
-	maxTalkers   = 100
 )
 
 func (b Backend) status(query url.Values) (Status, error) {
@@ -33,16 +24,24 @@ func (b Backend) status(query url.Values) (Status, error) {
 	if r := health.Redis; r != nil {
 		s.Redis = &Redis{Up: r.Up, Since: r.Since.UTC(), Sync: r.Sync, Error: r.Error}
 	}
+	var repeats uint64
 	for _, p := range policies {
-		s.Policies = append(s.Policies, policyStatus(p))
+		reading := p.Read()
+		policy := policyStatus(p.Name, &reading)
+		s.Policies = append(s.Policies, policy)
+		s.Admitted, s.Refused, repeats = s.Admitted+policy.Admitted, s.Refused+policy.Refused, repeats+reading.AfterOther
 	}
+	if len(policies) > 1 {
+		s.Admitted -= min(repeats, s.Admitted)
+	}
+	s.LastMinute = b.lastMinute(query.Get("policy"))
 	return s, nil
 }
 
-func policyStatus(p metrics.Policy) PolicyStatus {
-	reading := p.Read()
+func policyStatus(name string, reading *metrics.Reading) PolicyStatus {
+	counts := reading.Counts()
 	s := PolicyStatus{
-		Name: p.Name, Verdicts: map[string]uint64{}, DistinctClients: reading.Clients, Rules: []RuleStatus{},
+		Name: name, Admitted: counts.Admitted, Refused: counts.Refused, Verdicts: map[string]uint64{}, DistinctClients: reading.Clients, Rules: []RuleStatus{},
 		UnderAttack: reading.UnderAttack, AttackMode: reading.Mode.String(), AttackSignal: reading.Signal,
 		Protect: protectStatus(reading.Protect),
 	}
@@ -58,42 +57,18 @@ func policyStatus(p metrics.Policy) PolicyStatus {
 			if v.Refuses() {
 				rule.Refused += n
 				rule.WouldRefuse += r.Shadow[v]
-			} else {
-				s.Admitted += n
 			}
 		}
-		s.Refused += rule.Refused
 		s.WouldRefuse += rule.WouldRefuse
-		if r.Name != "" && !r.IsProtect {
+		switch {
+		case r.IsProtect:
+			s.Protect.Refusals = Refusals{rule.Refused, rule.WouldRefuse}
+		case r.Name == "":
+			s.DenyLists = Refusals{r.Verdicts[engine.Denied], r.Shadow[engine.Denied]}
+			s.ManualBans = Refusals{r.Verdicts[engine.Banned], r.Shadow[engine.Banned]}
+		default:
 			s.Rules = append(s.Rules, rule)
 		}
 	}
 	return s
-}
-
-func (b Backend) top(query url.Values) (Top, error) {
-	policies, noPolicy := b.policies(query.Get("policy"))
-	n, badLimit := limit(query, usualTalkers, maxTalkers)
-	if err := cmp.Or(noPolicy, badLimit); err != nil {
-		return Top{}, err
-	}
-	top := Top{ByRequests: []Talker{}, ByRefusals: []Talker{}}
-	for _, p := range policies {
-		byRequests, byRefusals := p.Members[0].Top(n) // the members share it
-		top.ByRequests = busiest(top.ByRequests, byRequests, p.Name, n)
-		top.ByRefusals = busiest(top.ByRefusals, byRefusals, p.Name, n)
-	}
-	return top, nil
-}
-
-// busiest adds a policy's clients to talkers, and keeps the first n.
-func busiest(talkers []Talker, clients []engine.Client, policy string, n int) []Talker {
-	for _, c := range clients {
-		talkers = append(talkers, Talker{
-			Key: c.Key, Policy: policy, Count: c.Count,
-			Path: accesslog.Printable(c.Path), UserAgent: accesslog.Printable(c.UserAgent),
-		})
-	}
-	slices.SortStableFunc(talkers, func(a, b Talker) int { return cmp.Compare(b.Count, a.Count) })
-	return talkers[:min(len(talkers), n)]
 }

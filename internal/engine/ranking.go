@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"net/netip"
+
+	"github.com/ccguard/ccguard/internal/defences/protect"
+	"github.com/ccguard/ccguard/internal/limits/algo"
+	"github.com/ccguard/ccguard/internal/limits/table"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
+)
+
+// sample enters a decision in the rankings.
+func (p *Policy) sample(q *query, d *Decision, named *rule) {
+	r, s := q.request, traffic.Sample{Client: *q.addr}
+	if refusal := (traffic.Refusal{Shadow: d.Shadow.Refuses()}); refusal.Shadow || d.Verdict.Refuses() {
+		if s.Refusal = &refusal; named != nil {
+			if refusal.Rule = named.config.Name; named.counter != nil && named.keyer.Form == request.ByDigest {
+				refusal.Key = named.keyer.Key(r, *q.addr)
+			}
+		}
+	}
+	if x := p.protection; x != nil {
+		if d.Place.Held() || named == x.rule {
+			s.Known = d.Place.lease.Rank == protect.Known
+		} else {
+			s.Known = p.Rank(q.client.Key) == protect.Known
+		}
+		if !d.Verdict.Refuses() {
+			s.OriginTime = x.UsualTime(protect.KindOf(r.Method, r.Path(), r.HasQuery()))
+		}
+	}
+	p.traffic.Rank(q.now, r, &s)
+}
+
+// Top returns who or what was busiest in the last one to two minutes.
+func (p *Policy) Top(by traffic.Attribute) traffic.Ranking { return p.traffic.Top(p.engine.now(), by) }
+
+// Rank returns what `protect` makes of a client's address alone. Without it, all are strangers.
+func (p *Policy) Rank(client key.Key) protect.Rank {
+	if p.protection == nil {
+		return protect.Stranger
+	}
+	_, rank := p.protection.Explain(p.protection.id(client))
+	return rank
+}
+
+// recall completes an explanation with the address's latest requests. Only they
+// tell which key it uses where that is a header or a cookie.
+func (p *Policy) recall(x *Explanation, client netip.Addr, now int64) {
+	name := request.ClientKey(client).String()
+	for _, e := range p.traffic.Top(now, traffic.ByClient).Entries {
+		if e.Value == name {
+			x.Lately = e
+		}
+	}
+	refusal := x.Lately.Refusal
+	for i, r := range p.rules {
+		if r.config.Name != refusal.Rule || r.counter == nil || r.keyer.Form != request.ByDigest || refusal.Key == (key.Key{}) {
+			continue
+		}
+		c, rx := r.counter, &x.Rules[i]
+		c.With(c.Hash(refusal.Key), now, func(ref table.Ref) {
+			if wait := c.Wait(ref, r.limit(), algo.Cost{N: 1}); wait > 0 {
+				rx.Key, rx.Wait, rx.Remaining, rx.Recalled = refusal.Key, wait, 0, true
+			}
+		})
+	}
+}

@@ -1,0 +1,101 @@
+package admin
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ccguard/ccguard/internal/defences/protect"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/traffic"
+)
+
+const (
+	// Past these lengths, a network is more than most providers have.
+	wideV4, wideV6 = 16, 32
+	// maxWarnings bounds an answer where there are many policies.
+	maxWarnings = 10
+)
+
+type warnings []string
+
+func (w *warnings) add(applies bool, format string, args ...any) {
+	if !applies || len(*w) == maxWarnings {
+		return
+	}
+	if text := fmt.Sprintf(format, args...); !slices.Contains(*w, text) {
+		*w = append(*w, text)
+	}
+}
+
+// banWarnings says how a ban that is not yet made would do more, or less, than its key as written seems to.
+func (b Backend) banWarnings(policies []metrics.Policy, written string, planned Ban) []string {
+	var w warnings
+	k := planned.Key
+	network, _ := k.Prefix()
+	typed, _ := netip.ParsePrefix(strings.TrimSpace(written))
+	if bits := network.Bits(); k.Is4() {
+		w.add(bits < wideV4 || typed != typed.Masked(), "This bans all of %v: %s addresses.", k, humanize.Comma(1<<(32-bits)))
+	} else {
+		w.add(bits < wideV6 || typed != typed.Masked(), "This bans all of %v.", k)
+	}
+	client := request.ClientKey(network.Addr())
+	w.add(client != k && client.Contains(k), "An IPv6 client usually holds all of %v, and the rest of that still passes. Ban it instead.", client)
+	for _, old := range b.listed(b.covering(planned.Policy, k), usualBans) {
+		w.add(old.Key == k && old.Policy == planned.Policy && old.SecondsLeft > planned.SecondsLeft,
+			"%v is banned until %s already. This shortens that ban.", k, old.Until.Format(time.RFC3339))
+	}
+	for _, p := range policies {
+		for _, member := range p.Members {
+			w.aboutPolicy(member, network)
+		}
+	}
+	return w
+}
+
+func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
+	k, client := key.FromPrefix(network), request.ClientKey(network.Addr())
+	w.add(p.Config().Shadow, "Policy %s is a shadow, and will still serve %v.", p.Name(), k)
+	w.add(client.Contains(k) && p.Listing(network.Addr()) == lists.Allowed, "%v is on an allow list of policy %s, which will still serve it.", k, p.Name())
+	if client.Contains(k) {
+		w.add(p.Rank(client) == protect.Known, "%v is a known client: it has used the site in peace, and asks for no more than is ordinary.", client)
+		return
+	}
+	for _, allowed := range p.Config().Allow {
+		w.add(allowed.Overlaps(network), "%v is on an allow list of policy %s, which will still serve it.", key.FromPrefix(allowed), p.Name())
+	}
+	for _, e := range p.Top(traffic.ByNetwork).Entries {
+		busy, _ := netip.ParsePrefix(e.Value) // a key wrote it
+		w.add(e.Known > 0 && busy.Overlaps(network), "Known clients are using the site from %v.", busy)
+	}
+}
+
+// stillRefused names what refuses a key after an unban, in any policy. A digest
+// stands for the address that earned its ban.
+func (b Backend) stillRefused(k key.Key, lifted []Ban) []string {
+	if _, network := k.Bits(); !network && len(lifted) > 0 && lifted[0].Client.IsValid() {
+		k = key.Network(lifted[0].Client, 32, 128)
+	}
+	var w warnings
+	why := b.explain(metrics.Policies(b.Engine), "", k)
+	for _, ban := range why.Bans {
+		w.add(ban.Policy == "", "Still in force: %v is banned from every policy.", ban.Key)
+		w.add(ban.Policy != "" && !ban.Void, "Still in force: %v is banned from policy %s.", ban.Key, ban.Policy)
+	}
+	for _, p := range why.Policies {
+		w.add(!p.Shadow && p.Standing == "denied", "Still refused: %v is on a deny list of policy %s.", k, p.Name)
+		for _, r := range p.Rules {
+			w.add(!p.Shadow && p.Standing != "allowed" && r.Enforcing && r.Limit > 0 && r.RetryAfter > 0,
+				"Still refused by rule %s of policy %s, for %ds.", r.Name, p.Name, r.RetryAfter)
+		}
+	}
+	return w
+}
