@@ -50,8 +50,8 @@ type Client struct {
 	Standing time.Duration
 	// Asked is the cost of its requests, refused ones too, halved for every 20 s of their age.
 	Asked, Usual float64
-	// Credited means that the request was paid for by a Grant.
-	Credited bool
+	// Granted means that its last Grant has not lapsed, and Credited that this paid for the request.
+	Granted, Credited bool
 }
 
 type record struct {
@@ -85,7 +85,7 @@ func (r *record) age(now int64) {
 }
 
 func (r *record) client(now int64) Client {
-	c := Client{Asked: float64(r.asked)}
+	c := Client{Asked: float64(r.asked), Granted: r.credit > 0}
 	if r.known(now) {
 		c.Standing, c.Usual = time.Duration(r.seen-r.since)*time.Second, float64(r.usual)
 	}

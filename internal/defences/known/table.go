@@ -160,16 +160,16 @@ func (t *Table) resize(s *shard, sets int, now int64) {
 	}
 }
 
-// Ask charges a request to a client. If mayUseCredit is set and the client has
-// credit enough, that pays for it instead.
-func (t *Table) Ask(id ID, now int64, cost float64, mayUseCredit bool) Client {
+// Ask charges a request to a client. If price is positive and the client has that
+// much credit, it pays with that instead.
+func (t *Table) Ask(id ID, now int64, cost, price float64) Client {
 	s := t.shardOf(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := t.open(s, id, now)
-	credited := mayUseCredit && r.credit >= float32(cost)
+	credited := price > 0 && r.credit > float32(price)
 	if credited {
-		r.credit -= float32(cost)
+		r.credit -= float32(price)
 	} else {
 		r.asked += float32(cost)
 	}

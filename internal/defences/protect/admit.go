@@ -1,9 +1,6 @@
 package protect
 
 import (
-	"context"
-	"time"
-
 	"github.com/ccguard/ccguard/internal/defences/known"
 )
 
@@ -42,27 +39,21 @@ type Lease struct {
 	// Rank is set by Admit.
 	Rank Rank
 
-	hasBody bool
+	group         group
+	page, hasBody bool
 	// unusual says that the request's class is asked for more than in peace, and modest that its known client asks for no more.
 	unusual, modest bool
-	cost, burden    float64
-	outcome         Outcome
-	decided         chan struct{}
+	// introduced means that the client is known, or has just had a page, and credited that
+	// the request follows that page.
+	introduced, credited bool
+	cost, burden         float64
+	outcome              Outcome
+	decided              chan struct{}
 }
 
-const (
-	// leastLoad is added to a group's load in peace, which may have been none.
-	leastLoad = 0.05
-	// shedCost is charged for being shed. People stop and wait where bots go on, so
-	// it sorts the two within seconds even where they ask for the same.
-	shedCost = 0.1
-	// eventCost is charged for a usual request that waits for an event.
-	eventCost = 0.01
-)
-
-// A group's usual requests pass the limit up to so many times its load in peace,
-// or half that if nothing else is left to cut.
-var allowanceFactors = [groups]float64{unknownClients: 2, knownClients: 3}
+// shedCost is charged for being shed. People stop and wait where bots go on, so
+// it sorts the two within seconds even where they ask for the same.
+const shedCost = 0.1
 
 // Admit decides a request. Unless it is refused, Report must hear how it ends. In
 // shadow that holds for every outcome, and none is Queued.
@@ -79,130 +70,68 @@ func (o *Origin) admit(a *Arrival, l *Lease, refusable bool) Outcome {
 	defer o.mu.Unlock()
 	now := o.now()
 	o.advance(now)
-
 	c := o.profile.classOf(a.Kind)
-	*l = Lease{Receipt: Receipt{instance: o.instance, kind: a.Kind, ids: a.Identities, page: a.Page}, hasBody: a.HasBody, cost: o.profile.cost(c)}
-	charge := l.cost
-	if c.waitsForEvents() {
-		charge = eventCost
-	}
-	o.rank(l, a, now, charge, !a.Page && !c.servesPages())
-	// A heavy client must not make a class look unusual for all the others.
-	if l.unusual = true; l.Rank != Heavy {
-		usual, rise := c.ask(l.group, now, l.cost)
-		l.unusual, l.burden = !usual, l.burden*rise
-	}
-	// With no history of the site, a client's own is all that there is to go by.
-	trusted := o.profile.young() && (l.modest || l.Rank == Following && !o.surge.overloaded)
-	l.unusual = l.unusual && !trusted
+	o.assess(l, a, c, now)
 	if !l.unusual && c.waitsForEvents() {
 		return o.serve(l, now, false)
 	}
-	if (l.unusual || o.surge.limiting) && c == &o.profile.unfamiliar && l.Rank > Following && !o.profile.young() {
-		l.cost = max(l.cost, suspectCost)
-	}
 	o.addDemand(now, l.cost)
 
-	switch {
-	case !refusable || o.unlimited():
-		return o.serve(l, now, false)
-	case o.full():
-	case !o.surge.limiting || trusted || (!l.unusual || l.modest) && o.takeAllowance(l, now):
-		return o.serve(l, now, false)
-	case o.takeReserve(a.Reserves, l, now):
-		l.Rank = Reserved
+	if !refusable || o.reports.missing || !o.full() && (!o.surge.limiting || o.passesLimit(l, now)) {
 		return o.serve(l, now, false)
 	}
-	if o.full() && o.takeReserve(a.Reserves, l, now) {
-		l.Rank = Reserved
+	if o.takeReserve(a.Reserves, l, now) {
+		if l.Rank = Reserved; !o.full() {
+			return o.serve(l, now, false)
+		}
 	}
 	return o.compete(l, now)
 }
 
-// unlimited reports whether all requests go on, whatever the settings.
-func (o *Origin) unlimited() bool { return o.drained || o.reports.missing }
+// assess fills in a lease: what the request will cost, whose it is, and whether it is usual.
+func (o *Origin) assess(l *Lease, a *Arrival, c *class, now int64) {
+	p := &o.profile
+	*l = Lease{Receipt: Receipt{instance: o.instance, kind: a.Kind, ids: a.Identities}, page: a.Page, hasBody: a.HasBody, cost: p.cost(c)}
+	charge, price := p.charge(c), l.cost
+	if a.Page || c.servesPages() {
+		price = 0
+	} else if p.young() || c.waitsForEvents() {
+		price = charge
+	}
+	o.rank(l, a, now, charge, price)
+
+	// A heavy client must not make a class look unusual for all the others.
+	if l.unusual = true; l.Rank != Heavy {
+		usual, rise := c.ask(l.group, now, l.cost)
+		l.unusual, l.burden = !usual && !o.vouchedFor(l), l.burden*rise
+	}
+	if suspect := l.unusual && !l.credited || o.surge.limiting && l.Rank > Following; suspect && c == &p.unfamiliar && !p.young() {
+		l.cost = max(l.cost, suspectCost)
+	}
+}
+
+// vouchedFor goes by a client's own history while the site has none.
+func (o *Origin) vouchedFor(l *Lease) bool {
+	return o.profile.young() && (l.modest || l.Rank == Following && !o.surge.overloaded)
+}
 
 func (o *Origin) full() bool {
 	return o.settings.MaxConcurrency > 0 && o.places.held >= o.settings.MaxConcurrency
 }
 
-// takeAllowance keeps half of the burst for usual requests.
-func (o *Origin) takeAllowance(l *Lease, now int64) bool {
-	load := (o.profile.load[l.group] + leastLoad) * allowanceFactors[l.group]
-	rate, depth := load, max(load, 1)*allowanceFactors[l.group]/2
-	if o.limit.value < 1 {
-		rate /= 2
-	}
-	if l.unusual {
-		depth /= 2
-	}
-	return o.allowances[l.group].take(now, l.cost, rate, depth)
-}
-
-// takeReserve leaves heavy clients half of a reserve's burst, so that they cannot
-// keep it from the others.
-func (o *Origin) takeReserve(matched uint64, l *Lease, now int64) bool {
-	for i, share := range o.settings.Reserves {
-		if matched>>i&1 == 0 {
-			continue
-		}
-		rate := share * max(o.limit.value, o.trusted(now))
-		depth := max(rate, 2*unfamiliarCost)
-		if l.Rank == Heavy {
-			depth /= 2
-		}
-		if o.reserves[i].take(now, l.cost, rate, depth) {
-			return true
-		}
-	}
-	return false
-}
-
-// compete gives a request a free place, or one in the queue.
-func (o *Origin) compete(l *Lease, now int64) Outcome {
-	o.queue.add(l)
-	if o.dispatch(now); l.outcome == Admitted {
-		return Admitted
-	}
-	o.noteHeld(now)
-	if o.settings.Shadow {
-		o.queue.remove(l)
-		outcome := Admitted
-		if o.surge.overloaded || o.full() {
-			outcome = o.refuse(l)
-		} else {
-			o.counts[l.Rank].Served++
-		}
-		o.takePlace(l, now, false)
-		return outcome
-	}
-	// Waiting would only delay the challenge, which is a browser's way ahead of the bots.
-	if o.surge.overloaded && l.challengeable() {
-		o.queue.remove(l)
-		return o.refuse(l)
-	}
-	for o.queue.length > o.queueRoom() {
-		o.giveUp(o.queue.last(), now)
-	}
-	if l.outcome == Queued {
-		l.decided = make(chan struct{})
-		o.counts[l.Rank].Held++
-		o.keepTicking()
-	}
-	return l.outcome
-}
-
 func (l *Lease) challengeable() bool { return l.page && l.Rank == Stranger }
 
 func (o *Origin) serve(l *Lease, now int64, limited bool) Outcome {
-	if l.unusual || !o.profile.classOf(l.kind).waitsForEvents() {
+	c := o.profile.classOf(l.kind)
+	if o.profile.count(c, l.group, l.page); l.unusual || !c.waitsForEvents() {
 		o.takePlace(l, now, limited)
+	}
+	if l.page {
+		o.clients.Grant(l.ids.visitor(), now, o.profile.credit(o.surge.limiting))
 	}
 	if l.page && l.Rank != Known {
 		o.period.pages++
-		o.clients.Grant(l.ids.visitor(), now, o.profile.credit(o.surge.limiting))
-	}
-	if l.Rank == Following {
+	} else if l.Rank == Following {
 		o.period.following += l.cost
 	}
 	o.counts[l.Rank].Served++
@@ -215,9 +144,10 @@ func (o *Origin) refuse(l *Lease) Outcome {
 		return l.decide(Challenged)
 	}
 	if l.Rank >= PassHolder {
-		o.clients.Ask(l.ids.Address, o.now(), shedCost, false)
+		o.clients.Ask(l.ids.Address, o.now(), shedCost, 0)
 	}
 	o.counts[l.Rank].Shed++
+	o.burst.shed, o.surge.overloaded = true, o.surge.limiting
 	return l.decide(Shed)
 }
 
@@ -227,54 +157,4 @@ func (l *Lease) decide(outcome Outcome) Outcome {
 		l.decided = nil
 	}
 	return outcome
-}
-
-// giveUp ends the wait of a request that got no place. It goes on all the same,
-// within reason, if the origin has shown no trouble.
-func (o *Origin) giveUp(l *Lease, now int64) {
-	reason := 32.0
-	if l.hasBody { // the origin cannot show trouble before the bodies are in
-		reason = 8
-	}
-	o.queue.remove(l)
-	if !o.surge.overloaded && !o.full() && o.before(l.hasBody, l.group) < 2*o.limit.value+reason {
-		o.serve(l, now, true)
-	} else {
-		o.refuse(l)
-	}
-}
-
-// Wait holds a Queued request until it is decided, for at most the queue's time,
-// and for at most longest if that is positive. If ctx ends first it is Shed.
-func (o *Origin) Wait(ctx context.Context, l *Lease, longest time.Duration) Outcome {
-	decided, wait := o.waitsOn(l)
-	if decided != nil {
-		if longest > 0 {
-			wait = min(wait, longest)
-		}
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		select {
-		case <-decided:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch {
-	case l.outcome != Queued:
-	case ctx.Err() != nil:
-		o.queue.remove(l)
-		o.refuse(l)
-	default:
-		o.giveUp(l, o.now())
-	}
-	return l.outcome
-}
-
-func (o *Origin) waitsOn(l *Lease) (decided chan struct{}, wait time.Duration) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return l.decided, o.settings.Queue
 }

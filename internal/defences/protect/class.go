@@ -58,6 +58,8 @@ type class struct {
 	answers          int
 	logSum, distance float64
 	demand           [groups]demand
+	// longRate is all its requests a second, over about the last hour.
+	longRate float64
 	// pages is the part of the demand that is navigations.
 	pages demand
 }
@@ -111,20 +113,31 @@ func (c *class) guess(took float64) {
 	}
 }
 
-// endPeriod learns from a period of the given length, if it was one of peace.
-// gain is its weight in the rates.
-func (c *class) endPeriod(peace bool, length, gain float64) {
-	if n := float64(c.answers); peace && n > 0 {
+// A lesson says what is learnt from a period.
+type lesson struct {
+	length float64
+	// peace means that times and rates are learnt. gain and longGain are the period's weights in the rates.
+	peace          bool
+	gain, longGain float64
+	// mostRise bounds the growth of a mature class's logTime.
+	mostRise float64
+}
+
+func (c *class) endPeriod(l lesson) {
+	if n := float64(c.answers); l.peace && n > 0 {
+		weight := max(n/float64(c.samples+c.answers), min(n/timeSamples, timeGain))
+		rise, widening := (c.logSum/n-c.logTime)*weight, (c.distance/n-c.spread)*weight
+		if c.samples >= timeSamples {
+			rise, widening = min(rise, l.mostRise), min(widening, l.mostRise)
+		}
 		c.samples += c.answers
-		weight := max(n/float64(c.samples), min(n/timeSamples, timeGain))
-		c.spread += (c.distance/n - c.spread) * weight
-		c.setTime(c.logTime + (c.logSum/n-c.logTime)*weight)
+		c.spread += widening
+		c.setTime(c.logTime + rise)
 	}
 	c.answers, c.logSum, c.distance = 0, 0, 0
+	c.longRate += (float64(c.demand[unknownClients].served+c.demand[knownClients].served)/l.length - c.longRate) * l.longGain
 	for _, d := range [...]*demand{&c.demand[unknownClients], &c.demand[knownClients], &c.pages} {
-		if peace {
-			d.rate += (float64(d.served)/length - d.rate) * gain
-		}
+		d.rate += (float64(d.served)/l.length - d.rate) * l.gain
 		d.served = 0
 	}
 }

@@ -51,7 +51,7 @@ func (o *Origin) Restore(h History) {
 	if !p.young() {
 		return
 	}
-	p.peace, p.pages, p.following = min(h.Peace, rateMemory), h.Pages, h.Following
+	p.peace, p.pages, p.following = min(h.Peace, longMemory), h.Pages, h.Following
 	for digest, stored := range h.Classes {
 		if stored.Time <= 0 || len(p.classes) >= mostClasses {
 			continue
@@ -63,6 +63,7 @@ func (o *Origin) Restore(h History) {
 		}
 		c.spread, c.samples, c.seen = stored.Spread, stored.Samples, o.now()
 		c.demand[unknownClients].rate, c.demand[knownClients].rate, c.pages.rate = stored.Unknown, stored.Known, stored.Pages
+		c.longRate = stored.Unknown + stored.Known
 		c.setTime(math.Log(stored.Time))
 	}
 	p.sumLoad()

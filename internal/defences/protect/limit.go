@@ -31,6 +31,8 @@ type limit struct {
 	// longest is the greatest cost that the limit has admitted lately. Its effect takes that long to show.
 	longest float64
 	round   round
+	// lenient doubles the shares of late requests that matter, while late times are guesses.
+	lenient bool
 }
 
 // A round is the requests that were admitted since the limit last changed.
@@ -42,6 +44,8 @@ type round struct {
 	inForce, binds bool
 	// ended counts the requests that the limit admitted and that are over.
 	ended int
+	// cost is that of all that it admitted, and endedCost that of those.
+	cost, endedCost float64
 	// An origin may serve its many cheap requests apart from its few dear ones, so
 	// lateness is judged both by number and by cost.
 	onTime, late             int
@@ -65,18 +69,23 @@ func (r *round) count(late bool, cost float64) {
 	}
 }
 
-func (r *round) lateShare() float64 {
+func (l *limit) lateShare() float64 {
+	r := &l.round
 	if r.late == 0 {
 		return 0
 	}
-	return max(float64(r.late)/float64(r.late+r.onTime), r.lateWeight/(r.lateWeight+r.onTimeWeight))
+	share := max(float64(r.late)/float64(r.late+r.onTime), r.lateWeight/(r.lateWeight+r.onTimeWeight))
+	if l.lenient && l.cutFrom == 0 {
+		return share / 2
+	}
+	return share
 }
 
 // tooLate reports whether the round shows a queue at the origin.
 func (l *limit) tooLate(now int64) bool {
 	r := &l.round
 	enough := float64(r.late+r.onTime) >= min(l.value, 4*roundRequests)/2 || time.Duration(now-r.began) >= shortestRound
-	return r.late >= 2 && enough && r.lateShare() >= lateShare
+	return r.late >= 2 && enough && l.lateShare() >= lateShare
 }
 
 // cut lowers the limit. The first cut goes to a value that is known to be safe,
@@ -104,8 +113,8 @@ func (l *limit) cut(now int64, underWay int, safe float64) {
 func (l *limit) advance(now int64) {
 	r := &l.round
 	age, judged := time.Duration(now-r.began), float64(r.onTime+r.late)
-	wentWell := r.binds && r.onTime > 0 && (r.ended > 0 || !r.inForce) && r.lateShare() < tolerableShare
-	if l.cutFrom == 0 && wentWell && float64(min(r.ended, r.onTime)) >= l.value/2 {
+	wentWell := r.binds && r.onTime > 0 && (r.ended > 0 || !r.inForce) && l.lateShare() < tolerableShare
+	if l.cutFrom == 0 && wentWell && float64(min(r.ended, r.onTime)) >= l.value/2 && r.endedCost >= r.cost/2 {
 		l.value *= 2
 		l.newRound(now)
 		return

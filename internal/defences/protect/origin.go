@@ -47,7 +47,10 @@ type Origin struct {
 	reports  reports
 	// allowances bound the usual requests that pass the limit, and reserves the reserved ones.
 	allowances [groups]allowance
+	modest     allowance
 	reserves   []allowance
+	burst      burst
+	grace      allowance
 	period     period
 	nextTick   int64
 	timer      *time.Timer
@@ -106,10 +109,11 @@ func (o *Origin) keepTicking() {
 	})
 }
 
-// Drain admits every request, now and from now on, so that a shutdown need not wait for any.
+// Drain ends every wait, now and from now on, so that a shutdown need not wait for
+// any. The limit stays: a queue that was let go at once would bury the origin.
 func (o *Origin) Drain() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.drained = true
-	o.dispatch(o.now())
+	o.trimQueue(o.now())
 }

@@ -22,8 +22,11 @@ type place struct {
 	judged bool
 	// sending means that the origin waits for the client's body. After the request's
 	// usual time such a place is parked, and counts only against others with a body.
+	// So is that of a remote request whose report is overdue, and may be lost.
 	sending, parked bool
 	group           group
+	// guessed means that the request had no class, and was given a high cost to be safe.
+	guessed bool
 	// heard means that a remote request has been reported on.
 	heard           bool
 	cost, lateAfter float64
@@ -52,6 +55,19 @@ func (ps *places) count(p *place, n int) {
 	default:
 		ps.held += n
 	}
+}
+
+// unusualShare returns the part of unusual requests, by number or by cost.
+func (ps *places) unusualShare() float64 {
+	var cost, unusualCost float64
+	for i := range ps.all {
+		if p := &ps.all[i]; p.serial != 0 && !p.parked {
+			if cost += p.cost; p.unusual {
+				unusualCost += p.cost
+			}
+		}
+	}
+	return max(float64(ps.unusual)/float64(ps.held), unusualCost/cost)
 }
 
 func (ps *places) park(p *place, parked bool) {
@@ -98,6 +114,7 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 	c, round := o.profile.classOf(l.kind), &o.limit.round
 	if limited {
 		o.period.limited++
+		round.cost += l.cost
 		round.inForce, o.limit.longest = true, max(o.limit.longest, l.cost)
 	}
 	p := place{
@@ -108,7 +125,7 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 	case c.waitsForEvents():
 		p.expires = after(now, longWait)
 	case c == &o.profile.unfamiliar: // it may yet turn out to wait for an event
-		p.expires = after(now, 2*longWait)
+		p.expires, p.guessed = after(now, 2*longWait), true
 	}
 	l.place, l.serial = o.places.add(p)
 }
@@ -118,6 +135,7 @@ func (o *Origin) endPlace(index uint32) {
 	p := &ps.all[index]
 	if p.limited && p.round == o.limit.round.number {
 		o.limit.round.ended++
+		o.limit.round.endedCost += p.cost
 	}
 	ps.count(p, -1)
 	*p = place{}
@@ -132,6 +150,9 @@ func (o *Origin) judge(p *place, late bool) {
 		return
 	}
 	p.judged = true
+	if o.period.judged++; late {
+		o.period.judgedLate++
+	}
 	switch round := &o.limit.round; {
 	case late && !p.underLimit:
 		round.binds = false // an earlier backlog is no reason to cut, but one not to rise
@@ -148,7 +169,7 @@ func (o *Origin) watchPlaces(now int64) {
 		if p.serial == 0 {
 			continue
 		}
-		if p.sending && !p.parked && now > after(p.began, p.cost) {
+		if !p.parked && (p.sending && now > after(p.began, p.cost) || p.remote && !p.heard && now > after(p.began, p.lateAfter)) {
 			o.places.park(p, true)
 		}
 		if !p.remote && !p.sending && !p.judged && now > after(p.began, p.lateAfter) {

@@ -2,6 +2,7 @@ package protect
 
 import (
 	"maps"
+	"math"
 	"time"
 )
 
@@ -11,12 +12,15 @@ const (
 	// When room is short, young classes go after youngLife without an answer, and
 	// the others after matureLife. So no traffic can push out a class that is in use.
 	youngLife, matureLife = time.Minute, 24 * time.Hour
-	// rateMemory is the seconds of peace that rates are a mean of.
-	rateMemory = 120
+	// Rates are means over rateMemory seconds of peace, and long rates over longMemory.
+	rateMemory, longMemory = 120, 3600
+	// Traffic has grown at grownFactor times its long rates. Then, and while the origin is
+	// late, times rise by at most grownRise in a period, which is a doubling in six minutes.
+	grownFactor, grownRise = 1.25, 0.002
 	// unfamiliarCost is assumed of a request of no class until it is answered.
 	// Attackers choose such requests for their cost.
 	unfamiliarCost = 0.25
-	// suspectCost is assumed instead when strangers ask for unusually many of them.
+	// suspectCost is assumed instead when unusually many of them are asked for.
 	suspectCost = 1
 	// A profile is young until it has seen youngPeace seconds of peace.
 	youngPeace = 5
@@ -27,10 +31,11 @@ type profile struct {
 	classes map[uint64]*class
 	// unfamiliar stands for all requests of no class.
 	unfamiliar class
-	// peace is the seconds that have been learnt from, up to rateMemory.
+	// peace is the seconds that have been learnt from, up to longMemory.
 	peace float64
 	// load is the seconds of origin time that each group takes in a second.
-	load [groups]float64
+	load     [groups]float64
+	longLoad float64
 	// pages is how many pages of unknown clients are served in a second, and
 	// following the origin time that follows them.
 	pages, following float64
@@ -70,6 +75,19 @@ func (p *profile) cost(c *class) float64 {
 	return min(c.usual, longWait)
 }
 
+// charge returns what a request counts against its client. The cost of a guess or
+// of a wait for an event is no measure of what the client asks for.
+func (p *profile) charge(c *class) float64 {
+	const least = 0.02
+	switch {
+	case c.waitsForEvents():
+		return least
+	case c == &p.unfamiliar:
+		return min(max(c.usual, least), unfamiliarCost)
+	}
+	return c.usual
+}
+
 func (p *profile) lateAfter(c *class) float64 {
 	if c == &p.unfamiliar {
 		return longWait
@@ -79,11 +97,9 @@ func (p *profile) lateAfter(c *class) float64 {
 
 // observe takes in an answer. Only a success makes a class, or changes the time
 // of one: refusals are quick, and anybody can earn them.
-func (p *profile) observe(rc *Receipt, now int64, took float64, success bool) {
-	k := rc.kind
-	counted := p.classOf(k)
-	if counted == &p.unfamiliar {
-		counted.observe(now, min(took, longWait))
+func (p *profile) observe(k Kind, now int64, took float64, success bool) {
+	if p.classOf(k) == &p.unfamiliar {
+		p.unfamiliar.observe(now, min(took, longWait))
 	}
 	if success {
 		p.teach(k.Coarse, mostClasses, now, took)
@@ -91,11 +107,15 @@ func (p *profile) observe(rc *Receipt, now int64, took float64, success bool) {
 			p.teach(k.Fine, mostFine, now, took)
 		}
 	}
-	if counted == &p.unfamiliar && p.young() { // all kinds are new at first, which says nothing of later
-		counted = p.classOf(k)
+}
+
+// count notes an admitted request. At first all kinds are unfamiliar, which says nothing of later.
+func (p *profile) count(c *class, g group, page bool) {
+	if c == &p.unfamiliar && p.young() {
+		return
 	}
-	if counted.demand[rc.group].served++; rc.page {
-		counted.pages.served++
+	if c.demand[g].served++; page {
+		c.pages.served++
 	}
 }
 
@@ -111,18 +131,29 @@ func (p *profile) teach(digest uint64, room int, now int64, took float64) {
 	c.observe(now, took)
 }
 
-func (p *profile) endPeriod(ended *period, now int64, length float64, peace bool) {
-	if peace {
-		p.peace = min(p.peace+length, rateMemory)
+// grown reports whether traffic is well over that of the last hour. If the origin
+// is slower too, that may be the cause.
+func (p *profile) grown() bool { return p.totalLoad() > grownFactor*p.longLoad }
+
+// endPeriod learns from a period in which nothing was held. It is slow to take a
+// queue for the origin's time, or an attack could creep up unseen.
+func (p *profile) endPeriod(ended *period, now int64, length float64, untroubled, late bool) {
+	l := lesson{length: length, peace: untroubled && (!late || !p.grown()), mostRise: math.Inf(1)}
+	if late || p.grown() {
+		l.mostRise = grownRise
 	}
-	gain := min(length/max(p.peace, length), 1)
-	if peace {
-		p.pages += (float64(ended.pages)/length - p.pages) * gain
-		p.following += (ended.following/length - p.following) * gain
+	if untroubled {
+		p.peace = min(p.peace+length, longMemory)
+		l.longGain = min(length/p.peace, 1)
 	}
-	p.unfamiliar.endPeriod(peace, length, gain)
+	if l.peace {
+		l.gain = min(length/min(p.peace, rateMemory), 1)
+	}
+	p.pages += (float64(ended.pages)/length - p.pages) * l.gain
+	p.following += (ended.following/length - p.following) * l.gain
+	p.unfamiliar.endPeriod(l)
 	for _, c := range p.classes {
-		c.endPeriod(peace, length, gain)
+		c.endPeriod(l)
 	}
 	if len(p.classes) >= mostFine {
 		maps.DeleteFunc(p.classes, func(_ uint64, c *class) bool {
@@ -136,12 +167,17 @@ func (p *profile) endPeriod(ended *period, now int64, length float64, peace bool
 // sumLoad prices the rates at today's times, so that an origin which has grown
 // slower does not look like traffic that has grown.
 func (p *profile) sumLoad() {
-	for g := range p.load {
-		p.load[g] = p.unfamiliar.demand[g].rate * p.unfamiliar.usual
-		for _, c := range p.classes {
-			if !c.waitsForEvents() {
-				p.load[g] += c.demand[g].rate * c.usual
-			}
+	p.load, p.longLoad = [groups]float64{}, 0
+	add := func(c *class) {
+		for g := range p.load {
+			p.load[g] += c.demand[g].rate * c.usual
+		}
+		p.longLoad += c.longRate * c.usual
+	}
+	add(&p.unfamiliar)
+	for _, c := range p.classes {
+		if !c.waitsForEvents() {
+			add(c)
 		}
 	}
 }

@@ -24,6 +24,8 @@ const (
 type queue struct {
 	ranks  [Ranks]rankQueue
 	length int
+	// since is when the queue was last empty.
+	since int64
 	// virtual is the start of the last request served, in shares of origin time.
 	virtual float64
 }
@@ -32,8 +34,14 @@ type rankQueue struct {
 	waiting []*Lease // the greatest burden first
 	// virtual is where the rank's last request ended.
 	virtual float64
-	// pausedUntil paces the rank while the limit is under 1.
+	// pausedUntil paces a crowded rank while the limit is under 1.
 	pausedUntil int64
+}
+
+// crowded is false for a rank that attackers have not entered.
+func (r *rankQueue) crowded() bool {
+	const few = 4
+	return len(r.waiting) > few
 }
 
 func (q *queue) add(l *Lease) {
@@ -67,10 +75,19 @@ func (q *queue) last() (l *Lease) {
 }
 
 func (o *Origin) queueRoom() int {
+	if o.drained {
+		return 0
+	}
 	if !o.surge.overloaded {
 		return mostQueue
 	}
 	return min(leastQueue+queueRounds*int(o.limit.value), mostQueue)
+}
+
+func (o *Origin) trimQueue(now int64) {
+	for o.queue.length > o.queueRoom() {
+		o.giveUp(o.queue.last(), now)
+	}
 }
 
 // dispatch gives the free places to those who wait.
@@ -85,7 +102,7 @@ func (o *Origin) dispatch(now int64) {
 		r := &q.ranks[l.Rank]
 		q.virtual = max(q.virtual, r.virtual)
 		r.virtual += l.cost / shares[l.Rank]
-		if o.limit.value < 1 && o.surge.limiting {
+		if o.limit.value < 1 && o.surge.limiting && r.crowded() {
 			r.pausedUntil = after(now, l.cost/o.limit.value/max(shares[l.Rank]/2, 1))
 		}
 		o.serve(l, now, true)
@@ -96,9 +113,9 @@ func (o *Origin) dispatch(now int64) {
 func (o *Origin) next(now int64) (next *Lease) {
 	limit := o.limit.value
 	switch {
-	case o.full() && !o.unlimited():
+	case o.full() && !o.reports.missing:
 		return nil
-	case !o.surge.limiting || o.unlimited():
+	case !o.surge.limiting || o.reports.missing:
 		limit = math.Inf(1)
 	}
 	upperLimit := limit + max(headroomShare*limit, leastHeadroom)
@@ -110,7 +127,7 @@ func (o *Origin) next(now int64) (next *Lease) {
 		}
 		// Past the limit, a lower rank goes only in place of an upper one.
 		room := limit
-		if rank <= Following || next != nil && next.Rank <= Following {
+		if rank <= Following || rank == PassHolder && !r.crowded() || next != nil && next.Rank <= Following {
 			room = upperLimit
 		}
 		if l := o.first(r, room); l != nil {

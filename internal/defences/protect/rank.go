@@ -66,25 +66,29 @@ func isHeavy(c known.Client, cost float64) bool {
 // burden orders the requests of a rank: what a client asks for, beside what it
 // asked for in peace. Longer standing lightens it.
 func burden(c known.Client) float64 {
-	return c.Asked / (1 + c.Usual) / math.Log2(2+float64(c.Standing/time.Second)/4)
+	return c.Asked / (modestAsk + c.Usual) / math.Log2(2+float64(c.Standing/time.Second)/4)
 }
 
-// rank charges a request to each name of its client. One name that is known and
+// rank charges a request to each name of its client, or at a positive price to a page's credit. One name that is known and
 // not heavy is enough, since an attacker may share a visitor's address. Otherwise
 // the busiest name counts, so that new passes and tokens buy nothing.
-func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost float64, mayFollow bool) {
+func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost, price float64) {
 	var address, busiest known.Client
-	var credited bool
 	l.Rank, l.burden = Stranger, math.Inf(1)
 	for _, id := range a.all() {
 		if id == 0 {
 			continue
 		}
-		c := o.clients.Ask(id, now, cost, mayFollow && id == a.visitor())
-		if credited = credited || c.Credited; id == a.Address {
+		var c known.Client
+		if id == a.visitor() {
+			c = o.clients.Ask(id, now, cost, price)
+		} else {
+			c = o.clients.Ask(id, now, cost, 0)
+		}
+		if l.credited = l.credited || c.Credited; id == a.Address {
 			address = c
 		}
-		busiest.Asked = max(busiest.Asked, c.Asked)
+		busiest.Asked, l.introduced = max(busiest.Asked, c.Asked), l.introduced || c.Standing > 0 || c.Granted
 		if c.Standing > 0 && !isHeavy(c, cost) {
 			l.Rank, l.burden = Known, min(l.burden, burden(c))
 			l.modest = l.modest || c.Asked <= modestFactor*c.Usual+modestAsk
@@ -92,16 +96,19 @@ func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost float64, mayFollow b
 	}
 	if l.Rank == Known {
 		l.group, l.burden = knownClients, max(l.burden, burden(address)/addressClients)
+		if l.credited {
+			l.burden, l.modest = 0, true
+		}
 		return
 	}
-	if a.Network != 0 && !credited {
-		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, false).Asked/networkClients)
+	if a.Network != 0 && !l.credited {
+		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, 0).Asked/networkClients)
 	}
-	if l.burden = busiest.Asked; a.ASN != 0 && !credited {
-		l.burden = max(l.burden, o.clients.Ask(a.ASN, now, cost, false).Asked/asnClients)
+	if l.burden = busiest.Asked; a.ASN != 0 && !l.credited {
+		l.burden = max(l.burden, o.clients.Ask(a.ASN, now, cost, 0).Asked/asnClients)
 	}
 	switch {
-	case credited:
+	case l.credited:
 		l.Rank = Following
 	case isHeavy(busiest, cost):
 		l.Rank = Heavy

@@ -13,13 +13,11 @@ import (
 type Receipt struct {
 	instance      uint32
 	place, serial uint32
-	group         group
-	page          bool
 	kind          Kind
 	ids           Identities
 }
 
-const receiptBytes = 3*4 + 5*8 + 2
+const receiptBytes = 3*4 + 5*8
 
 // Append appends the receipt in URL-safe base64.
 func (rc *Receipt) Append(dst []byte) []byte {
@@ -30,9 +28,6 @@ func (rc *Receipt) Append(dst []byte) []byte {
 	}
 	for _, n := range [...]uint64{rc.kind.Fine, rc.kind.Coarse, uint64(rc.ids.Address), uint64(rc.ids.Pass), uint64(rc.ids.Session)} {
 		b = le.AppendUint64(b, n)
-	}
-	if b = append(b, byte(rc.group), 0); rc.page {
-		b[receiptBytes-1] = 1
 	}
 	return base64.RawURLEncoding.AppendEncode(dst, b)
 }
@@ -46,12 +41,12 @@ func (rc *Receipt) Parse(text string) error {
 	}
 	var buffer [receiptBytes]byte
 	b, err := base64.RawURLEncoding.AppendDecode(buffer[:0], []byte(text))
-	if err != nil || len(b) != receiptBytes || group(b[52]) >= groups {
+	if err != nil || len(b) != receiptBytes {
 		return errReceipt
 	}
 	le := binary.LittleEndian
 	*rc = Receipt{
-		instance: le.Uint32(b), place: le.Uint32(b[4:]), serial: le.Uint32(b[8:]), group: group(b[52]), page: b[53] == 1,
+		instance: le.Uint32(b), place: le.Uint32(b[4:]), serial: le.Uint32(b[8:]),
 		kind: Kind{le.Uint64(b[12:]), le.Uint64(b[20:])},
 		ids:  Identities{known.ID(le.Uint64(b[28:])), known.ID(le.Uint64(b[36:])), known.ID(le.Uint64(b[44:]))},
 	}

@@ -37,8 +37,7 @@ func (o *Origin) Report(l *Lease, r Report) {
 	defer o.mu.Unlock()
 	now := o.now()
 	if l.outcome == Queued {
-		o.queue.remove(l)
-		o.refuse(l)
+		o.leaveQueue(l)
 		return
 	}
 	if r.Phase == Waiting && l.serial != 0 { // its time starts over, and it may have lost its place meanwhile
@@ -104,7 +103,7 @@ func (o *Origin) report(rc *Receipt, r Report, now int64) {
 			p.judged, p.expires = true, after(p.began, p.cost*o.surge.stretch)
 		case Responding, Answered:
 			o.judge(p, late || failed || o.slowing(rc, p, took))
-			if took < p.cost && p.cost >= unfamiliarCost && !failed && o.profile.classOf(rc.kind).samples == 0 {
+			if p.guessed && took < p.cost && !failed {
 				o.addDemand(now, max(took, 0)-p.cost)
 			}
 			o.endPlace(rc.place)
@@ -134,7 +133,7 @@ func (o *Origin) learn(rc *Receipt, now int64, took float64, success bool) {
 		if c := o.profile.classOf(rc.kind); c != &o.profile.unfamiliar && !c.waitsForEvents() {
 			o.observeInPeriod(c, now, took)
 		}
-		o.profile.observe(rc, now, took, success)
+		o.profile.observe(rc.kind, now, took, success)
 	}
 	if !success || !o.peaceful() {
 		return

@@ -13,7 +13,7 @@ type RankCounts struct{ Served, Held, Shed, Challenged uint64 }
 // Status is an Origin at one moment.
 type Status struct {
 	// Limiting means that traffic is above the usual, so that Limit is in force.
-	// Overloaded means that the origin has been late too, so that requests may be refused.
+	// Overloaded means that the origin has been late too, or that waits have run out, so that requests may be refused.
 	Limiting, Overloaded bool
 	// Limit is the last one learnt, or 0 if none has been needed yet.
 	Limit             float64
