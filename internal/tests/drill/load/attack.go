@@ -39,6 +39,10 @@ type flood struct {
 	// wholePages has each page followed by its assets and calls.
 	wholePages bool
 	pulses     bool
+	// creeps has the load rise evenly from nothing.
+	creeps bool
+	// delay is how long after the others the flood starts.
+	delay time.Duration
 	// hangUp, if set, is how long a bot waits for an answer.
 	hangUp time.Duration
 	// edit changes a bot, or the request that it is about to make.
@@ -60,13 +64,16 @@ func (f *flood) run(r *run, random *rand.Rand, from, until time.Duration) {
 	defer cancel()
 	var bots sync.WaitGroup
 	gap := float64(time.Second) / f.rate(r.scenario.Origin)
-	for n, at := 0, from; ; n++ {
+	for n, at := 0, from+f.delay; ; n++ {
 		at += time.Duration(gap * random.ExpFloat64())
 		if f.pulses && (at-from)%pulsePeriod >= pulseTime {
 			at += pulsePeriod - pulseTime
 		}
 		if at >= until {
 			break
+		}
+		if f.creeps && random.Int64N(int64(until-from)) > int64(at-from) {
+			continue
 		}
 		if early := at - r.now(); early > 0 {
 			time.Sleep(max(early, tick))
@@ -117,6 +124,11 @@ func nameAnAsset(c *client, k *call) {
 		k.target = "/search/all.css" + query
 	}
 	k.navigates = false
+}
+
+// passForACall gives the search the path and the shape of a cheap call.
+func passForACall(_ *client, k *call) {
+	k.target, k.navigates = "/api/orders"+k.target[len("/search"):], false
 }
 
 func randomPath(c *client, k *call) {

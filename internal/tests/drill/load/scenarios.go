@@ -47,8 +47,6 @@ type Scenario struct {
 
 	// manySolvers lowers the newcomers' target.
 	manySolvers bool
-	// limits are the targets that are known to be missed, with the worst figure accepted.
-	limits map[Target]float64
 }
 
 type restart int
@@ -64,8 +62,9 @@ func cpu(workers int) origin.Spec  { return origin.Spec{Workers: workers, Shares
 func routes(r ...*origin.Route) []*origin.Route { return r }
 
 var (
-	pages    = routes(origin.Page)
-	searches = routes(origin.Search)
+	pages      = routes(origin.Page)
+	searches   = routes(origin.Search)
+	everyRoute = routes(origin.Page, origin.Search, origin.Report, origin.Commit, origin.Form, origin.List, origin.Item, origin.Style, origin.Health, origin.Poll)
 	// mostlyPages is for floods that, in pages alone, would saturate Envoy's worker before the origin.
 	mostlyPages = append(slices.Repeat(pages, 5), origin.Search)
 )
@@ -105,6 +104,15 @@ var Scenarios = []*Scenario{
 	{Name: "search", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "search as an asset", Origin: cpu(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: nameAnAsset})},
 	{Name: "search at random paths", Origin: pool(64), floods: tenfold(flood{bots: 2000, routes: searches, edit: randomPath})},
+	{Name: "search as a cheap call", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall})},
+	{Name: "search at a busy origin", Origin: pool(8), load: 0.6, floods: tenfold(flood{bots: 2000, routes: searches})},
+	{Name: "search at a slow origin", Origin: pool(8), load: 0.13, slowdown: 3, floods: tenfold(flood{bots: 2000, routes: searches})},
+	{Name: "cheap, then dear", Origin: pool(8), floods: []flood{
+		{load: 0.15, bots: 2000, routes: assetRoutes},
+		{load: 10, bots: 2000, routes: routes(origin.Report), delay: usualLength / 2},
+	}},
+	{Name: "every route", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: everyRoute})},
+	{Name: "creeping", Origin: pool(8), length: 3 * time.Minute, floods: []flood{{load: 3, bots: 2000, routes: searches, creeps: true}}},
 	{Name: "random tokens", Origin: pool(2), floods: tenfold(flood{bots: 10_000, routes: callRoutes, edit: randomToken})},
 	{Name: "cheap requests", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: append(parts(3), origin.Page), passes: keepPasses})},
 	{Name: "whole pages", Origin: cpu(8), floods: tenfold(flood{bots: 2000, routes: pages, wholePages: true, passes: keepPasses})},
@@ -120,6 +128,11 @@ var Scenarios = []*Scenario{
 		Name: "40 behave first", Origin: pool(8),
 		behaving: &flood{load: 0.1, bots: 40, routes: pages, wholePages: true, passes: keepPasses},
 		floods:   tenfold(flood{bots: 40, routes: searches, passes: keepPasses}),
+	},
+	{
+		Name: "300 behave first, then pages", Origin: pool(2), peace: 60 * time.Second,
+		behaving: &flood{load: 0.3, bots: 300, routes: pages, passes: keepPasses},
+		floods:   tenfold(flood{bots: 300, routes: pages, passes: keepPasses}),
 	},
 	{
 		Name: "300 behave first", Origin: cpu(8), peace: 30 * time.Second,
@@ -148,6 +161,20 @@ var Scenarios = []*Scenario{
 	{Name: "first start", Origin: pool(8), restart: withoutState, floods: tenfold(flood{bots: 2000, routes: searches})},
 
 	{Name: "ten minutes", Origin: pool(8), Long: true, length: 10 * time.Minute, floods: tenfold(flood{bots: 1000, routes: searches, passes: keepPasses})},
+}
+
+// knownLimits are the targets that a scenario may miss, with the worst figure
+// accepted. docs/drill.md says why.
+var knownLimits = map[string]map[Target]float64{
+	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 70, NewServed: 80, PageMedian: 600, CallMedian: 450},
+	"cheap requests":               {NewServed: 75},
+	"whole pages":                  {NewServed: 88},
+	"every route":                  {KnownServed: 94, WorstKind: 75, NewServed: 55},
+	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94},
+	"search at a busy origin":      {WorstKind: 95, LongServed: 90, HeldInPeace: 100},
+	"cheap, then dear":             {KnownServed: 98, WorstKind: 90},
+	"300 behave first":             {KnownServed: 98, WorstKind: 90},
+	"300 behave first, then pages": {KnownServed: 96, WorstKind: 70},
 }
 
 // window returns when the event starts and ends.

@@ -1,0 +1,206 @@
+//go:build !race
+
+package sim
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/engine/selector"
+	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/node"
+	"github.com/ccguard/ccguard/internal/tests/drill/load"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
+)
+
+// running has the node of each state folder, which a restart must close first.
+var running sync.Map
+
+// recommended runs the shipped rules behind a front door.
+func recommended(door func(*testing.T, *core.Guard, http.Handler) http.Handler) Guard {
+	return func(t *testing.T, stateDir string, origin http.Handler) http.Handler {
+		cfg, err := rulefile.Parse("recommended.conf", []byte("trusted_proxies 127.0.0.1\n"+load.Rules(testbed.Example(t, "recommended.conf"))))
+		if err != nil {
+			t.Fatal(err)
+		}
+		n := node.New(node.Options{DefaultStateDir: stateDir, Now: time.Now})
+		stop := sync.OnceFunc(func() { n.Close(context.Background()) })
+		if old, ok := running.Swap(stateDir, stop); ok {
+			old.(func())()
+		}
+		t.Cleanup(stop)
+		if _, err := n.Replace(nil, cfg); err != nil {
+			t.Fatal(err)
+		}
+		return guarded{door(t, n.Guard(""), origin), n.Guard("")}
+	}
+}
+
+type guarded struct {
+	http.Handler
+	guard *core.Guard
+}
+
+func (g guarded) String() string {
+	p := (*selector.Selector)(g.guard).Policy()
+	if p == nil {
+		return ""
+	}
+	s := p.Origin().Status()
+	return fmt.Sprintf("limiting %t, overloaded %t, limit %.2f, under way %d, waiting %d, %v", s.Limiting, s.Overloaded, s.Limit, s.UnderWay, s.Waiting, s.Ranks)
+}
+
+func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
+	return g.Middleware(origin)
+}
+
+// The shipped Envoy config reports on a request so often, for so long, and at its end.
+const progressEvery, progressFor = 250 * time.Millisecond, 3 * time.Second
+
+// reporting is a proxy that reports by receipt, after a delay. It loses the
+// reports of every request whose number lost picks.
+func reporting(delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
+	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
+		var requests atomic.Int64
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ticket := g.Admit(&core.Request{Peer: netip.MustParseAddrPort(r.RemoteAddr).Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header})
+			_ = ticket.Wait(r.Context()) // a wait that fails is a refusal
+			if !ticket.Decision().Allowed() {
+				ticket.Serve(w, r, nil)
+				ticket.Finish()
+				return
+			}
+			policy, receipt := ticket.Policy(), string(ticket.AppendReceipt(nil))
+			ticket.Finish()
+			e, silent := &exchange{ResponseWriter: w, ReadCloser: r.Body}, lost(requests.Add(1))
+			if r.Body = e; r.ContentLength == 0 {
+				e.sent = time.Now()
+			}
+			report := func(pending bool) {
+				if response := e.response(pending); !silent {
+					time.AfterFunc(delay, func() {
+						if err := g.Report(policy, receipt, response); err != nil {
+							t.Error(err)
+						}
+					})
+				}
+			}
+			for at := progressEvery; at <= progressFor; at += progressEvery {
+				defer time.AfterFunc(at, func() { report(true) }).Stop()
+			}
+			defer report(false)
+			origin.ServeHTTP(e, r)
+		})
+	}
+}
+
+// exchange notes what Envoy's access log would.
+type exchange struct {
+	http.ResponseWriter
+	io.ReadCloser
+	mu             sync.Mutex
+	sent, answered time.Time
+	status         int
+}
+
+func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
+
+func (e *exchange) Read(p []byte) (int, error) {
+	n, err := e.ReadCloser.Read(p)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err == io.EOF && e.sent.IsZero() {
+		e.sent = time.Now()
+	}
+	return n, err
+}
+
+func (e *exchange) answer(status int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.status, e.answered = status, time.Now()
+}
+
+func (e *exchange) WriteHeader(status int) {
+	e.answer(status)
+	e.ResponseWriter.WriteHeader(status)
+}
+
+func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	e.answer(http.StatusSwitchingProtocols)
+	return http.NewResponseController(e.ResponseWriter).Hijack()
+}
+
+func (e *exchange) response(pending bool) core.Response {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r := core.Response{Status: e.status, Latency: -1, Pending: pending}
+	switch {
+	case e.sent.IsZero():
+	case e.status == 0:
+		r.Latency = time.Since(e.sent)
+	default:
+		r.Latency = e.answered.Sub(e.sent)
+	}
+	return r
+}
+
+func never(int64) bool { return false }
+
+func TestTheRecommendedRulesMeetTheTargets(t *testing.T) {
+	eachScenario(t, recommended(middleware), meetsTargets)
+}
+
+func TestTheTargetsAreMetByReceiptsToo(t *testing.T) {
+	eachScenario(t, recommended(reporting(5*time.Millisecond, never)), meetsTargets)
+}
+
+func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
+	calm := []string{"peace, small", "peace, large", "slow origin"}
+	for name, c := range map[string]struct {
+		delay     time.Duration
+		lost      func(int64) bool
+		scenarios []string
+		excused   []load.Target
+	}{
+		"all lost":   {0, func(int64) bool { return true }, calm, nil},
+		"4 s late":   {4 * time.Second, never, calm, nil},
+		"50 ms late": {50 * time.Millisecond, never, []string{"peace, large", "search", "1,000 solvers"}, nil},
+		// Places then end late, so a few requests wait, and a long poll may be shed.
+		"half lost": {0, func(n int64) bool { return n%2 == 0 }, append([]string{"search"}, calm...), []load.Target{load.HeldInPeace, load.LongServed}},
+	} {
+		for _, scenario := range c.scenarios {
+			t.Run(name+"/"+scenario, func(t *testing.T) {
+				t.Parallel()
+				result := Run(t, named(t, scenario), *seed, recommended(reporting(c.delay, c.lost)))
+				fmt.Fprintln(t.Output(), result)
+				for _, miss := range result.Misses() {
+					if !slices.Contains(c.excused, miss.Target) {
+						t.Error("missed:", miss)
+					}
+				}
+			})
+		}
+	}
+}
+
+func named(t *testing.T, name string) *load.Scenario {
+	for _, s := range load.Scenarios {
+		if s.Name == name {
+			return s
+		}
+	}
+	t.Fatalf("there is no scenario %q", name)
+	return nil
+}
