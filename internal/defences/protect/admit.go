@@ -127,7 +127,12 @@ func (o *Origin) serve(l *Lease, now int64, limited bool) Outcome {
 		o.takePlace(l, now, limited)
 	}
 	if l.page {
-		o.clients.Grant(l.ids.visitor(), now, o.profile.credit(o.surge.limiting))
+		// What follows may be on a host that is not sent the pass.
+		for _, id := range [...]known.ID{l.ids.Address, l.ids.Pass} {
+			if id != 0 {
+				o.clients.Grant(id, now, o.profile.credit(o.surge.limiting))
+			}
+		}
 	}
 	if l.page && l.Rank != Known {
 		o.period.pages++

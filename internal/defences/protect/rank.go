@@ -51,7 +51,7 @@ type Identities struct{ Address, Pass, Session known.ID }
 
 func (ids Identities) all() [3]known.ID { return [...]known.ID{ids.Address, ids.Pass, ids.Session} }
 
-// visitor returns the name that a page's credit is kept under.
+// visitor returns the name whose credit pays for what follows a page.
 func (ids Identities) visitor() known.ID {
 	if ids.Pass != 0 {
 		return ids.Pass

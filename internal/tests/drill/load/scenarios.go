@@ -47,6 +47,8 @@ type Scenario struct {
 
 	// manySolvers lowers the newcomers' target.
 	manySolvers bool
+	// limits are its knownLimits.
+	limits map[Target]float64
 }
 
 type restart int
@@ -175,6 +177,12 @@ var knownLimits = map[string]map[Target]float64{
 	"cheap, then dear":             {KnownServed: 98, WorstKind: 90},
 	"300 behave first":             {KnownServed: 98, WorstKind: 90},
 	"300 behave first, then pages": {KnownServed: 96, WorstKind: 70},
+}
+
+func init() {
+	for _, s := range Scenarios {
+		s.limits = knownLimits[s.Name]
+	}
 }
 
 // window returns when the event starts and ends.

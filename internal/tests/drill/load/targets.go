@@ -44,7 +44,7 @@ func (r *Result) Misses() []Miss {
 	var misses []Miss
 	check := func(t Target, got, want, sign float64) {
 		if sign*got < sign*want {
-			limit, declared := knownLimits[s.Name][t]
+			limit, declared := s.limits[t]
 			misses = append(misses, Miss{t, got, want, declared && sign*got >= sign*limit})
 		}
 	}
