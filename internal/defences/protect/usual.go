@@ -9,7 +9,7 @@ func (o *Origin) UsualTime(k Kind) time.Duration {
 	defer o.mu.Unlock()
 	c := o.profile.classOf(k)
 	if c.waitsForEvents() {
-		return time.Duration(after(0, eventCost))
+		return time.Duration(after(0, o.profile.charge(c)))
 	}
 	return time.Duration(after(0, c.usual))
 }

@@ -30,12 +30,13 @@ var parts = map[string]func(testbed.T, effort){
 	"envoy":       benchEnvoy,
 	"ext_authz":   benchCheck,
 	"memory":      benchMemory,
+	"protect":     benchProtect,
 	"refusals":    benchRefusals,
 }
 
 func main() {
 	short := flag.Bool("short", false, "run briefly, to see that it works; the figures mean little")
-	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, memory or refusals")
+	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, memory, protect or refusals")
 	idle := flag.String(idleFlag, "", "be the do-nothing Check server on this address (the benchmark starts it)")
 	flag.Parse()
 	log.SetFlags(0)
