@@ -40,7 +40,11 @@ func (w envoyWitness) StreamAccessLogs(stream accesslogv3.AccessLogService_Strea
 		if err != nil {
 			return err
 		}
-		if err := envoywire.ScanOutcomes(message, func(o envoywire.Outcome) { w.outcomes <- o }); err != nil {
+		if err := envoywire.ScanOutcomes(message, func(o envoywire.Outcome) {
+			if !o.Pending {
+				w.outcomes <- o
+			}
+		}); err != nil {
 			return err
 		}
 	}

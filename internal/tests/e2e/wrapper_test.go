@@ -100,7 +100,7 @@ func TestTheListenerWrapperClosesConnectionsBeforeTLS(t *testing.T) {
 	}
 
 	w.mustLoad("listener_wrappers {\nccguard default\n}", "", "deny 127.0.3.1")
-	for wrappers, want := range map[string]string{"ccguard defualt": `did you mean "default"`, "ccguard": "write `ccguard <policy>`"} {
+	for wrappers, want := range map[string]string{"ccguard defaul_t": `did you mean "default"`, "ccguard": "write `ccguard <policy>`"} {
 		if err := w.load("listener_wrappers {\n"+wrappers+"\n}", "", ""); err == nil || !strings.Contains(strings.NewReplacer(`\"`, `"`, `\u003c`, "<", `\u003e`, ">").Replace(err.Error()), want) {
 			t.Errorf("%s: got %v, want %s", wrappers, err, want)
 		}
