@@ -16,12 +16,17 @@ type rowReader struct {
 	verb     string
 	networks []network
 	header   string // the row of column names, if there is one
+	// semicolons is set if they separate the names in header, and so start no comment.
+	semicolons bool
 }
+
+func (r *rowReader) atStart() bool { return r.header == "" && len(r.networks) == 0 }
 
 var (
 	// columnNames has neither dots nor colons, so that a mistyped address is not taken for it.
-	columnNames = regexp.MustCompile(`^["']?\pL[\pL\pN\s"',|()/_-]*$`)
-	maskColumn  = regexp.MustCompile(`(?i)mask|len|bits|cidr|prefix`)
+	columnNames         = regexp.MustCompile(`^["']?\pL[\pL\pN\s"',|()/_-]*$`)
+	namesWithSemicolons = regexp.MustCompile(`^"?\pL[\pL\pN "_-]*(;"?\pL[\pL\pN "_-]*)+$`)
+	maskColumn          = regexp.MustCompile(`(?i)mask|len|bits|cidr|prefix`)
 	// rangeDash finds the spaces in "192.0.2.1 - 192.0.2.9", and maskSlash those in "192.0.2.0 / 24".
 	rangeDash = regexp.MustCompile(`\s*[-–]\s*(\d|[[:xdigit:]]*:)`)
 	maskSlash = regexp.MustCompile(`\s*/\s*(\d)`)
@@ -48,6 +53,9 @@ func (r *rowReader) read(line string) (err error) {
 		return err
 	}
 	line, _, _ = strings.Cut(line, "#")
+	if r.semicolons = r.semicolons || r.atStart() && namesWithSemicolons.MatchString(line); r.semicolons {
+		line = strings.ReplaceAll(line, ";", ",")
+	}
 	line, comment, _ := strings.Cut(line, ";")
 	comment, _, _ = strings.Cut(comment, ";")
 	directive, row := cutDirective(line)
@@ -57,7 +65,7 @@ func (r *rowReader) read(line string) (err error) {
 	if _, next := cutDirective(comment); parseEntry(next).valid() && (directive != "" || parseEntry(row).valid()) {
 		return errors.New("a second entry after the semicolon; write one a line")
 	}
-	if directive == "" && r.header == "" && len(r.networks) == 0 && columnNames.MatchString(row) {
+	if directive == "" && r.atStart() && columnNames.MatchString(row) {
 		r.header = row
 		return nil
 	}

@@ -55,7 +55,7 @@ var publishedForms = map[string]string{
 	"JSON with remarks":          `[{"cidr":"192.0.2.0/24","via":"198.51.100.8"},{"cidr":"198.51.100.7"},{"cidr":"2001:db8::/32"}]`,
 	"counts":                     "# IP\tnumber of lists\n192.0.2.0/24\t9\n198.51.100.7\t3\n2001:db8::/32 2\n",
 	"CSV":                        "first_seen,dst_ip,port\n2026-01-01 10:00:00,192.0.2.0/24,443\n,,\n\"2026-01-02\",\"198.51.100.7\",\"80\"\n2026-01-03,2001:db8::/32,1\n",
-	"CSV with semicolons":        "ip;hits\n192.0.2.0/24;9\n198.51.100.7;3\n2001:db8::/32;2\n",
+	"CSV with semicolons":        "hits;ip\n9;192.0.2.0/24\n3;198.51.100.7\n2;2001:db8::/32\n",
 	"geofeed":                    "192.0.2.0/24,US,US-CA,San Jose,\n198.51.100.7,DE,,,\n2001:db8::/32,PL,PL-14,Warszawa,02-784\n",
 	"ranges":                     "192.0.2.0-192.0.2.130\n192.0.2.131 - 192.0.2.255 office\n198.51.100.7-198.51.100.7\n2001:db8::-2001:db8:ffff:ffff:ffff:ffff:ffff:ffff\n",
 	"realip":                     "set_real_ip_from 192.0.2.0/24;\nset_real_ip_from 198.51.100.7;\nset_real_ip_from 2001:db8::/32;\nreal_ip_header CF-Connecting-IP;\n",

@@ -90,7 +90,7 @@ func (l *caddyLine) fill(e *Entry, duration scalar) error {
 
 // timeLayouts cover Caddy's named values of time_format, and nginx's variables. Each also accepts a
 // fraction of a second.
-var timeLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", commonTime}
+var timeLayouts = [...]string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", commonTime}
 
 // anyTime returns the zero time for text that it cannot read.
 func anyTime(text string) time.Time {

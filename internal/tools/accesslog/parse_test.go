@@ -168,6 +168,7 @@ var oddLines = []struct {
 	{line: `Dec 07 11:05:00 web1 nginx: - - - ` + stamp + ` "GET / HTTP/1.1" 200 0`, want: "13:31:20 GET / 200"},
 	{line: `laptop ident ann ` + stamp + ` "GET / HTTP/1.1" 200 0`, want: "13:31:20 GET / 200 name=laptop"},
 	{line: `{"time":"2025-10-01T13:31:20Z","who":"192.0.2.1","request":"GET / HTTP/1.1","status":200}`, err: errMember},
+	{line: `{"time":"2025-10-01 15:31:20+02:00","ip":"192.0.2.1","request":"GET /","status":200}`, want: "13:31:20 GET / 200 peer=192.0.2.1"},
 	{line: `{"time":"noon","remote_addr":"192.0.2.1","request":"GET / HTTP/1.1","status":200}`, err: errTime},
 	{line: `Oct  1 13:31:20 web nginx: 192.0.2.1 - - ` + stamp + ` "GET / HTTP/1.1" 200 0`, want: "13:31:20 GET / 200 peer=192.0.2.1"},
 	{line: `access.log:192.0.2.1 - - ` + stamp + ` "GET / HTTP/1.1" 200 0`, want: "13:31:20 GET / 200 peer=192.0.2.1"},
