@@ -85,7 +85,10 @@ func overloadStatus(status int) bool {
 
 func (o *Origin) report(rc *Receipt, r Report, now int64) {
 	took, failed := r.Took.Seconds(), overloadStatus(r.Status)
-	if p := o.places.find(rc.place, rc.serial); p != nil {
+	p := o.places.find(rc.place, rc.serial)
+	// A slow reader must not keep its kind from being learnt. Only the first such report finds the place.
+	answered := r.Phase == Answered || r.Phase == Responding && p != nil
+	if p != nil {
 		late := took > p.lateAfter
 		switch r.Phase {
 		case Waiting:
@@ -111,7 +114,7 @@ func (o *Origin) report(rc *Receipt, r Report, now int64) {
 			o.endPlace(rc.place)
 		}
 	}
-	if r.Phase == Answered && !failed {
+	if answered && !failed {
 		o.learn(rc, now, took, r.Status < http.StatusBadRequest)
 	}
 	o.advance(now)
