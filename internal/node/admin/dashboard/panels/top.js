@@ -9,7 +9,8 @@ const rows = 8;
 const attributes = choice("by", "Attribute", { client: "Client", network: "Network", path: "Path", agent: "Agent", asn: "ASN", country: "Country", ja4: "JA4" });
 const orders = choice("order", "Order", { requests: "Requests", refusals: "Refusals", origin_time: "Origin time" });
 const list = table("Name", "Amount", "");
-const node = card("top", "wide", [title("Busiest", "estimates for the last 1 to 2 minutes"), orders.node], attributes.node, list);
+const spread = element("p", "quiet", "None has even 1%, so this order means little and the counts are low. Try another attribute.");
+const node = card("top", "wide", [title("Busiest", "estimates for the last 1 to 2 minutes"), orders.node], attributes.node, spread, list);
 
 const measures = {
   requests: { read: (t) => t.requests, show: count, empty: "No requests in the last minute." },
@@ -43,6 +44,8 @@ export default {
     const timed = status.policies.some((p) => p.protect);
     const order = orders.read(Object.keys(measures).filter((name) => timed || name !== "origin_time"));
     const top = await get("top", { by: attributes.read(available), limit: rows });
+    const [first] = top[`by_${order}`];
+    spread.hidden = !first || measures[order].read(first) >= measures[order].read(top.total) / 100;
     fill(list, top[`by_${order}`].map((t) => talkerRow(t, top, measures[order], policy)), measures[order].empty, force);
   },
 };
