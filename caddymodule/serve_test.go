@@ -51,7 +51,7 @@ var origin = caddyhttp.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) 
 })
 
 func (v *visit) serve(h *handler) int {
-	delete(v.vars, h.decidedVar)
+	delete(v.vars, firstVar)
 	delete(v.vars, outcomeVar)
 	*v.repl = v.fresh
 	clear(v.header)

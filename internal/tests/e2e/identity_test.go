@@ -200,7 +200,7 @@ func TestCaddyAndEnvoyAgreeOnJA4(t *testing.T) {
 		if envoys != ours && !slices.Contains(withGreasedSignature(hello), envoys) {
 			t.Errorf("Envoy says %s, and we %s", envoys, ours)
 		}
-		if denyInCaddy(t, ours); !strings.HasPrefix(chromium(t, addr, "/denied"), "Forbidden") {
+		if denyInCaddy(t, ours); !strings.Contains(chromium(t, addr, "/denied"), "Access denied") {
 			t.Errorf("Caddy's fingerprint is not %s", ours)
 		}
 	})
@@ -210,7 +210,7 @@ func TestCaddyAndEnvoyAgreeOnJA4(t *testing.T) {
 		config.NextProtos, config.ClientSessionCache = []string{http3.NextProtoH3}, tls.NewLRUClientSessionCache(1)
 		denyInCaddy(t, quicFingerprint(t, config))
 		for _, want := range []string{"Forbidden", "served"} { // resuming adds extensions
-			transport := &http3.Transport{TLSClientConfig: config}
+			transport := &http3.Transport{TLSClientConfig: config, Dial: quic.DialAddr} // the default dial races with its own handshake
 			body, state := fetch(t, transport, "https://"+addr+"/denied")
 			if _ = transport.Close(); !strings.HasPrefix(body, want) || state.DidResume != (want == "served") {
 				t.Errorf("got %q, want %s; resumed: %t", body, want, state.DidResume)

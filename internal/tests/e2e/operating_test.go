@@ -119,7 +119,7 @@ func TestBansSurviveStopAndKill(t *testing.T) {
 		o.earnsBan("192.0.2.2")
 		testbed.Eventually(t, "the automatic ban to be written", func() bool {
 			data, _ := os.ReadFile(o.stateFile())
-			return bytes.Contains(data, []byte("192.0.2.2"))
+			return bytes.Contains(data, netip.MustParseAddr("::ffff:192.0.2.2").AsSlice())
 		})
 		o.earnsBan("192.0.2.3")
 		o.sees("192.0.2.3", "unban", "192.0.2.3")

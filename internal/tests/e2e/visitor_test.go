@@ -49,7 +49,15 @@ func (v visitor) from(host, script string) {
 	v.t.Helper()
 	v.visit(v.url(host, "/start"))
 	v.await("Start")
-	v.eval(script)
+	v.leaveBy(script)
+}
+
+// leaveBy runs a script whose page may be gone before it returns.
+func (v visitor) leaveBy(script string) {
+	v.t.Helper()
+	if _, err := chromedp.Run(v.ctx, chromedp.Evaluate[string]("String("+script+")")); err != nil && !strings.Contains(err.Error(), "navigated or closed") {
+		v.t.Fatal(err)
+	}
 }
 
 // submit is a script that sends a form, with a file of the given size if that is not 0.
@@ -139,7 +147,7 @@ func (v visitor) followsLinks() {
 		v.expect(url, provenance(v.arrivedOnce(c.host, "/gate")), c.want)
 		v.expect("the address", v.eval("location"), url)
 		testbed.Eventually(v.t, "the page to scroll to its fragment", func() bool { return v.eval("scrollY > 2000") == fmt.Sprint(c.fragment != "") })
-		v.eval("history.back()")
+		v.leaveBy("history.back()")
 		v.await("Start")
 	}
 }
