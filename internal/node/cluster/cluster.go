@@ -81,7 +81,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 	c := &Cluster{
 		engine: e, options: options, scripts: lua, log: log, prefix: cfg.Prefix + ":" + format + ":", timeout: time.Duration(cfg.Timeout),
 		strict: cfg.Sync == config.SyncStrict, rejects: cfg.OnError == config.OnErrorReject,
-		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, keys: keyLimit{log: log},
+		breaker: breaker{log: log.With(zap.String("on_error", cfg.OnError)), since: time.Now()}, keys: keyLimit{log: log, changes: map[int64]int{}},
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.events = newEventLog(e, c.prefix, o)

@@ -128,7 +128,9 @@ func TestABadDownloadKeepsTheLastGoodCopyAndItsSecrets(t *testing.T) {
 		return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 	}
 	for want, handler := range map[string]http.HandlerFunc{
-		"answered 503":         func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "192.0.2.9", http.StatusServiceUnavailable) },
+		"answered 503": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "192.0.2.9", http.StatusServiceUnavailable)
+		},
 		"no entries":           body("# none today\n"),
 		":2: … is not an":      body("192.0.2.9\nbad key hunter2"),
 		"a web page":           body("<html>hunter2"),
