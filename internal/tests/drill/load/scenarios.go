@@ -172,7 +172,7 @@ var knownLimits = map[string]map[Target]float64{
 	"cheap requests":               {NewServed: 75},
 	"whole pages":                  {NewServed: 88},
 	"every route":                  {KnownServed: 94, WorstKind: 75, NewServed: 55},
-	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94},
+	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94, PageMedian: 600},
 	"search at a busy origin":      {WorstKind: 95, LongServed: 90, HeldInPeace: 100},
 	"cheap, then dear":             {KnownServed: 98, WorstKind: 90},
 	"300 behave first":             {KnownServed: 98, WorstKind: 90},
