@@ -39,7 +39,8 @@ const (
 	Challenge = Verdict(engine.Challenge)
 	// Banned is for a key that is banned.
 	Banned = Verdict(engine.Banned)
-	// Denied is for a client on the policy's Deny list, or a request that a rule with `action deny` refuses.
+	// Denied is for a client on the policy's Deny list, a request that a rule with
+	// `action deny` refuses, and one that is too long for the matchers.
 	Denied = Verdict(engine.Denied)
 	// Shed is for a request that Protect has no room for.
 	Shed = Verdict(engine.Shed)

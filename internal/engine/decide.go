@@ -91,7 +91,7 @@ func (p *Policy) judge(q *query, d *Decision) *rule {
 	if q.monitored = p.monitor != nil; q.monitored && p.monitor.Request(q.now, q.client.Hash) {
 		p.announceAttack()
 	}
-	if listing == lists.Allowed || p.skip != nil && p.skip.Matches(q.request, *q.addr) {
+	if listing == lists.Allowed || p.inputs != nil && p.endsBeforeRules(q, d) {
 		return nil
 	}
 	if p.protection != nil && d.Place != nil {

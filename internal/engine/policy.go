@@ -35,6 +35,7 @@ type Policy struct {
 	sources    *request.Sources // nil if no country, ASN or JA4 can be known
 	bans       *ban.Scope
 	skip       *match.Set      // nil without skip
+	inputs     *inputs         // nil if no request ends before the rules
 	monitor    *attack.Monitor // nil without under_attack and protect
 	protection *protection     // nil without protect
 
@@ -119,6 +120,7 @@ func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 			return nil, reload.Located(cfg, &cfg.Rules[i], err)
 		}
 	}
+	p.inputs = p.findInputs()
 	// A ban stays in force after a reload changes the key that it was earned under.
 	if !p.bans.Quiet(e.now()) {
 		for _, old := range e.policies(cfg.Name) {

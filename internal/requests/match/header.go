@@ -2,11 +2,11 @@ package match
 
 import (
 	"fmt"
-	"regexp"
 	"regexp/syntax"
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/dfa"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
@@ -21,7 +21,7 @@ type header struct {
 	absent bool
 	texts  []text
 	// joinedRegexp is lineRegexp with anchors that also hold at commas.
-	lineRegexp, joinedRegexp *regexp.Regexp
+	lineRegexp, joinedRegexp *dfa.Regexp
 }
 
 func compileHeaders(m *config.Match) ([]header, error) {
@@ -39,7 +39,7 @@ func compileHeaders(m *config.Match) ([]header, error) {
 	for name, pattern := range m.HeaderRegexp {
 		h := header{name: request.HeaderName(name)}
 		var err error
-		if h.lineRegexp, err = regexp.Compile(pattern); err == nil {
+		if h.lineRegexp, err = dfa.Compile(pattern); err == nil {
 			h.joinedRegexp, err = anchoredAtCommas(pattern)
 		}
 		if err != nil {
@@ -53,13 +53,13 @@ func compileHeaders(m *config.Match) ([]header, error) {
 // anchoredAtCommas compiles a pattern with each anchor widened to "or a comma".
 // One pass of it stands for trying every stretch between two commas, which a
 // client could make quadratic.
-func anchoredAtCommas(pattern string) (*regexp.Regexp, error) {
+func anchoredAtCommas(pattern string) (*dfa.Regexp, error) {
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
 		return nil, err
 	}
 	widenAnchors(tree)
-	return regexp.Compile(tree.String())
+	return dfa.Compile(tree.String())
 }
 
 func widenAnchors(re *syntax.Regexp) {
@@ -94,7 +94,7 @@ func (h *header) fitsLine(line string) bool {
 			return true
 		}
 	}
-	return h.lineRegexp != nil && h.lineRegexp.MatchString(line)
+	return search(h.lineRegexp, line)
 }
 
 func (h *header) fitsJoined(value string) bool {
@@ -106,5 +106,5 @@ func (h *header) fitsJoined(value string) bool {
 			return true
 		}
 	}
-	return h.joinedRegexp != nil && h.joinedRegexp.MatchString(value)
+	return search(h.joinedRegexp, value)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/dfa"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
@@ -26,7 +27,7 @@ type conditions struct {
 	methods    []string
 	hosts      *hosts
 	paths      *paths
-	pathRegexp *regexp.Regexp
+	pathRegexp *dfa.Regexp
 	headers    []header
 	noQuery    bool
 	query      []parameter
@@ -73,7 +74,7 @@ func (s *Set) compile(c *conditions, m *config.Match, library *lists.Library) (e
 		return err
 	}
 	if m.PathRegexp != "" {
-		if c.pathRegexp, err = regexp.Compile(m.PathRegexp); err != nil {
+		if c.pathRegexp, err = dfa.Compile(m.PathRegexp); err != nil {
 			return fmt.Errorf("path_regexp: %w", err)
 		}
 	}
@@ -168,7 +169,7 @@ func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
 	}
 	if c.pathRegexp != nil {
 		p, _ := r.CasedPath()
-		return c.pathRegexp.MatchString(p)
+		return search(c.pathRegexp, p)
 	}
 	return true
 }

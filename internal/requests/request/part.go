@@ -118,6 +118,9 @@ func (p Part) String() string {
 	}
 }
 
+// Name returns the name of a Header part.
+func (p Part) Name() Name { return p.name }
+
 // IdentifiesClient reports whether a value can stand for one client, so that a key with the part may be banned.
 func (p Part) IdentifiesClient() bool { return kinds[p.Kind].identifies }
 

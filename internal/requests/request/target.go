@@ -163,7 +163,7 @@ func Clean(p string) string {
 // Malformed pairs, those with a semicolon or a bad escape, are left out.
 func (r *Request) Query(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for n, value, rest, ok := nextPair(r.rawQuery()); ok; n, value, rest, ok = nextPair(rest) {
+		for n, value, rest, ok := nextPair(r.RawQuery()); ok; n, value, rest, ok = nextPair(rest) {
 			if unescapeQuery(n) == name && !yield(unescapeQuery(value)) {
 				return
 			}
@@ -173,11 +173,12 @@ func (r *Request) Query(name string) iter.Seq[string] {
 
 // HasQuery reports whether the query has a well-formed pair.
 func (r *Request) HasQuery() bool {
-	_, _, _, ok := nextPair(r.rawQuery())
+	_, _, _, ok := nextPair(r.RawQuery())
 	return ok
 }
 
-func (r *Request) rawQuery() string {
+// RawQuery returns the query as it was sent.
+func (r *Request) RawQuery() string {
 	if r.URL != nil {
 		return r.URL.RawQuery
 	}

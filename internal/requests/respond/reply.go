@@ -83,7 +83,7 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 	}
 	switch d.Verdict {
 	case engine.Denied:
-		y.Status = http.StatusForbidden
+		y.Status = denialStatus(d.Rule)
 	case engine.Challenge:
 		y.add(challengeHeader, "required")
 	}
@@ -98,6 +98,16 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 	} else {
 		y.setContent(e, p, r, d)
 	}
+}
+
+func denialStatus(rule string) int {
+	switch rule {
+	case engine.LongTarget:
+		return http.StatusRequestURITooLong
+	case engine.LongHeader:
+		return http.StatusRequestHeaderFieldsTooLarge
+	}
+	return http.StatusForbidden
 }
 
 // setContent gives a refusal the body that suits its client.
