@@ -149,13 +149,16 @@ func (p *Policy) enqueue(ev *evaluation, q *query, d *Decision) (admit bool) {
 	var turns []queue.Turn
 	for i := range ev.checks {
 		if c := &ev.checks[i]; c.delay > 0 && c.role == Enforce && !p.config.Shadow {
-			turns = append(turns, queue.Turn{Counter: c.counter.Counter, Hash: c.hash, Limit: c.limit, Cost: c.cost, Due: c.ref().Now() + int64(c.delay)})
+			turns = append(turns, queue.Turn{
+				Counter: c.counter.Counter, Hash: c.hash, Limit: c.limit, Cost: c.cost,
+				Due: c.ref().Now() + int64(c.delay), Global: c.rule.keyer.Form == request.ByNothing,
+			})
 		}
 	}
 	if turns == nil {
 		return true
 	}
-	if d.hold = p.engine.queue.Join(q.now, turns); d.hold != nil {
+	if d.hold = p.engine.queue.Join(q.now, p.id(), turns); d.hold != nil {
 		return true
 	}
 	for i := range ev.checks {

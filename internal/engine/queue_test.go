@@ -23,9 +23,9 @@ func TestALeakyBucketSpacesRequestsUpToItsQueue(t *testing.T) {
 	r.answers(from(1), engine.Delay, 500*time.Millisecond)
 }
 
-func TestAtMost512RequestsAreHeld(t *testing.T) {
+func TestOnePolicyHoldsAtMost448Requests(t *testing.T) {
 	r := newRig(t, "rule r { leaky_bucket 1/s { queue 5s }; ban 1h { after 1 } }")
-	for i := range 512 {
+	for i := range 448 {
 		r.admits(from(i), 2, 2)
 	}
 	r.answers(from(999), engine.Allow, 0)
@@ -35,6 +35,14 @@ func TestAtMost512RequestsAreHeld(t *testing.T) {
 	if held := r.Usage().Held; held != 1 {
 		t.Errorf("%d are held, want 1", held)
 	}
+}
+
+func TestOneKeyLeavesPlacesForOthersUnlessItIsGlobal(t *testing.T) {
+	r := newRig(t, "rule r { leaky_bucket 1000/s { queue 1s } }")
+	r.admits(from(1), 600, 1+224)
+	r.admits(from(2), 600, 1+112)
+	r.admits(from(3), 10, 10)
+	newRig(t, "rule r { key global; leaky_bucket 1000/s { queue 1s } }").admits(from(1), 600, 1+448)
 }
 
 func TestAClientThatLeavesFreesItsPlaceForThoseBehind(t *testing.T) {

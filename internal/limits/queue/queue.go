@@ -17,6 +17,9 @@ import (
 // stop asking and let requests through.
 const maxHeld = 512
 
+// policyWeight is how many places a policy may hold for each that is free. Alone, it gets seven eighths.
+const policyWeight = 7
+
 // Queue is safe for concurrent use, and its lock comes after any shard's. The zero value is ready.
 type Queue struct {
 	mu      sync.Mutex
@@ -26,9 +29,10 @@ type Queue struct {
 
 // Hold is one waiting request. It is let go when its last turn is due.
 type Hold struct {
-	since int64
-	turns []Turn
-	moved chan struct{} // signals that a turn's Due has changed
+	policy string
+	since  int64
+	turns  []Turn
+	moved  chan struct{} // signals that a turn's Due has changed
 }
 
 // Turn is a request's position among those of one key of one counter, whose algorithm is algo.Queueing.
@@ -38,6 +42,8 @@ type Turn struct {
 	Limit   *algo.Limit
 	Cost    algo.Cost
 	Due     int64
+	// Global means that the key is that of all clients.
+	Global bool
 }
 
 // due is called with the queue's lock held.
@@ -55,20 +61,45 @@ func (h *Hold) wake() {
 	}
 }
 
-// Join adds a request, or returns nil if the queue is full.
-func (q *Queue) Join(now int64, turns []Turn) *Hold {
+// Join adds a request, or returns nil if its policy or one of its keys has had its share.
+func (q *Queue) Join(now int64, policy string, turns []Turn) *Hold {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.holds) == maxHeld {
-		q.reap(now)
-	}
-	if len(q.holds) == maxHeld {
+	q.reap(now)
+	room := q.room(policy)
+	if room <= 0 || slices.ContainsFunc(turns, func(t Turn) bool { return !t.Global && q.heldBy(&t) >= room }) {
 		return nil
 	}
-	h := &Hold{since: now, turns: turns, moved: make(chan struct{}, 1)}
+	h := &Hold{policy: policy, since: now, turns: turns, moved: make(chan struct{}, 1)}
 	q.holds = append(q.holds, h)
 	return h
 }
+
+// room returns how many more places a policy may take. A key may hold as many
+// as that, so each leaves some for those that come later. The lock is held.
+func (q *Queue) room(policy string) int {
+	held := 0
+	for _, h := range q.holds {
+		if h.policy == policy {
+			held++
+		}
+	}
+	return (policyWeight*(maxHeld-len(q.holds)) - held + policyWeight) / (policyWeight + 1)
+}
+
+// heldBy returns how many requests wait for the same key as t. The lock is held.
+func (q *Queue) heldBy(t *Turn) (held int) {
+	for _, h := range q.holds {
+		for i := range h.turns {
+			if h.turns[i].sameKey(t) {
+				held++
+			}
+		}
+	}
+	return held
+}
+
+func (t *Turn) sameKey(other *Turn) bool { return t.Counter == other.Counter && t.Hash == other.Hash }
 
 // reap forgets the holds that are over. The lock is held.
 func (q *Queue) reap(now int64) {
@@ -131,7 +162,7 @@ func (q *Queue) giveUp(left *Turn, r table.Ref) {
 	gained := left.Counter.Algorithm.(algo.Queueing).Return(r, left.Limit, left.Cost)
 	for _, h := range q.holds {
 		for i := range h.turns {
-			if t := &h.turns[i]; t.Counter == left.Counter && t.Hash == left.Hash && t.Due > left.Due {
+			if t := &h.turns[i]; t.sameKey(left) && t.Due > left.Due {
 				t.Due -= int64(gained)
 				h.wake()
 			}
