@@ -1,7 +1,10 @@
 package envoywire
 
 import (
+	"net/http"
 	"time"
+
+	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // The tags of envoy.service.accesslog.v3.StreamAccessLogsMessage and the
@@ -41,10 +44,11 @@ const (
 type Outcome struct {
 	Policy, Receipt string
 	// Status is 0 if there is none yet, or the client left before there was one.
+	// A 5xx during the upload is 499, since a client can bring it about by stalling.
 	Status int
 	// Latency is how long the origin kept the request waiting for an answer, so
 	// neither queueing nor a slow client is part of it. It is negative if the
-	// origin never had the whole request and gave no answer.
+	// origin did not have the whole request before it answered, or gave up.
 	Latency time.Duration
 	// Pending marks an entry that Envoy wrote before the request ended.
 	Pending bool
@@ -60,6 +64,9 @@ func ScanOutcomes(message []byte, report func(Outcome)) error {
 			e.scan(entries.message())
 			if !bad && e.Receipt != "" && (e.kind == 0 || e.kind == downstreamEnd || e.kind == downstreamPeriodic) {
 				e.Latency, e.Pending = e.latency(), e.kind == downstreamPeriodic
+				if e.Status >= http.StatusInternalServerError && e.stillSending() {
+					e.Status = respond.StatusClientGone
+				}
 				report(e.Outcome)
 			}
 		}
@@ -77,12 +84,16 @@ type logEntry struct {
 	firstSent, lastSent, firstReceived, duration time.Duration
 }
 
+// stillSending reports whether the origin had only a part of the request when it answered, or at the end.
+func (e *logEntry) stillSending() bool {
+	return e.firstSent >= 0 && (e.lastSent < 0 || e.firstReceived >= 0 && e.firstReceived < e.lastSent)
+}
+
 func (e *logEntry) latency() time.Duration {
 	switch {
-	case e.lastSent >= 0 && e.firstReceived >= e.lastSent:
+	case e.stillSending():
+	case e.lastSent >= 0 && e.firstReceived >= 0:
 		return e.firstReceived - e.lastSent
-	case e.firstSent >= 0 && e.firstReceived >= 0:
-		return e.firstReceived - e.firstSent // answered during the upload
 	case e.lastSent >= 0 && e.duration >= 0:
 		return e.duration - e.lastSent // Envoy or the client gave up
 	}

@@ -39,7 +39,8 @@ func TestScanOutcomes(t *testing.T) {
 		want                   []Outcome
 	}{
 		{"queued, uploaded and downloaded slowly", sent + `, "timeToLastUpstreamTxByte": "3s", "timeToFirstUpstreamRxByte": "3.020s"`, found, outcome(404, 20*time.Millisecond)},
-		{"answered during the upload", sent + `, "timeToFirstUpstreamRxByte": "1.5s"`, found, outcome(404, 500*time.Millisecond)},
+		{"answered during the upload", sent + `, "timeToFirstUpstreamRxByte": "1.5s"`, found, outcome(404, -1)},
+		{"failed during the upload", sent + `, "timeToFirstUpstreamRxByte": "2s", "timeToLastUpstreamTxByte": "3s"`, `"responseCode": 500`, outcome(499, -1)},
 		{"timed out", sent + `, "timeToLastUpstreamTxByte": "1s"`, `"responseCode": 504`, outcome(504, 8*time.Second)},
 		{"abandoned upload", sent, "", outcome(0, -1)},
 		{"no origin", ours + `, "duration": "1s", "accessLogType": "DownstreamEnd"`, `"responseCode": 503`, outcome(503, -1)},

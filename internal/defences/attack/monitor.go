@@ -22,8 +22,11 @@ const (
 	minResponses = 20
 	// slowPercent is the share of responses beyond their 90th percentile.
 	slowPercent = 10
-	// busyPercent of requests refused by `when under_attack` rules keeps the state on.
-	busyPercent = 5
+	// The `when under_attack` rules are holding a flood back while they refuse
+	// busyPercent of requests, and of what the requests signal allows, and minRefusals a second.
+	busyPercent, minRefusals = 5, 5
+	// minShed in ten seconds keeps a stray refusal by `protect` from counting as overload.
+	minShed = 20
 	// Each second, adaptive limits fall by a quarter or climb by five points:
 	// quickly enough to save an origin, slowly enough not to knock it over again.
 	fallFactor, climbPoints = 0.75, 5
@@ -35,12 +38,11 @@ type Monitor struct {
 	floor   float64
 	cpu     func() float64
 
-	on         atomic.Bool
-	overloaded atomic.Bool // since the signals were last read
-	percent    atomic.Int32
-	due        atomic.Int64
-	allowance  atomic.Int64 // what the requests signal has left
-	clients    *hll.Window
+	on        atomic.Bool
+	percent   atomic.Int32
+	due       atomic.Int64
+	allowance atomic.Int64 // what the requests signal has left
+	clients   *hll.Window
 
 	// events is striped, so that a flood's cores do not all write to one cache line.
 	// Only the requests of peace are counted apart, since any one may start the state.
@@ -48,12 +50,13 @@ type Monitor struct {
 	requestsInPeace atomic.Int64 // since the signals were read
 
 	mu                    sync.Mutex // guards what follows
-	requests              series
+	requests, shed        series
 	slow, failed, refused ratio
 	signal                string
-	lastReason            int64 // when the state last had one to be on
-	share                 float64
-	adapted               int64
+	// calmSince is when a signal was last over, moved on by the time for which a flood was held back since.
+	calmSince, lastRead int64
+	share               float64
+	adapted             int64
 }
 
 // New returns a monitor whose Percent falls no lower than floor. cpu may be nil.
@@ -67,6 +70,7 @@ func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *
 	if signals.Clients.Count > 0 {
 		m.clients = hll.New(signals.Clients.Window, now)
 	}
+	m.shed = newSeries(int64(Tick), ratioSteps)
 	m.slow, m.failed, m.refused = newRatio(slow), newRatio(failed), newRatio(refused)
 	return m
 }
@@ -75,7 +79,7 @@ func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *
 func (m *Monitor) Inherit(old *Monitor) {
 	old.mu.Lock()
 	defer old.mu.Unlock()
-	m.signal, m.lastReason, m.share = old.signal, old.lastReason, max(old.share, m.floor)
+	m.signal, m.calmSince, m.share = old.signal, old.calmSince, max(old.share, m.floor)
 	m.on.Store(old.On())
 	m.percent.Store(int32(m.share))
 }
@@ -115,14 +119,11 @@ func (m *Monitor) Request(now int64, client uint64) (changed bool) {
 	return changed
 }
 
-// Overload notes a request that `protect` turned away, and reports whether that turned the state on.
+// Overload counts a request that `protect` turned away, and reports whether the state turned on or off.
 func (m *Monitor) Overload(now int64) (changed bool) {
-	if m.overloaded.Load() || m.overloaded.Swap(true) || m.On() {
-		return false
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.alarm(now, "overload")
+	changed = m.Advance(now)
+	m.events.Add(shed)
+	return changed
 }
 
 // Decided notes whether a `when under_attack` rule refused a request.
@@ -158,14 +159,25 @@ func (m *Monitor) Advance(now int64) (changed bool) {
 	case signal != "":
 		changed = m.alarm(now, signal)
 	case !m.On():
-	case m.refused.percent(minResponses) >= busyPercent:
-		m.lastReason = now
-	case now-m.lastReason >= int64(m.signals.Calm):
+	case m.holdsFloodBack():
+		// This stops the count to `calm` but does not restart it, or a burst now and then would do.
+		m.calmSince = min(m.calmSince+min(now-m.lastRead, int64(time.Second)), now)
+	case now-m.calmSince >= int64(m.signals.Calm):
 		m.on.Store(false)
 		m.signal, changed = "", true
 	}
+	m.lastRead = now
 	m.adapt(now, signal != "")
 	return changed
+}
+
+func (m *Monitor) holdsFloodBack() bool {
+	refused := m.refused.hits.lastSecond()
+	usual := float64(refused + m.refused.misses.lastSecond())
+	if allowed := m.signals.Requests; allowed.Count > 0 {
+		usual = max(usual, float64(allowed.Count)/allowed.Window.Seconds())
+	}
+	return refused >= minRefusals && float64(100*refused) >= busyPercent*usual
 }
 
 func (m *Monitor) roll(now int64) {
@@ -180,6 +192,8 @@ func (m *Monitor) roll(now int64) {
 	if m.clients != nil {
 		m.clients.Advance(now)
 	}
+	m.shed.collect(&m.events, shed)
+	m.shed.advance(now)
 	m.slow.advance(&m.events, now)
 	m.failed.advance(&m.events, now)
 	m.refused.advance(&m.events, now)
@@ -190,7 +204,7 @@ func (m *Monitor) roll(now int64) {
 func (m *Monitor) over() string {
 	s := &m.signals
 	switch {
-	case m.overloaded.Swap(false):
+	case m.shed.lastSecond() > 0 && m.shed.sum() >= minShed:
 		return "overload"
 	case m.allowance.Load() < 0:
 		return "requests"
@@ -207,7 +221,7 @@ func (m *Monitor) over() string {
 }
 
 func (m *Monitor) alarm(now int64, signal string) (changed bool) {
-	m.signal, m.lastReason = signal, now
+	m.signal, m.calmSince = signal, now
 	return !m.on.Swap(true)
 }
 

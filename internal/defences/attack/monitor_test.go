@@ -42,6 +42,13 @@ func (r *rig) says(signal string) {
 
 func idle() {}
 
+func (r *rig) refuse(n int) {
+	for range n {
+		r.Request(r.now, 0)
+		r.Decided(true)
+	}
+}
+
 func TestTheRequestThatIsOneTooManyStartsTheState(t *testing.T) {
 	r := newRig(t, config.UnderAttack{Requests: config.Rate{Count: 100, Window: 2 * time.Second}})
 	for i := range 101 {
@@ -110,10 +117,44 @@ func TestRefusalsKeepTheStateOnWhileLimitsRecover(t *testing.T) {
 		}
 	}
 	r.cpu = 0
-	r.run(time.Minute, func() { r.Decided(true) })
+	r.run(time.Minute, func() { r.refuse(2) })
 	if r.says("cpu"); r.Percent() != 100 {
 		t.Errorf("limits are at %d%%", r.Percent())
 	}
 	r.run(time.Minute, func() { r.Decided(false) })
+	r.says("")
+}
+
+func TestLittleLoadDoesNotKeepTheStateOn(t *testing.T) {
+	for name, load := range map[string]func(*rig){
+		"three refusals now and then": func(r *rig) { r.refuse(3); r.run(15*time.Second, idle) },
+		"a burst now and then":        func(r *rig) { r.refuse(500); r.run(15*time.Second, idle) },
+		"a trickle":                   func(r *rig) { r.run(15*time.Second, func() { r.refuse(10) }) },
+		"a shed request a second": func(r *rig) {
+			for range 15 {
+				r.Overload(r.now)
+				r.run(time.Second, idle)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, config.UnderAttack{Requests: config.Rate{Count: 1000, Window: time.Second}})
+			r.refuse(1001)
+			load(r)
+			r.says("requests")
+			load(r)
+			r.says("")
+		})
+	}
+}
+
+func TestOverloadTakesTwentyShedRequests(t *testing.T) {
+	r := newRig(t, config.UnderAttack{})
+	shed := func() { r.Overload(r.now) }
+	r.run((minShed-1)*Tick, shed)
+	r.says("")
+	r.run(time.Minute, shed)
+	r.says("overload")
+	r.run(22*time.Second, idle)
 	r.says("")
 }

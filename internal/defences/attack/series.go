@@ -1,6 +1,10 @@
 package attack
 
-import "github.com/ccguard/ccguard/internal/stats/tally"
+import (
+	"time"
+
+	"github.com/ccguard/ccguard/internal/stats/tally"
+)
 
 // The events that requests count in a monitor's tally. A ratio's hits come right after its misses.
 const (
@@ -11,6 +15,7 @@ const (
 	admitted
 	refused
 	requestUnderAttack
+	shed
 )
 
 // A series is the counts of the last few steps of time. It belongs to the monitor's lock.
@@ -43,6 +48,14 @@ func (s *series) advance(now int64) {
 
 func (s *series) sum() (sum int64) {
 	for _, n := range s.counts {
+		sum += n
+	}
+	return sum
+}
+
+// lastSecond returns the sum of the steps, each a Tick, of the second before the current one.
+func (s *series) lastSecond() (sum int64) {
+	for _, n := range s.counts[1 : 1+time.Second/Tick] {
 		sum += n
 	}
 	return sum
