@@ -81,6 +81,9 @@ func (s *service) handle(ctx context.Context, c *call) (response any, err error)
 		c.received.Free()
 		calls.Put(c)
 	}()
+	if err := ctx.Err(); err != nil { // Envoy has stopped waiting
+		return nil, status.FromContextError(err).Err()
+	}
 	if c.check.Scan(c.received.bytes()) != nil {
 		return nil, errMalformed
 	}
@@ -88,13 +91,16 @@ func (s *service) handle(ctx context.Context, c *call) (response any, err error)
 		Method: c.check.Method, Host: c.check.Host, Target: c.check.Path, HeaderFunc: c.header,
 		JoinedHeaders: true, // even with encode_raw_headers, Envoy joins the headers that it knows
 		Policy:        c.check.Policy,
-		MaxWait:       maxWait(ctx),
 	}
 	if c.check.Peer != "" {
 		// What is not an IP address counts as none, as on a unix socket.
 		view.Peer, _ = netip.ParseAddr(c.check.Peer)
 	}
-	t := s.guard.Admit(&view)
+	t := s.admit(ctx, &view, c.received.Len())
+	if t == nil {
+		s.log.Warn("refusing large requests, since their checks would time out")
+		return s.message(behind), nil
+	}
 	defer t.Finish()
 	if err := s.checkPolicy(view.Policy, t.Policy()); err != nil {
 		return nil, err

@@ -1,0 +1,71 @@
+package extauthz
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"time"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/engine/selector"
+	"github.com/ccguard/ccguard/internal/envoywire"
+	"github.com/ccguard/ccguard/internal/requests/respond"
+)
+
+// largeCheck is the size past which a check may be costly. A browser's is about half of it.
+const largeCheck = 4 << 10
+
+// behind answers a large check whose turn did not come in time. Left to time
+// out, it would be admitted.
+var behind = &frame{mem.BufferSlice{mem.SliceBuffer(envoywire.AppendResponse(nil, &core.Reply{
+	Status: http.StatusTooManyRequests,
+	Header: []respond.Field{{Name: "Cache-Control", Value: "no-store"}, {Name: "Retry-After", Value: "1"}},
+}, &envoywire.Metadata{Verdict: core.Shed.String()}))}}
+
+// turns has an element for each large check that is being decided. The others
+// wait, so that they cannot take the processor from checks of ordinary size.
+type turns chan struct{}
+
+// newTurns leaves half of the cores free: with none, gRPC reads the next checks too late.
+func newTurns() turns { return make(turns, max(runtime.GOMAXPROCS(0)/2, 1)) }
+
+// newStrictTurns are for `sync strict`, under which most of a turn is a wait for Redis.
+func newStrictTurns() turns { return make(turns, 4*runtime.GOMAXPROCS(0)) }
+
+// take reports whether a turn came within half of the time that the check has left.
+func (t turns) take(ctx context.Context) bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+	}
+	var late <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		late = time.After(time.Until(deadline) / 2)
+	}
+	select {
+	case t <- struct{}{}:
+		return true
+	case <-late:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// admit decides a check of the given size, or returns nil if ccguard is too far behind.
+func (s *service) admit(ctx context.Context, view *core.Request, size int) *core.Ticket {
+	if size > largeCheck {
+		large := s.large
+		if fleet := (*selector.Selector)(s.guard).Engine().Fleet(); fleet != nil && fleet.Strict() {
+			large = s.largeStrict
+		}
+		if !large.take(ctx) {
+			return nil
+		}
+		defer func() { <-large }()
+	}
+	view.MaxWait = maxWait(ctx)
+	return s.guard.Admit(view)
+}
