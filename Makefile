@@ -87,7 +87,7 @@ drill: build
 	go run ./internal/tests/drill
 
 soak: build
-	.ci/install envoy
+	.ci/install envoy promtool
 	go test -count=1 -v -timeout 0 -run '^TestSoak' ./internal/tests/e2e -soak $(SOAKTIME)
 
 fuzz:

@@ -9,13 +9,13 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/ccguard/ccguard/core"
-	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/envoywire"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
-// largeCheck is the size past which a check may be costly. A browser's is about half of it.
-const largeCheck = 4 << 10
+// largeCheck is the size past which a check may be costly. Few real ones are
+// as large, which matters because under `sync strict` a turn includes the wait for Redis.
+const largeCheck = 8 << 10
 
 // behind answers a large check whose turn did not come in time. Left to time
 // out, it would be admitted.
@@ -30,9 +30,6 @@ type turns chan struct{}
 
 // newTurns leaves half of the cores free: with none, gRPC reads the next checks too late.
 func newTurns() turns { return make(turns, max(runtime.GOMAXPROCS(0)/2, 1)) }
-
-// newStrictTurns are for `sync strict`, under which most of a turn is a wait for Redis.
-func newStrictTurns() turns { return make(turns, 4*runtime.GOMAXPROCS(0)) }
 
 // take reports whether a turn came within half of the time that the check has left.
 func (t turns) take(ctx context.Context) bool {
@@ -57,14 +54,10 @@ func (t turns) take(ctx context.Context) bool {
 // admit decides a check of the given size, or returns nil if ccguard is too far behind.
 func (s *service) admit(ctx context.Context, view *core.Request, size int) *core.Ticket {
 	if size > largeCheck {
-		large := s.large
-		if fleet := (*selector.Selector)(s.guard).Engine().Fleet(); fleet != nil && fleet.Strict() {
-			large = s.largeStrict
-		}
-		if !large.take(ctx) {
+		if !s.large.take(ctx) {
 			return nil
 		}
-		defer func() { <-large }()
+		defer func() { <-s.large }()
 	}
 	view.MaxWait = maxWait(ctx)
 	return s.guard.Admit(view)

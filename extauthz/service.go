@@ -37,8 +37,7 @@ type service struct {
 	guard   *core.Guard
 	log     *zap.Logger
 	unknown unknownPolicies
-
-	large, largeStrict turns
+	large   turns
 	// stockCodec means that the server's codec knows no frames.
 	stockCodec bool
 }
@@ -46,7 +45,7 @@ type service struct {
 func newService(guard *core.Guard, log *zap.Logger) *service {
 	// Whatever one request can make us log, a flood of them can.
 	sampled := zap.WrapCore(func(c zapcore.Core) zapcore.Core { return zapcore.NewSamplerWithOptions(c, time.Minute, 10, 0) })
-	return &service{guard: guard, large: newTurns(), largeStrict: newStrictTurns(), log: cmp.Or(log, zap.NewNop()).WithOptions(sampled)}
+	return &service{guard: guard, large: newTurns(), log: cmp.Or(log, zap.NewNop()).WithOptions(sampled)}
 }
 
 func (s *service) register(server grpc.ServiceRegistrar) {

@@ -22,7 +22,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(), reloadCommand())
 	root.AddCommand(cli.Commands(cli.Host{LoadConfig: rulefile.Load, Standalone: true})...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "ccguard:", err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -27,25 +28,35 @@ import (
 const drainLimit = 5 * time.Second
 
 func serveCommand() *cobra.Command {
-	var path string
+	var path, reloadSocket string
 	cmd := &cobra.Command{
 		Use:   "serve [--config FILE]",
 		Short: "Answer Envoy's ext_authz calls",
 		Long: "Answer Envoy's ext_authz calls, and serve metrics, the API and the dashboard.\n" +
 			"SIGHUP reloads the rule file. SIGTERM and Ctrl-C drain and exit.",
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return serve(path) },
+		RunE: func(*cobra.Command, []string) error { return serve(path, reloadSocket) },
 	}
 	cmd.Flags().StringVarP(&path, "config", "c", "", "the rule file; without one, the only policy is protect")
+	cmd.Flags().StringVar(&reloadSocket, "reload-socket", "", "the `path` of a unix socket to make for the reload command")
 	return cmd
 }
 
-func serve(path string) error {
+func serve(path, reloadSocket string) error {
 	// Two channels, so that a pending reload cannot crowd out a stop.
 	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
 	signal.Ignore(syscall.SIGPIPE) // a log reader that dies must not take the guard along
+
+	callers := make(chan net.Conn)
+	if reloadSocket != "" {
+		socket, err := listenForReloads(reloadSocket, callers)
+		if err != nil {
+			return err
+		}
+		defer socket.Close()
+	}
 
 	log := newLogger()
 	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true, Servers: doors.Servers})
@@ -65,17 +76,24 @@ func serve(path string) error {
 	}
 	log.Info("serving", zap.String("config", path), zap.String("version", cli.Version()))
 
+	reload := func() error {
+		err := readRules()
+		if err != nil {
+			log.Error("reload failed", zap.Error(err))
+		} else {
+			log.Info("reloaded", zap.String("config", path))
+		}
+		return err
+	}
 	pacing := newPacer()
 	for ticks := time.Tick(paceEvery); ; {
 		select {
 		case <-ticks:
 			pacing.adjust()
 		case <-reloads:
-			if err := readRules(); err != nil {
-				log.Error("reload failed", zap.Error(err))
-				continue
-			}
-			log.Info("reloaded", zap.String("config", path))
+			_ = reload() // it is logged
+		case caller := <-callers:
+			answerReload(caller, reload())
 		case <-stops:
 			signal.Stop(stops) // a second one ends the process at once
 			log.Info("draining")

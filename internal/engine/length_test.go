@@ -75,8 +75,9 @@ func shippedPolicies(b *testing.B) map[string]*engine.Policy {
 	}
 	policies, dir := map[string]*engine.Policy{}, b.TempDir()
 	for name, text := range texts {
-		for _, list := range regexp.MustCompile(`[\w-]+\.txt`).FindAll(text, -1) {
-			must(os.WriteFile(filepath.Join(dir, string(list)), []byte("203.0.113.1\n"), 0o600))
+		for _, list := range regexp.MustCompile(`[\w-]+\.(txt|json)`).FindAll(text, -1) {
+			content := map[string]string{".txt": "203.0.113.1\n", ".json": `["203.0.113.1"]`}[filepath.Ext(string(list))]
+			must(os.WriteFile(filepath.Join(dir, string(list)), []byte(content), 0o600))
 		}
 		cfg, err := rulefile.Parse(filepath.Join(dir, "rules.conf"), text)
 		must(err)

@@ -67,7 +67,7 @@ type endpoint struct {
 
 // bind returns a socket for each listener that has none yet. On an error it binds nothing.
 func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error) {
-	listen := listen
+	listen := Listen
 	if n.options.Listen != nil {
 		listen = n.options.Listen
 	}
@@ -91,7 +91,8 @@ func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error)
 	return sockets, nil
 }
 
-func listen(address string) (net.Listener, error) {
+// Listen binds a TCP address, or "unix/<path>".
+func Listen(address string) (net.Listener, error) {
 	path, unix := strings.CutPrefix(address, "unix/")
 	if !unix {
 		return net.Listen("tcp", address)

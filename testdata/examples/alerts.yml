@@ -2,6 +2,15 @@
 groups:
   - name: ccguard
     rules:
+      # From Envoy's /stats/prometheus, which must be scraped too.
+      - alert: CCGuardFailsOpen
+        expr: sum by (instance) (increase(envoy_http_ext_authz_failure_mode_allowed[2m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "Envoy on {{ $labels.instance }} lets requests pass unchecked"
+          description: "ccguard is down, unreachable or short of CPU."
+
       - alert: CCGuardUnderAttack
         expr: max by (policy) (ccguard_under_attack) == 1
         for: 1m

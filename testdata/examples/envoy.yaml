@@ -1,11 +1,17 @@
 # Envoy on 127.0.0.1:10000, in front of an origin on 127.0.0.1:8080, asking
 # ccguard on 127.0.0.1:9191 about every request.
 #
-#   ccguard serve --config ccguard.conf
+#   ccguard serve
 #   envoy -c envoy.yaml
 
 # The Access Log Service needs a node.
 node: { id: edge, cluster: edge }
+
+# For Prometheus, since only Envoy knows of the requests that pass unchecked.
+admin:
+  address:
+    socket_address: { address: 127.0.0.1, port_value: 9901 }
+  allow_paths: [{ exact: /stats/prometheus }]
 
 static_resources:
   listeners:
@@ -21,6 +27,14 @@ static_resources:
 #tls        enable_ja4_fingerprinting: true
       filter_chains:
         - filters:
+            # Keeps the address that ccguard is told, for the access log. Envoy's own
+            # fields either ignore the PROXY protocol or believe X-Forwarded-For.
+            - name: envoy.filters.network.set_filter_state
+              typed_config: {
+                "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config,
+                on_new_connection: [{
+                  object_key: ccguard.peer, factory_key: envoy.string,
+                  format_string: { text_format_source: { inline_string: "%DOWNSTREAM_REMOTE_ADDRESS%" } } }] }
             - name: envoy.filters.network.http_connection_manager
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -42,12 +56,29 @@ static_resources:
                       mutations:
                         - remove: x-ja4
                         - append: { header: { key: x-ja4, value: "%TLS_JA4_FINGERPRINT%" } }
+                        # A client must not choose the routes for unchecked requests.
+                        - remove: x-envoy-auth-failure-mode-allowed
 
                 route_config:
                   virtual_hosts:
                     - name: site
                       domains: ["*"]
                       routes:
+                        # These three take the requests whose check has failed. gRPC and
+                        # WebSockets have bounds of their own, since streams keep their places.
+                        - match:
+                            prefix: /
+                            grpc: {}
+                            headers: [{ name: x-envoy-auth-failure-mode-allowed }]
+                          route: { cluster: origin_grpc, priority: HIGH, timeout: 0s }
+                        - match:
+                            prefix: /
+                            headers: [{ name: x-envoy-auth-failure-mode-allowed }, { name: upgrade }]
+                          route: { cluster: origin_unchecked, priority: HIGH }
+                        - match:
+                            prefix: /
+                            headers: [{ name: x-envoy-auth-failure-mode-allowed }]
+                          route: { cluster: origin_unchecked }
                         # This route is decided by `policy api { … }`.
                         - match: { prefix: /api/ }
                           route: { cluster: origin }
@@ -63,10 +94,12 @@ static_resources:
                         - match: { prefix: / }
                           route: { cluster: origin }
 
-                # Without these, //api/x and /x/../api/x would miss the route
-                # above, and its policy with it.
+                # Without these, //api/x, /x/../api/x and /api%2Fx would miss the
+                # route above, and its policy with it. For an origin that needs %2F,
+                # see docs/envoy.md.
                 normalize_path: true
                 merge_slashes: true
+                path_with_escaped_slashes_action: UNESCAPE_AND_FORWARD
                 # And without this, "example.com." would miss a rule on that host.
                 strip_trailing_host_dot: true
 
@@ -84,8 +117,14 @@ static_resources:
                         timeout: 1.25s
                       # Serve the site when ccguard is down or does not answer.
                       failure_mode_allow: true
+                      failure_mode_allow_header_add: true
                       # Send headers byte for byte, as Caddy would see them.
                       encode_raw_headers: true
+                  # Picks the route again, now that a failed check shows in a header.
+                  - name: envoy.filters.http.set_filter_state
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+                      clear_route_cache: true
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -109,7 +148,7 @@ static_resources:
                             %RESPONSE_CODE% %RESPONSE_FLAGS% %BYTES_RECEIVED% %BYTES_SENT% %DURATION%
                             %RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)% "%REQ(X-FORWARDED-FOR)%" "%REQ(USER-AGENT)%"
                             "%REQ(X-REQUEST-ID)%" "%REQ(:AUTHORITY)%" "%UPSTREAM_HOST%"
-                            peer=%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%
+                            peer=%FILTER_STATE(ccguard.peer:PLAIN)%
                             verdict=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:verdict)%
                             rule=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:rule)%
                   # Tells ccguard how the origin answers, for protect, count_status
@@ -174,7 +213,12 @@ static_resources:
 
     - name: origin
       connect_timeout: 1s
-      load_assignment:
+      # ccguard decides how much the origin gets. At the default of 1024, that
+      # many WebSockets or slow clients would shut everyone else out.
+      circuit_breakers:
+        thresholds:
+          - { max_connections: 65536, max_requests: 65536, max_pending_requests: 65536 }
+      load_assignment: &origin
         cluster_name: origin
         endpoints:
           - lb_endpoints:
@@ -184,6 +228,11 @@ static_resources:
 
     - name: origin_grpc
       connect_timeout: 1s
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 65536, max_pending_requests: 65536 }
+          # Unchecked calls. A priority is only a second set of thresholds.
+          - { max_requests: 128, max_pending_requests: 128, priority: HIGH }
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -196,3 +245,13 @@ static_resources:
               - endpoint:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 8080 }
+
+    # The same origin, for requests that pass unchecked. It gets 128 at once, 512
+    # more wait, and the rest get a 503. Set the 128 to what your origin can take.
+    - name: origin_unchecked
+      connect_timeout: 1s
+      circuit_breakers:
+        thresholds:
+          - { max_connections: 128, max_requests: 128, max_pending_requests: 512 }
+          - { max_connections: 128, max_requests: 128, max_pending_requests: 32, priority: HIGH }
+      load_assignment: *origin

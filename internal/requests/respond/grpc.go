@@ -1,7 +1,6 @@
 package respond
 
 import (
-	"net/http"
 	"strings"
 	"sync/atomic"
 
@@ -50,7 +49,7 @@ func (y *Reply) setGRPC(mediaType string, d *engine.Decision) {
 		slot.Store(w)
 	}
 	code, answerType := resourceExhausted, grpcType
-	if y.Status == http.StatusForbidden {
+	if d.Verdict == engine.Denied {
 		code = permissionDenied
 	}
 	if strings.HasPrefix(mediaType, grpcWebType) {

@@ -141,3 +141,12 @@ func TestCheckWarnsOfTrustingEveryone(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckWarnsOfAHostThatTheClientChooses(t *testing.T) {
+	for match, want := range map[string]bool{"": true, "match { host *.a.test };": true, "match { host a.test b.test };": false} {
+		_, warnings, _, err := runCheck(t, "policy p { rule r { "+match+" key host; sliding_log 5/1m } }")
+		if err != nil || strings.Contains(warnings, "serves any Host") != want {
+			t.Errorf("%q: %v, %s", match, err, warnings)
+		}
+	}
+}

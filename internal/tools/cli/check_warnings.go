@@ -52,6 +52,9 @@ func configWarnings(c *config.Config) []string {
 			if mistake := cmp.Or(pathMistake(r.Match), narrowPath(r.Match, true)); mistake != "" {
 				warn(r.Pos, "rule %s: %s", r.Name, mistake)
 			}
+			if keyedOnAnyHost(r) {
+				warn(r.Pos, "rule %s: where the proxy serves any Host, the client gets a new quota with each one; name the hosts in `match`, or use `key global`", r.Name)
+			}
 			if r.Part != "client_ip" && slices.Contains(r.Key, r.Part) {
 				warn(r.Pos, "rule %s: each key has only one %s, so it never refuses; take that part out of the key", r.Name, r.Part)
 			}
@@ -100,6 +103,15 @@ func chosenPart(r config.Rule) string {
 		}
 	}
 	return ""
+}
+
+// keyedOnAnyHost reports whether the key has the host, and the match leaves that open.
+func keyedOnAnyHost(r config.Rule) bool {
+	open := func(m config.Match) bool {
+		named := len(m.Host) > 0 && !strings.Contains(strings.Join(m.Host, ""), "*")
+		return !named && !slices.ContainsFunc(m.Listed, func(l config.Listed) bool { return l.Part == "host" })
+	}
+	return slices.Contains(r.Key, "host") && (len(r.Match) == 0 || slices.ContainsFunc(r.Match, open))
 }
 
 // limitsAddresses reports whether a rule on addresses sees all that r sees: one
