@@ -153,6 +153,9 @@ func (p Part) ParseValue(value string) (string, error) {
 // Value returns a part's value, with repeated values joined by commas. It is
 // empty if the part is absent, and for ClientIP and Global.
 func (r *Request) Value(p Part) string {
+	if p.Kind == Path {
+		r.Path() // so that r keeps it, and not only the copy
+	}
 	if read := kinds[p.Kind].read; read != nil {
 		return read(*r, p.name)
 	}

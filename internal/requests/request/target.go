@@ -4,7 +4,7 @@ import (
 	"iter"
 	"net/url"
 	"path"
-	"strconv"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -131,20 +131,21 @@ func decode(s string) string {
 	if first < 0 {
 		return s
 	}
-	var b strings.Builder
-	b.Grow(len(s))
-	b.WriteString(s[:first])
+	var room [128]byte // on the stack, so that a usual path allocates once
+	b := append(slices.Grow(room[:0], len(s)), s[:first]...)
 	for i := first; i < len(s); i++ {
 		c := s[i]
 		if startsEscape(s[i:]) {
-			n, _ := strconv.ParseUint(s[i+1:i+3], 16, 8)
-			c = byte(n)
+			c = hexValue(s[i+1])<<4 | hexValue(s[i+2])
 			i += 2
 		}
-		b.WriteByte(c)
+		b = append(b, c)
 	}
-	return b.String()
+	return string(b)
 }
+
+// hexValue takes a hex digit, of which only the letters have bit 6 set.
+func hexValue(c byte) byte { return c&0xf + 9*(c>>6) }
 
 func startsEscape(s string) bool { return len(s) >= 3 && s[0] == '%' && isHex(s[1]) && isHex(s[2]) }
 
