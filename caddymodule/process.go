@@ -20,6 +20,7 @@ var processNode = sync.OnceValue(func() *node.Node {
 		Logger:          zap.New(currentLog{}).Named(moduleName),
 		DefaultStateDir: filepath.Join(caddy.AppDataDir(), moduleName),
 		Servers:         doors.Servers,
+		OnIncident:      emitIncident,
 		OnBan: func(b ban.Ban) {
 			if a := running.newest(); a != nil {
 				a.emitBan(b)

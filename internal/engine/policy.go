@@ -16,6 +16,7 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/match"
 	"github.com/ccguard/ccguard/internal/requests/page"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/sample"
 	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
@@ -60,6 +61,7 @@ type Policy struct {
 type policyState struct {
 	mode    atomic.Uint32
 	traffic *traffic.Policy
+	samples sample.Collector
 	// noRule counts the decisions that name none.
 	noRule *traffic.Rule
 	// closed counts the connections that a Screen has turned away.

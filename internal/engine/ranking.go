@@ -11,7 +11,7 @@ import (
 	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
-// sample enters a decision in the rankings.
+// sample enters a decision in the rankings, and in the sample for incidents.
 func (p *Policy) sample(q *query, d *Decision, named *rule) {
 	r, s := q.request, traffic.Sample{Client: *q.addr}
 	if refusal := (traffic.Refusal{Shadow: d.Shadow.Refuses()}); refusal.Shadow || d.Verdict.Refuses() {
@@ -31,7 +31,7 @@ func (p *Policy) sample(q *query, d *Decision, named *rule) {
 			s.OriginTime = x.UsualTime(protect.KindOf(r.Method, r.Path(), r.HasQuery()))
 		}
 	}
-	p.traffic.Rank(q.now, r, &s)
+	p.samples.Offer(r, *q.addr, s.Refusal != nil, p.traffic.Rank(q.now, r, &s))
 }
 
 // Top returns who or what was busiest in the last one to two minutes.

@@ -26,7 +26,9 @@ import (
 	"github.com/ccguard/ccguard/internal/node/cluster"
 	"github.com/ccguard/ccguard/internal/node/cpu"
 	"github.com/ccguard/ccguard/internal/node/download"
+	"github.com/ccguard/ccguard/internal/node/incidents"
 	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/node/notify"
 	"github.com/ccguard/ccguard/internal/node/statefile"
 )
 
@@ -42,6 +44,8 @@ type Options struct {
 	Servers map[Role]NewServer
 	// OnBan hears of each ban that this node issues, off the request path.
 	OnBan func(engine.Ban)
+	// OnIncident hears of the start and the end of each attack, off the request path.
+	OnIncident func(incidents.Incident)
 	// Now replaces the clock.
 	Now func() time.Time
 	// Listen replaces the binding of "host:port" and "unix/<path>".
@@ -57,6 +61,8 @@ type Node struct {
 	history   *metrics.History
 	secret    secret
 	downloads *download.Follower
+	incidents *incidents.Recorder
+	notifier  *notify.Notifier
 	// wallClock is the system's time, which may be corrected while the process runs.
 	wallClock func() time.Time
 
@@ -92,6 +98,8 @@ func New(o Options) *Node {
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.history = metrics.NewHistory(n.engine)
+	n.incidents = incidents.NewRecorder(n.engine, n.events.sampled, n.announceIncident)
+	n.notifier = notify.New(n.events.sampled, n.claimAttack)
 	n.downloads = download.NewFollower(n.engine.WallNow, n.events.sampled)
 	n.drainCtx, n.abortDrain = context.WithCancel(context.Background())
 	return n
@@ -172,7 +180,7 @@ func (n *Node) followWallClock() {
 }
 
 func (n *Node) backend() admin.Backend {
-	return admin.Backend{Engine: n.engine, History: n.history, Health: n.health, Save: n.save}
+	return admin.Backend{Engine: n.engine, History: n.history, Incidents: n.incidents.List, Health: n.health, Save: n.save}
 }
 
 var errNoStateDir = errors.New("there is no folder to keep them in; set state_dir")

@@ -13,6 +13,7 @@ import (
 	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/cluster"
+	"github.com/ccguard/ccguard/internal/node/notify"
 	"github.com/ccguard/ccguard/internal/node/statefile"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
@@ -33,6 +34,7 @@ type Revision struct {
 	secret     string
 	stateDir   string
 	fleet      fleetSettings
+	webhooks   []notify.Target
 	released   bool // guarded by node.mu
 	// stopDownloads is set by Start.
 	stopDownloads func()
@@ -64,6 +66,9 @@ func (n *Node) Stage(cfg *config.Config) (*Revision, error) {
 func (r *Revision) resolve(cfg *config.Config) (err error) {
 	if r.secret, err = cfg.Secret.Reveal(); err != nil {
 		return at(cfg.SecretPos, "secret", err)
+	}
+	if r.webhooks, err = resolveNotify(cfg); err != nil {
+		return err
 	}
 	if x := cfg.ExtAuthz; x != nil {
 		r.listeners = append(r.listeners, listenerID{ExtAuthz, x.Listen})
@@ -199,6 +204,7 @@ func (n *Node) applySoleRevision() {
 		n.useStateDir(r.stateDir)
 		n.secret.use(r.secret)
 		n.useFleet(r.fleet)
+		n.notifier.Use(r.webhooks)
 		n.startWorkers()
 		n.warnIfCPUUnreadable(r.generation)
 	}
@@ -212,6 +218,7 @@ func (n *Node) useStateDir(dir string) {
 		return
 	}
 	n.stateDir = dir
+	n.incidents.Use(dir)
 	if old := n.store.Swap(nil); old != nil {
 		old.Close()
 	}

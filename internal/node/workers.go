@@ -58,6 +58,9 @@ func (n *Node) startWorkers() {
 	every(maintainEvery, n.engine.Maintain)
 	every(maintainEvery, n.followWallClock)
 	every(maintainEvery, n.history.Keep)
+	every(maintainEvery, n.incidents.Observe)
+	every(maintainEvery, func() { n.notifier.Step(ctx, n.engine.Now()) })
+	every(saveEvery, n.incidents.Save)
 	every(refreshEvery, func() {
 		n.engine.RefreshLists()
 		n.refreshCertificates(w.revision.Load().tls)

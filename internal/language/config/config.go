@@ -29,6 +29,8 @@ type Config struct {
 	JA4Header string `json:"ja4_header,omitempty"`
 	// Shares limits and bans between nodes.
 	Redis *Redis `json:"redis,omitempty"`
+	// Webhooks that hear of attacks.
+	Notify []Notify `json:"notify,omitempty"`
 	// Folder for bans and the generated secret.
 	StateDir string `json:"state_dir,omitempty"`
 	// Signs challenge passes. Default: generated once.

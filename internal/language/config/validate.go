@@ -39,6 +39,7 @@ func (c *Config) Validate() error {
 		c.validateExtAuthz(),
 		c.Admin.validate(),
 		c.Redis.validate(),
+		c.validateNotify(),
 	)
 }
 

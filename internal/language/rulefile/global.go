@@ -31,6 +31,8 @@ func parseConfig(lines []line) (*config.Config, error) {
 			c.JA4Header = l.args[0]
 		case "redis":
 			c.Redis, err = p.enter(l).redis(l)
+		case "notify":
+			err = p.enter(l).notify(c, l)
 		case "state_dir":
 			c.StateDir = l.path(0)
 			if strings.HasPrefix(l.args[0], "~") { // other paths must exist, but this one would be made
@@ -77,6 +79,14 @@ func (p parser) admin(head line) (*config.Admin, error) {
 	a := &config.Admin{Listen: head.address(), Pos: head.pos}
 	return a, p.each(adminScope, head.block, func(l line) error {
 		a.Token = config.Secret(l.args[0])
+		return nil
+	})
+}
+
+func (p parser) notify(c *config.Config, head line) error {
+	c.Notify = append(c.Notify, config.Notify{URL: config.Secret(head.args[0]), Pos: head.pos})
+	return p.each(notifyScope, head.block, func(l line) error {
+		c.Notify[len(c.Notify)-1].Format = l.args[0]
 		return nil
 	})
 }

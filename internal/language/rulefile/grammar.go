@@ -47,11 +47,13 @@ var (
 		{"geo_db <path>…", 1, many, repeats},
 		{"ja4_header <name>", 1, 1, 0},
 		{"redis <url> [{ … }]", 1, 1, mayOpen},
+		{"notify <url> [{ … }]", 1, 1, mayOpen | repeats},
 		{"state_dir <path>", 1, 1, 0},
 		{"secret <value>", 1, 1, 0},
 		{"policy <name> { … }", 1, 1, mustOpen | repeats},
 	}}
 	extAuthzScope = scope{"in the block of `ext_authz`", []form{{"tls <cert> <key> [<client ca>]", 2, 3, 0}}}
+	notifyScope   = scope{"in the block of `notify`", []form{{"format json|slack|discord", 1, 1, 0}}}
 	adminScope    = scope{"in the block of `admin`", []form{{"token <value>", 1, 1, 0}}}
 	redisScope    = scope{"in the block of `redis`", []form{
 		{"sync async|strict", 1, 1, 0},
@@ -138,7 +140,7 @@ var (
 	}}
 
 	scopes = []scope{
-		globalScope, policyScope, ruleScope, matchScope, directiveScope, extAuthzScope, adminScope, redisScope,
+		globalScope, policyScope, ruleScope, matchScope, directiveScope, extAuthzScope, adminScope, redisScope, notifyScope,
 		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, banScope, protectScope,
 	}
 )

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/node/incidents"
 	"github.com/ccguard/ccguard/internal/node/metrics"
 )
 
@@ -28,9 +29,10 @@ const (
 
 // Backend is the process that the API shows.
 type Backend struct {
-	Engine  *engine.Engine
-	History *metrics.History
-	Health  func() metrics.Health
+	Engine    *engine.Engine
+	History   *metrics.History
+	Incidents func() []incidents.Incident
+	Health    func() metrics.Health
 	// Save returns nil once every ban and unban so far is on disk.
 	Save func() error
 }
@@ -39,15 +41,16 @@ type Backend struct {
 // and leaves Host and the token to whoever serves it.
 func NewAPI(b Backend) http.Handler {
 	routes := map[string]route{
-		"status":  read(b.status),
-		"top":     read(b.top, "by", "limit"),
-		"history": read(b.history, "span"),
-		"bans":    read(b.bans, "limit", "offset"),
-		"why":     read(b.why, "address"),
-		"ban":     act(b.ban),
-		"unban":   act(b.unban),
-		"restore": act(b.restore),
-		"attack":  act(b.attack),
+		"status":    read(b.status),
+		"top":       read(b.top, "by", "limit"),
+		"history":   read(b.history, "span"),
+		"incidents": read(b.incidents, "id", "limit"),
+		"bans":      read(b.bans, "limit", "offset"),
+		"why":       read(b.why, "address"),
+		"ban":       act(b.ban),
+		"unban":     act(b.unban),
+		"restore":   act(b.restore),
+		"attack":    act(b.attack),
 	}
 	return sameOrigin(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		harden(w.Header())

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/node/incidents"
 	"github.com/ccguard/ccguard/internal/node/metrics"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
@@ -42,10 +43,11 @@ policy api {
 // site is an admin listener over a real engine.
 type site struct {
 	*httptest.Server
-	t       *testing.T
-	engine  *engine.Engine
-	history *metrics.History
-	client  Client
+	t         *testing.T
+	engine    *engine.Engine
+	history   *metrics.History
+	incidents []incidents.Incident
+	client    Client
 
 	mu      sync.Mutex
 	now     time.Time
@@ -74,7 +76,7 @@ func startSite(t *testing.T, token string) *site {
 	s.load(rules)
 	s.history = metrics.NewHistory(s.engine)
 	s.Server = httptest.NewServer(NewSite(Backend{
-		Engine: s.engine, History: s.history,
+		Engine: s.engine, History: s.history, Incidents: locked(s, func() []incidents.Incident { return s.incidents }),
 		Health: locked(s, func() metrics.Health { return metrics.Health{State: s.diskErr} }),
 		Save:   locked(s, func() error { s.saves++; return s.diskErr }),
 	}, func() string { return token }))

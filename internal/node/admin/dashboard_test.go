@@ -25,6 +25,7 @@ func TestDashboard(t *testing.T) {
 		"names all that an unban lifts and leaves": namesAllThatAnUnbanLiftsAndLeaves,
 		"keeps a lookup current":                   keepsALookupCurrent,
 		"says plainly that there is no answer":     saysPlainlyThatThereIsNoAnswer,
+		"shows incidents":                          showsIncidents,
 		"fits a phone":                             fitsAPhone,
 		"asks for the token":                       asksForTheToken,
 		"is closed to other sites":                 isClosedToOtherSites,

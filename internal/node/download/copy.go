@@ -3,12 +3,12 @@ package download
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/node/atomicfile"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -45,17 +45,5 @@ func store(path string, v version, text []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), "*.new")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(slices.Concat(head, []byte("\n"), text))
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return atomicfile.Write(path, slices.Concat(head, []byte("\n"), text))
 }

@@ -106,8 +106,8 @@ type example struct {
 	refusal         Refusal
 }
 
-// Rank enters a sampled request under each of its attributes.
-func (p *rankings) Rank(now int64, r *request.Request, s *Sample) {
+// Rank enters a sampled request under each of its attributes, and returns how many it stands for.
+func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 	var values [Attributes]top.Text
 	var address [64]byte
 	values[ByClient].SetBytes(request.ClientKey(s.Client).Append(address[:0]))
@@ -124,7 +124,7 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	n := sampler.Take(now)
+	n = sampler.Take(now)
 	for a := ByClient + 1; a < Attributes; a++ {
 		if !attributes[a].optional || !values[a].Empty() {
 			p.tables[a].Add(now, &values[a], &counts, n)
@@ -142,6 +142,7 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) {
 	} else if fresh {
 		e.refusal = Refusal{}
 	}
+	return n
 }
 
 func (s *Sample) counts(encounter request.Encounter) top.Counts {

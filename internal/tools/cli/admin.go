@@ -38,6 +38,7 @@ func adminCommands(h Host) []*cobra.Command {
 			return c.client.Get(ctx, "status", c.query(), reply)
 		}),
 		topCommand(h),
+		incidentsCommand(h),
 		adminCommand(h, &cobra.Command{
 			Use: "why ADDRESS", Short: "Show where an address stands with lists, bans, rules and protect", Args: operands(1),
 		}, 0, writeWhy, func(ctx context.Context, c *adminCall, args []string, reply *admin.Why) error {

@@ -45,6 +45,7 @@ func describeConfig(c *config.Config) string {
 	p.sayIf(proxies != "", 0, "The client is read from %s when the peer is one of %s.", c.ForwardedHeader(), proxies)
 	p.sayIf(len(c.GeoDB) > 0, 0, "Countries and AS numbers come from %s.", strings.Join(c.GeoDB, ", "))
 	p.sayIf(c.JA4Header != "", 0, "A proxy gives the TLS fingerprint in %s.", c.JA4Header)
+	p.sayIf(len(c.Notify) > 0, 0, "Webhooks that hear of the start and the end of each attack: %d.", len(c.Notify))
 	if c.Redis != nil {
 		p.redis(c.Redis.WithDefaults())
 	}

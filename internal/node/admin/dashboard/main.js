@@ -12,6 +12,7 @@ import { $, onSubmit, say } from "./view.js";
 const names = [
   "summary",
   "chart",
+  "incidents",
   "top",
   "protect",
   "refusals",

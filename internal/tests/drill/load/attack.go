@@ -58,9 +58,14 @@ func (f *flood) rate(o origin.Spec) float64 {
 	return f.load * float64(o.Workers) / cost
 }
 
+type attackKey struct{}
+
+// IsAttack reports whether the context is that of an attack's request.
+func IsAttack(ctx context.Context) bool { return ctx.Value(attackKey{}) == true }
+
 // run floods between two times of the run. Then every bot hangs up.
 func (f *flood) run(r *run, random *rand.Rand, from, until time.Duration) {
-	ctx, cancel := context.WithDeadline(context.Background(), r.began.Add(until))
+	ctx, cancel := context.WithDeadline(context.WithValue(context.Background(), attackKey{}, f != r.scenario.behaving), r.began.Add(until))
 	defer cancel()
 	var bots sync.WaitGroup
 	gap := float64(time.Second) / f.rate(r.scenario.Origin)

@@ -1,0 +1,51 @@
+// The latest attacks. Each opens to its account, and to a rule to paste if one is safe.
+
+import { count, percent, span } from "../format.js";
+import { card, cell, element, number, row, table, tag, title, withProperties } from "../view.js";
+
+const shown = 10;
+const states = { running: "going on", cut_short: "cut short" };
+const list = element("div", "");
+const rest = element("p", "quiet");
+const node = card("incidents", "full", [title("Incidents", "on this node")], list, rest);
+
+const share = (part) => (part >= 0.001 && part < 0.1 ? `${(100 * part).toFixed(1)}%` : percent(part, 1));
+
+function marks({ marks }) {
+  if (!marks) return null;
+  const t = table("What sets it apart", "Attack", "Ordinary");
+  t.tBodies[0].append(...marks.map((m) => row(cell(element("code", "", m.matcher)), number(share(m.attack_share)), number(share(m.ordinary_share)))));
+  return t;
+}
+
+function proposal({ rule, no_rule }) {
+  if (!rule) return [element("p", "quiet", `No rule is proposed: ${no_rule}.`)];
+  const fits = `${share(rule.attack_share)} of the attack, ${share(rule.ordinary_share)} of ordinary requests and ${share(rule.ordinary_page_share)} of ordinary page loads`;
+  return [element("p", "", `This rule fits ${fits}. To apply it, paste it into the policy and reload.`), element("pre", "key", rule.text)];
+}
+
+function entry(i, several, open) {
+  const seconds = (new Date(i.end) - new Date(i.start)) / 1000;
+  const parts = [new Date(i.start).toLocaleString(), several && i.policy, span(seconds), `${count(i.refused)} refused`];
+  const head = element("summary", "", parts.filter(Boolean).join(" · "), tag(states[i.state], "refused"), i.rule && tag("rule proposed"));
+  return withProperties(element("details", "", head, element("p", "", i.summary), marks(i), ...proposal(i)), { id: `incident-${i.id}`, open });
+}
+
+let drawn;
+
+export default {
+  node,
+  async update({ get, several }) {
+    const { incidents, total } = await get("incidents", { limit: shown });
+    const next = JSON.stringify([incidents, several]);
+    // Drawing anew would drop the text that the operator has selected to copy, or a click under way.
+    const busy = (!getSelection().isCollapsed && list.contains(getSelection().anchorNode)) || list.matches(":active");
+    if (next === drawn || busy) return;
+    drawn = next;
+    const focused = document.activeElement?.closest("#incidents details")?.id;
+    const open = (i) => document.getElementById(`incident-${i.id}`)?.open ?? i.state === "running";
+    list.replaceChildren(...incidents.map((i) => entry(i, several, open(i))));
+    if (focused) document.getElementById(focused)?.firstChild.focus({ preventScroll: true });
+    rest.textContent = total === 0 ? "No attack is on record." : total > shown ? `The incidents command lists all ${total}.` : "";
+  },
+};

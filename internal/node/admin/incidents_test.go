@@ -1,0 +1,36 @@
+package admin
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/node/incidents"
+	"github.com/ccguard/ccguard/internal/stats/marks"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/browser"
+)
+
+func showsIncidents(t *testing.T, b browser.Tab) {
+	const hostile = `header User-Agent "<img src=x>"`
+	s := startSite(t, "")
+	b.Resize(browser.Phone)
+	b.Go(s.URL)
+	b.Sees("#incidents", "No attack is on record.")
+	locked(s, func() bool {
+		s.incidents = []incidents.Incident{
+			{ID: "b", Policy: "api", State: incidents.Running, Start: testbed.Epoch, End: testbed.Epoch, Findings: marks.Findings{NoRule: "it is early"}},
+			{ID: "a", Policy: "default", State: incidents.CutShort, Start: testbed.Epoch, End: testbed.Epoch.Add(time.Minute), Refused: 1234, Findings: marks.Findings{
+				Marks: []marks.Mark{{Matcher: hostile}}, Rule: &marks.Rule{Text: hostile, Shares: marks.Shares{Attack: 0.97, Ordinary: 0.004}},
+			}},
+		}
+		return true
+	})()
+	b.Sees("#incident-b", "No rule is proposed: it is early.")
+	b.Sees("#incident-a summary", "default · 60 s · 1,234 refusedcut short")
+	b.Click("#incident-a summary")
+	b.Sees("#incident-a", "97% of the attack, 0.4% of ordinary requests")
+	b.Sees("#incident-a pre", hostile)
+	if got := b.Eval(`[document.querySelectorAll("#incidents img").length, document.documentElement.scrollWidth > innerWidth].join()`); got != "0,false" {
+		t.Errorf("images and overflow: %s", got)
+	}
+}

@@ -1,0 +1,93 @@
+package incidents
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/protect"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/stats/sample"
+)
+
+// reviewEvery is how often a running incident gets new findings, and is saved.
+const reviewEvery = 5 * time.Second
+
+// A watch follows one policy. Its times are the engine's.
+type watch struct {
+	evidence
+	policy metrics.Policy
+	// incident is nil in peace.
+	incident *Incident
+	// totals are those of the last reading.
+	totals totals
+	// The present batch began at batchStart, and has had batchRequests.
+	batchStart    time.Time
+	batchRequests uint64
+	reviewDue     time.Time
+}
+
+type totals struct {
+	admitted, refused uint64
+	known             protect.RankCounts
+}
+
+func (w *watch) underAttack() bool {
+	return slices.ContainsFunc(w.policy.Members, (*engine.Policy).UnderAttack)
+}
+
+func (w *watch) monitored() bool {
+	return slices.ContainsFunc(w.policy.Members, (*engine.Policy).Monitored)
+}
+
+// takeSample spares the memory of a policy that only the operator can put in the attack state.
+func (w *watch) takeSample() []sample.Weighted {
+	if !w.monitored() {
+		return nil
+	}
+	return w.policy.Members[0].TakeSample()
+}
+
+// read adds what has happened since the last reading to the incident, if there is one.
+func (w *watch) read() metrics.Reading {
+	reading, before := w.policy.Read(), w.totals
+	counts := reading.Counts()
+	w.totals = totals{admitted: counts.Admitted, refused: counts.Refused}
+	if reading.Protect != nil {
+		w.totals.known = reading.Protect.Ranks[protect.Known]
+	}
+	i := w.incident
+	if i == nil {
+		return reading
+	}
+	// A total falls when a reload removes the rule that it was counted under.
+	since := func(now, before uint64) uint64 { return now - min(now, before) }
+	admitted, refused := since(w.totals.admitted, before.admitted), since(w.totals.refused, before.refused)
+	i.Admitted, i.Refused, w.batchRequests = i.Admitted+admitted, i.Refused+refused, w.batchRequests+admitted+refused
+	i.Known.Served += since(w.totals.known.Served, before.known.Served)
+	i.Known.Held += since(w.totals.known.Held, before.known.Held)
+	i.Known.Shed += since(w.totals.known.Shed, before.known.Shed)
+	i.Known.Challenged += since(w.totals.known.Challenged, before.known.Challenged)
+	i.Known.Shadow = reading.Protect != nil && reading.Protect.Shadow
+	return reading
+}
+
+// endBatch takes the policy's sample.
+func (w *watch) endBatch(now time.Time, surge bool) {
+	b := batch{w.takeSample(), now, max(now.Sub(w.batchStart), 0)}
+	if w.incident == nil {
+		w.addPeace(b, surge)
+	} else {
+		w.addAttack(b)
+		w.incident.Peak = max(w.incident.Peak, math.Round(float64(w.batchRequests)/max(b.length.Seconds(), 1)))
+	}
+	w.batchStart, w.batchRequests = now, 0
+}
+
+func (w *watch) review(now time.Time) {
+	w.incident.Findings, w.reviewDue = w.findings("incident-"+w.incident.ID), now.Add(reviewEvery)
+	if !w.monitored() {
+		w.incident.NoRule = "only a policy with protect or under_attack has its requests sampled"
+	}
+}
