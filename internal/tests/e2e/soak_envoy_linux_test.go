@@ -15,15 +15,15 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-// soakEnvoy is a door whose Envoy tells what passed unchecked.
-type soakEnvoy struct {
+// watchedEnvoy is a door whose Envoy tells what passed unchecked.
+type watchedEnvoy struct {
 	*testbed.Door
 	t     *testing.T
 	admin string
 }
 
-func startSoakEnvoy(t *testing.T, o testbed.DoorOptions, edits ...string) *soakEnvoy {
-	s := &soakEnvoy{t: t}
+func startWatchedEnvoy(t *testing.T, o testbed.DoorOptions, edits ...string) *watchedEnvoy {
+	s := &watchedEnvoy{t: t}
 	o.EditEnvoy = func(config string) string {
 		s.admin = "127.0.0.1:" + regexp.MustCompile(`(?s)\nadmin:.*?port_value: (\d+)`).FindStringSubmatch(config)[1]
 		return envoyEdit(t, append(edits, "stream.v3.StdoutAccessLog", "file.v3.FileAccessLog\n                      path: /dev/null")...)(config)
@@ -33,7 +33,7 @@ func startSoakEnvoy(t *testing.T, o testbed.DoorOptions, edits ...string) *soakE
 }
 
 // unchecked returns the series that counts the requests that passed unchecked, and its value.
-func (s *soakEnvoy) unchecked() (series, value string) {
+func (s *watchedEnvoy) unchecked() (series, value string) {
 	s.t.Helper()
 	client := testbed.NewClient()
 	defer client.Close()
@@ -47,7 +47,7 @@ func (s *soakEnvoy) unchecked() (series, value string) {
 
 func TestSoakLongRequestsDoNotSwitchTheGuardOff(t *testing.T) {
 	// The second regexp has too many states for a table, and so is as slow as they come.
-	s := startSoakEnvoy(t, testbed.DoorOptions{Rules: `policy default {
+	s := startWatchedEnvoy(t, testbed.DoorOptions{Rules: `policy default {
 		rule bots {
 			match {
 				header_regexp User-Agent (?i)gptbot|claudebot|ccbot|bytespider|petalbot
@@ -104,7 +104,7 @@ func TestSoakWhatPassesUncheckedIsBoundedAndRaisesTheAlert(t *testing.T) {
 			}
 		}
 	}))
-	s := startSoakEnvoy(t, testbed.DoorOptions{Rules: "policy default {\n}", Origin: origin}, "timeout: 1.25s", "timeout: 3s")
+	s := startWatchedEnvoy(t, testbed.DoorOptions{Rules: "policy default {\n}", Origin: origin}, "timeout: 1.25s", "timeout: 3s")
 	send := func(n int) {
 		for range n {
 			go func() {
