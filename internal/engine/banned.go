@@ -49,12 +49,17 @@ func (p *Policy) mayBeBanned(now int64) bool {
 	return !p.bans.Quiet(now) || !p.engine.everywhere.Quiet(now) || p.config.Shadow
 }
 
+func (p *Policy) mayHaveBannedDigests(now int64) bool {
+	return p.bans.MayHoldDigests(now) || p.engine.everywhere.MayHoldDigests(now)
+}
+
 // findBan returns the longest-lasting ban on any key that the request has in this policy.
 func (p *Policy) findBan(q *query) ban.Hit {
 	bans, hit := p.engine.bans, p.findAddressBan(*q.addr, q.now)
-	if !p.bans.Quiet(q.now) {
+	if p.mayHaveBannedDigests(q.now) {
 		for i := range p.bannable {
-			hit = hit.Or(bans.Find(p.bans, p.bannable[i].Key(q.request, *q.addr), q.now))
+			k := p.bannable[i].Key(q.request, *q.addr)
+			hit = hit.Or(bans.Find(p.bans, k, q.now)).Or(bans.Find(p.engine.everywhere, k, q.now))
 		}
 	}
 	if p.config.Shadow {

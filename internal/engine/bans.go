@@ -28,12 +28,12 @@ func (e *Engine) checkPolicy(name string) error {
 	return nil
 }
 
-// Ban shuts a network out of a policy, or out of all if that is empty, replacing any ban it had.
-func (e *Engine) Ban(policy string, network key.Key, d time.Duration) (Ban, error) {
-	if _, ok := network.Bits(); !ok {
-		return Ban{}, fmt.Errorf("%s is not an address or a CIDR", network)
+// Ban shuts a key out of a policy, or out of all if that is empty, replacing any ban it had.
+func (e *Engine) Ban(policy string, k key.Key, d time.Duration) (Ban, error) {
+	if k == (key.Key{}) {
+		return Ban{}, fmt.Errorf("%s is no client, so it cannot be banned", k)
 	}
-	return e.Impose(Ban{Policy: policy, Key: network.Unwrapped()}, d)
+	return e.Impose(Ban{Policy: policy, Key: k.Unwrapped()}, d)
 }
 
 // CheckBan returns the error that Impose would.
@@ -121,7 +121,7 @@ func (e *Engine) Unbanned(policy string, k key.Key, lifted []Ban) iter.Seq2[*Cou
 					if network, ok := k.Prefix(); ok && r.keyer.Form != request.ByNothing {
 						k = r.keyer.Key(&request.Request{}, network.Addr())
 					}
-					if !yield(r.counter, k) {
+					if !yield(r.counter, k) || r.preflightsApart && !yield(r.counter, preflightKey(k)) {
 						return
 					}
 				}

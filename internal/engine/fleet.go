@@ -25,6 +25,9 @@ type Fleet interface {
 	Counted(c *Counter, k key.Key, hash uint64, now int64, n int)
 	// Up is false while requests under shared rules must be refused: on_error reject.
 	Up() bool
+	// Look fills in the results of charges, strict or not, and counts nothing. It
+	// reports whether the fleet answered. It is slow, so no request may call it.
+	Look(charges []Charge) bool
 }
 
 // Outcome is how a Take went.

@@ -124,7 +124,7 @@ func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	}
 	p.inputs = p.findInputs()
 	// A ban stays in force after a reload changes the key that it was earned under.
-	if !p.bans.Quiet(e.now()) {
+	if p.mayHaveBannedDigests(e.now()) {
 		for _, old := range e.policies(cfg.Name) {
 			for _, k := range old.bannable {
 				p.lookForBansOn(k)

@@ -1,11 +1,7 @@
 package engine
 
 import (
-	"net/netip"
-
 	"github.com/ccguard/ccguard/internal/defences/protect"
-	"github.com/ccguard/ccguard/internal/limits/algo"
-	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/stats/traffic"
@@ -46,25 +42,13 @@ func (p *Policy) Rank(client key.Key) protect.Rank {
 	return rank
 }
 
-// recall completes an explanation with the address's latest requests. Only they
-// tell which key it uses where that is a header or a cookie.
-func (p *Policy) recall(x *Explanation, client netip.Addr, now int64) {
-	name := request.ClientKey(client).String()
-	for _, e := range p.traffic.Top(now, traffic.ByClient).Entries {
+// lately returns a client's requests of the last one to two minutes, if it is among the busiest.
+func (p *Policy) lately(client key.Key) traffic.Entry {
+	name := client.String()
+	for _, e := range p.Top(traffic.ByClient).Entries {
 		if e.Value == name {
-			x.Lately = e
+			return e
 		}
 	}
-	refusal := x.Lately.Refusal
-	for i, r := range p.rules {
-		if r.config.Name != refusal.Rule || r.counter == nil || r.keyer.Form != request.ByDigest || refusal.Key == (key.Key{}) {
-			continue
-		}
-		c, rx := r.counter, &x.Rules[i]
-		c.With(c.Hash(refusal.Key), now, func(ref table.Ref) {
-			if wait := c.Wait(ref, r.limit(), algo.Cost{N: 1}); wait > 0 {
-				rx.Key, rx.Wait, rx.Remaining, rx.Recalled = refusal.Key, wait, 0, true
-			}
-		})
-	}
+	return traffic.Entry{}
 }

@@ -37,6 +37,7 @@ type Scope struct {
 
 	latest  atomic.Int64     // no ban lasts beyond this
 	lengths [3]atomic.Uint64 // a bit for each length of network that was ever banned
+	digests atomic.Bool      // a key that is no network was ever banned
 }
 
 // Scope returns the scope of a policy, or of all policies if it is empty.
@@ -54,9 +55,14 @@ func NewShadowScope(policy string) *Scope { return &Scope{policy: policy, shadow
 // Quiet reports that no ban in the scope is in force at now, in Unix nanoseconds.
 func (s *Scope) Quiet(now int64) bool { return now >= s.latest.Load() }
 
+// MayHoldDigests is false if no ban in force is of a digest, which spares a request the hashing.
+func (s *Scope) MayHoldDigests(now int64) bool { return s.digests.Load() && !s.Quiet(now) }
+
 func (s *Scope) note(k key.Key, until int64) {
 	if length, ok := k.Bits(); ok {
 		s.lengths[length/64].Or(1 << (length % 64))
+	} else {
+		s.digests.Store(true)
 	}
 	for old := s.latest.Load(); old < until && !s.latest.CompareAndSwap(old, until); {
 		old = s.latest.Load()

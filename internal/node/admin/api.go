@@ -21,9 +21,9 @@ import (
 
 const (
 	prefix = "/ccguard/"
-	// maxOrder is far more than any order needs.
-	maxOrder = 4 << 10
-	// namesShown bounds the policies that an error lists.
+	// maxOrder has room for the longest header that proxies pass, which may be a key's value.
+	maxOrder = 64 << 10
+	// namesShown bounds the policies or rules that an error lists.
 	namesShown = 10
 )
 
@@ -46,7 +46,7 @@ func NewAPI(b Backend) http.Handler {
 		"history":   read(b.history, "span"),
 		"incidents": read(b.incidents, "id", "limit"),
 		"bans":      read(b.bans, "limit", "offset"),
-		"why":       read(b.why, "address"),
+		"why":       read(b.why, "address").or(act(b.whyOf)),
 		"ban":       act(b.ban),
 		"unban":     act(b.unban),
 		"restore":   act(b.restore),
@@ -57,25 +57,33 @@ func NewAPI(b Backend) http.Handler {
 		switch route, known := routes[strings.TrimPrefix(r.URL.Path, prefix)]; {
 		case !known:
 			fail(w, http.StatusNotFound, "no such route; under "+prefix+" there are "+strings.Join(slices.Sorted(maps.Keys(routes)), ", "))
-		case r.Method != route.method:
-			w.Header().Set("Allow", route.method)
-			fail(w, http.StatusMethodNotAllowed, "this route takes "+route.method)
+		case route[r.Method] == nil:
+			methods := strings.Join(slices.Sorted(maps.Keys(route)), ", ")
+			w.Header().Set("Allow", methods)
+			fail(w, http.StatusMethodNotAllowed, "this route takes "+methods)
 		default:
-			route.serve(w, r)
+			route[r.Method](w, r)
 		}
 	}))
 }
 
-type route struct {
-	method string
-	serve  http.HandlerFunc
+// A route has a handler for each of its methods.
+type route map[string]http.HandlerFunc
+
+func (r route) or(other route) route {
+	maps.Copy(r, other)
+	return r
 }
 
 // read makes a route that takes the given parameters and "policy".
 func read[T any](view func(url.Values) (T, error), parameters ...string) route {
 	parameters = append(parameters, "policy")
-	return route{http.MethodGet, func(w http.ResponseWriter, r *http.Request) {
+	return route{http.MethodGet: func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
+		if query.Has("rule") || query.Has("values") {
+			fail(w, http.StatusBadRequest, `a key's values do not belong in a URL; POST {"rule":"…","values":["…"]} to why, ban or unban`)
+			return
+		}
 		for name := range query {
 			if !slices.Contains(parameters, name) {
 				fail(w, http.StatusBadRequest, fmt.Sprintf("unknown parameter %.40q; this route takes %s", name, strings.Join(parameters, ", ")))
@@ -90,7 +98,7 @@ func read[T any](view func(url.Values) (T, error), parameters ...string) route {
 // act makes a route that takes an Order. A misspelt field is an error, since
 // one in "policy" would widen the order to every policy.
 func act[T any](do func(Order) (T, error)) route {
-	return route{http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
+	return route{http.MethodPost: func(w http.ResponseWriter, r *http.Request) {
 		var order Order
 		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrder))
 		decoder.DisallowUnknownFields()
@@ -104,7 +112,10 @@ func act[T any](do func(Order) (T, error)) route {
 	}}
 }
 
-var errUnsaved = errors.New("took effect, but is not saved, so a restart would undo it")
+var (
+	errUnsaved = errors.New("took effect, but is not saved, so a restart would undo it")
+	errNoRule  = errors.New("no such rule")
+)
 
 func answer[T any](w http.ResponseWriter, reply T, err error) {
 	switch {
@@ -112,7 +123,7 @@ func answer[T any](w http.ResponseWriter, reply T, err error) {
 		write(w, http.StatusOK, reply)
 	case errors.Is(err, errUnsaved):
 		fail(w, http.StatusInsufficientStorage, err.Error())
-	case errors.Is(err, engine.ErrNoPolicy):
+	case errors.Is(err, engine.ErrNoPolicy), errors.Is(err, errNoRule):
 		fail(w, http.StatusNotFound, err.Error())
 	default:
 		fail(w, http.StatusBadRequest, err.Error())
@@ -137,13 +148,21 @@ func (b Backend) policies(name string) ([]metrics.Policy, error) {
 		return all[i : i+1], nil
 	}
 	var names []string
-	for _, p := range all[:min(len(all), namesShown)] {
-		names = append(names, strconv.Quote(p.Name))
+	for _, p := range all {
+		names = append(names, p.Name)
 	}
-	if len(all) > namesShown {
-		names = append(names, "and more, which `status` lists")
+	return nil, fmt.Errorf("%w: %.200q; loaded: %s", engine.ErrNoPolicy, name, someNames(names))
+}
+
+func someNames(names []string) string {
+	var shown []string
+	for _, name := range names[:min(len(names), namesShown)] {
+		shown = append(shown, strconv.Quote(name))
 	}
-	return nil, fmt.Errorf("%w: %.200q; loaded: %s", engine.ErrNoPolicy, name, cmp.Or(strings.Join(names, ", "), "none"))
+	if len(names) > namesShown {
+		shown = append(shown, "and more, which `status` lists")
+	}
+	return cmp.Or(strings.Join(shown, ", "), "none")
 }
 
 func limit(query url.Values, usual, most int) (int, error) {

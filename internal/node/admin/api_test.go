@@ -256,7 +256,7 @@ func TestBadCallsAreExplainedAndChangeNothing(t *testing.T) {
 		{"ban", `key=192.0.2.1`, 400, "JSON"},
 		{"ban", `{"key":"192.0.2.1","duration":"1h","polcy":"api"}`, 400, "polcy"},
 		{"ban", `{"key":"192.0.2.1","duration":"1h"}{"key":"192.0.2.2"}`, 400, "more follows"},
-		{"ban", `{"key":"` + strings.Repeat("1", 5000) + `"}`, 400, "too large"},
+		{"ban", `{"key":"` + strings.Repeat("1", maxOrder) + `"}`, 400, "too large"},
 		{"ban", `{"key":"example.com","duration":"1h"}`, 400, "not an address"},
 		{"ban", `{"key":"global","duration":"1h"}`, 400, "not an address"},
 		{"ban", `{"key":"192.0.2.1","duration":"60"}`, 400, "unit"},

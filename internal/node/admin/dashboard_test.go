@@ -21,6 +21,7 @@ func TestDashboard(t *testing.T) {
 		"bans, and forces the attack state":        bansAndForcesTheAttackState,
 		"answers the first questions":              answersTheFirstQuestions,
 		"lets a limited client in":                 letsALimitedClientIn,
+		"resets and bans a customer by value":      resetsAndBansACustomerByValue,
 		"unbans only the one meant":                unbansOnlyTheOneMeant,
 		"names all that an unban lifts and leaves": namesAllThatAnUnbanLiftsAndLeaves,
 		"keeps a lookup current":                   keepsALookupCurrent,
@@ -122,8 +123,43 @@ func letsALimitedClientIn(t *testing.T, b browser.Tab) {
 	b.Sees("#lookup", "limited")
 	b.Click("#lookup td button")
 	agree(b, "clears its counts")
-	b.Sees("#lookup", "clear by its address")
+	b.Sees("#lookup", "not refused for its address")
 	expect(t, "allow", s.visit("192.0.2.1", 1))
+}
+
+func resetsAndBansACustomerByValue(t *testing.T, b browser.Tab) {
+	const token = "Bearer s3cret"
+	s := startSite(t, "")
+	s.load(customerRules)
+	s.call(token, 3)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if seen := fmt.Sprint(r.RequestURI, r.Header); strings.Contains(seen, "s3cret") {
+			t.Errorf("a proxy could log %s", seen)
+		}
+		s.Config.Handler.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	b.Resize(browser.Phone)
+	b.Go(proxy.URL)
+	b.Enter("#lookup input", token)
+	b.Sees("#lookup", "not an address")
+	b.Eval(`(e => { e.value = "By header:Authorization in default"; e.dispatchEvent(new Event("change")) })(document.querySelector("#lookup .heading select"))`)
+	b.Enter("#lookup input", token)
+	b.Sees("#lookup", "defaultlimited")
+	b.Sees("#lookup", "98 left of 100/1d")
+	expect(t, "true", b.Eval(`document.documentElement.scrollWidth <= innerWidth`))
+	b.Click("#lookup .orders button")
+	agree(b, "Reset “"+token+"”?")
+	b.Sees("#lookup", "100 left of 100/1d")
+	b.ClickUntil("#lookup .orders button:last-child", "#question", "Ban “"+token+"” from policy default for 1h?")
+	agree(b, "Ban")
+	b.Sees("#lookup", "defaultbanned")
+	expect(t, "banned allow", s.call(token, 1), s.call("Bearer other", 1))
+	expect(t, "false", b.Eval(`JSON.stringify([location.href, history.state, sessionStorage, localStorage, document.cookie]).includes("s3cret")`))
+
+	s.load(rules)
+	b.Sees("#refusals", "trial")
+	expect(t, "false,", b.Eval(`[document.querySelector("#lookup .orders").checkVisibility(), document.querySelector("#lookup input").value]`))
 }
 
 func unbansOnlyTheOneMeant(t *testing.T, b browser.Tab) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -64,32 +65,30 @@ func seconds(d time.Duration) int { return int((max(d, 0) + time.Second - 1) / t
 
 func (b Backend) ban(o Order) (Ban, error) {
 	policies, noPolicy := b.policies(o.Policy)
-	network, badKey := key.Parse(strings.TrimSpace(o.Key))
+	who, badKey := b.subjectOf(o)
 	length, badDuration := config.ParseDuration(strings.TrimSpace(o.Duration))
-	if _, ok := network.Bits(); !ok && badKey == nil {
-		badKey = fmt.Errorf("%s is not an address or a CIDR", network)
-	}
 	d := time.Duration(length)
-	if err := cmp.Or(noPolicy, badKey, badDuration, b.Engine.CheckBan(o.Policy, d)); err != nil {
+	if err := cmp.Or(noPolicy, badKey, who.checkBannable(), badDuration, b.Engine.CheckBan(o.Policy, d)); err != nil {
 		return Ban{}, err
 	}
 	now := b.Engine.Now()
-	planned := engine.Ban{Policy: o.Policy, Key: network.Unwrapped(), Until: now.Add(d)}
+	planned := engine.Ban{Policy: o.Policy, Key: who.key.Unwrapped(), Until: now.Add(d)}
 	reply := b.banAt(now, planned)
-	if reply.Warnings = b.banWarnings(policies, o.Key, reply); o.DryRun {
+	if reply.Warnings = b.banWarnings(policies, who.keyer, o.Key, reply); o.DryRun {
 		return reply, nil
 	}
-	if _, err := b.Engine.Ban(o.Policy, network, d); err != nil {
+	if _, err := b.Engine.Ban(o.Policy, who.key, d); err != nil {
 		return Ban{}, err
 	}
-	return reply, b.save("the ban of", network)
+	return reply, b.save("the ban of", who.key)
 }
 
 func (b Backend) unban(o Order) (Unbanned, error) {
-	k, err := key.Parse(strings.TrimSpace(o.Key))
+	who, err := b.subjectOf(o)
 	if err != nil {
 		return Unbanned{}, err
 	}
+	k := who.key
 	lifted, records := b.Engine.Lifted(o.Policy, k), 0
 	if _, err := b.policies(o.Policy); err != nil && len(lifted) == 0 { // a void ban outlives its policy
 		return Unbanned{}, err
@@ -101,7 +100,7 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 	covering := slices.DeleteFunc(b.covering(o.Policy, k), func(r engine.Ban) bool { return o.DryRun && slices.Contains(lifted, r) })
 	reply := Unbanned{Key: k, Lifted: len(lifted), Bans: b.listed(lifted, usualBans), Remaining: b.listed(covering, usualBans)}
 	if !o.DryRun {
-		reply.Warnings = b.stillRefused(k, reply.Bans)
+		reply.Warnings = b.stillRefused(who, reply.Bans)
 	}
 	if records == 0 {
 		return reply, nil
@@ -120,7 +119,7 @@ func (b Backend) covering(policy string, k key.Key) []engine.Ban {
 // restore undoes an unban, for one of the bans that it answered with.
 func (b Backend) restore(o Order) (Ban, error) {
 	old := o.Ban
-	if old == nil || old.Key == (key.Key{}) || o != (Order{Ban: old}) {
+	if old == nil || old.Key == (key.Key{}) || !reflect.DeepEqual(o, Order{Ban: old}) {
 		return Ban{}, errors.New(`this route takes "ban" alone: one of the "bans" that an unban answered with`)
 	}
 	left := old.Until.Sub(b.Engine.WallNow())

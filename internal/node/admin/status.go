@@ -47,7 +47,7 @@ func policyStatus(name string, reading *metrics.Reading) PolicyStatus {
 	}
 	for _, r := range reading.Rules {
 		c := &r.Config
-		rule := RuleStatus{Name: r.Name, Algorithm: c.Algorithm, Rate: c.Rate, Action: c.Action, When: c.When, Shadow: c.Shadow, Saturated: r.Saturated}
+		rule := RuleStatus{Name: r.Name, Algorithm: c.Algorithm, Rate: c.Rate, Key: c.Key, Action: c.Action, When: c.When, Shadow: c.Shadow, Saturated: r.Saturated}
 		if r.Limit < c.Rate.Count {
 			rule.AdaptedRate = config.Rate{Count: r.Limit, Window: c.Rate.Window}
 		}

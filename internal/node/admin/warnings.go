@@ -37,9 +37,30 @@ func (w *warnings) add(applies bool, format string, args ...any) {
 }
 
 // banWarnings says how a ban that is not yet made would do more, or less, than its key as written seems to.
-func (b Backend) banWarnings(policies []metrics.Policy, written string, planned Ban) []string {
+func (b Backend) banWarnings(policies []metrics.Policy, keyer *request.Keyer, written string, planned Ban) []string {
 	var w warnings
 	k := planned.Key
+	if keyer == nil {
+		w.aboutWidth(k, written)
+	}
+	for _, old := range b.listed(b.covering(planned.Policy, k), usualBans) {
+		w.add(old.Key == k && old.Policy == planned.Policy && old.SecondsLeft > planned.SecondsLeft,
+			"%v is banned until %s already. This shortens that ban.", k, old.Until.Format(time.RFC3339))
+	}
+	for _, p := range policies {
+		for _, member := range p.Members {
+			w.add(member.Config().Shadow, "Policy %s is a shadow, and will still serve %v.", p.Name, k)
+			if network, ok := k.Prefix(); ok {
+				w.aboutPolicy(member, network)
+			} else {
+				w.add(!member.CanBan(keyer), "Policy %s has no rule with the key %v, and will still serve this client.", p.Name, keyer)
+			}
+		}
+	}
+	return w
+}
+
+func (w *warnings) aboutWidth(k key.Key, written string) {
 	network, _ := k.Prefix()
 	typed, _ := netip.ParsePrefix(strings.TrimSpace(written))
 	if bits := network.Bits(); k.Is4() {
@@ -49,21 +70,10 @@ func (b Backend) banWarnings(policies []metrics.Policy, written string, planned 
 	}
 	client := request.ClientKey(network.Addr())
 	w.add(client != k && client.Contains(k), "An IPv6 client usually holds all of %v, and the rest of that still passes. Ban it instead.", client)
-	for _, old := range b.listed(b.covering(planned.Policy, k), usualBans) {
-		w.add(old.Key == k && old.Policy == planned.Policy && old.SecondsLeft > planned.SecondsLeft,
-			"%v is banned until %s already. This shortens that ban.", k, old.Until.Format(time.RFC3339))
-	}
-	for _, p := range policies {
-		for _, member := range p.Members {
-			w.aboutPolicy(member, network)
-		}
-	}
-	return w
 }
 
 func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
 	k, client := key.FromPrefix(network), request.ClientKey(network.Addr())
-	w.add(p.Config().Shadow, "Policy %s is a shadow, and will still serve %v.", p.Name(), k)
 	w.add(client.Contains(k) && p.Listing(network.Addr()) == lists.Allowed, "%v is on an allow list of policy %s, which will still serve it.", k, p.Name())
 	if client.Contains(k) {
 		w.add(p.Rank(client) == protect.Known, "%v is a known client: it has used the site in peace, and asks for no more than is ordinary.", client)
@@ -79,23 +89,27 @@ func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
 }
 
 // stillRefused names what refuses a key after an unban, in any policy. A digest
-// stands for the address that earned its ban.
-func (b Backend) stillRefused(k key.Key, lifted []Ban) []string {
-	if _, network := k.Bits(); !network && len(lifted) > 0 && lifted[0].Client.IsValid() {
-		k = key.Network(lifted[0].Client, 32, 128)
-	}
+// also stands for the address that earned its ban.
+func (b Backend) stillRefused(who subject, lifted []Ban) []string {
 	var w warnings
-	why := b.explain(metrics.Policies(b.Engine), "", k)
+	policies := metrics.Policies(b.Engine)
+	w.aboutRefusals(b.explain(policies, "", who))
+	if _, network := who.key.Bits(); !network && len(lifted) > 0 && lifted[0].Client.IsValid() {
+		w.aboutRefusals(b.explain(policies, "", subject{key: key.Network(lifted[0].Client, 32, 128)}))
+	}
+	return w
+}
+
+func (w *warnings) aboutRefusals(why Why) {
 	for _, ban := range why.Bans {
 		w.add(ban.Policy == "", "Still in force: %v is banned from every policy.", ban.Key)
 		w.add(ban.Policy != "" && !ban.Void, "Still in force: %v is banned from policy %s.", ban.Key, ban.Policy)
 	}
 	for _, p := range why.Policies {
-		w.add(!p.Shadow && p.Standing == "denied", "Still refused: %v is on a deny list of policy %s.", k, p.Name)
+		w.add(!p.Shadow && p.Standing == "denied", "Still refused: %v is on a deny list of policy %s.", why.Key, p.Name)
 		for _, r := range p.Rules {
 			w.add(!p.Shadow && p.Standing != "allowed" && r.Enforcing && r.Limit > 0 && r.RetryAfter > 0,
 				"Still refused by rule %s of policy %s, for %ds.", r.Name, p.Name, r.RetryAfter)
 		}
 	}
-	return w
 }

@@ -17,37 +17,52 @@ import (
 )
 
 func (b Backend) why(query url.Values) (Why, error) {
-	policies, err := b.policies(query.Get("policy"))
+	return b.whyOf(Order{Policy: query.Get("policy"), Key: query.Get("address")})
+}
+
+// whyOf takes its question in a body, where a key's values stay out of access logs and browsers' histories.
+func (b Backend) whyOf(o Order) (Why, error) {
+	policies, err := b.policies(o.Policy)
 	if err != nil {
 		return Why{}, err
 	}
-	text := strings.TrimSpace(query.Get("address"))
-	k, err := key.Parse(text)
-	if err != nil || k == (key.Key{}) {
-		return Why{}, fmt.Errorf("%.60q is not an address; write one such as 192.0.2.1 or 2001:db8::1, or a key as `bans` lists it", text)
+	who, err := b.subjectOf(o)
+	if o.Rule == "" && len(o.Values) == 0 && who.key == (key.Key{}) {
+		err = fmt.Errorf("%.60q is not an address; write one such as 192.0.2.1 or 2001:db8::1, or a key as `bans` lists it", strings.TrimSpace(o.Key))
 	}
-	return b.explain(policies, query.Get("policy"), k), nil
+	if err != nil {
+		return Why{}, err
+	}
+	if o.Rule != "" && who.keyer == nil { // a rule's network says less than the address in it
+		who.key, _ = key.Parse(strings.TrimSpace(o.Values[0]))
+	}
+	return b.explain(policies, o.Policy, who), nil
 }
 
-// explain looks a key up in policies, which are those of a name or, for "", all.
-func (b Backend) explain(policies []metrics.Policy, name string, k key.Key) Why {
-	k = k.Unwrapped()
+// explain looks a client up in policies, which are those of a name or, for "", all.
+func (b Backend) explain(policies []metrics.Policy, name string, who subject) Why {
+	k := who.key.Unwrapped()
 	why := Why{Key: k, Policies: []PolicyWhy{}}
-	network, ok := k.Prefix()
-	if !ok || !request.ClientKey(network.Addr()).Contains(k) {
+	if network, ok := k.Prefix(); ok && request.ClientKey(network.Addr()).Contains(k) {
+		why.Address = network.Addr()
+	} else if who.keyer == nil {
 		bans, _ := b.Engine.FirstBans(usualBans, func(of string, banned key.Key) bool {
 			return applies(of, name) && (banned == k || banned.Contains(k) || k.Contains(banned))
 		})
 		why.Bans = b.listed(bans, usualBans)
 		return why
 	}
-	why.Address = network.Addr()
 	var bans []engine.Ban
 	for _, p := range policies {
 		for _, member := range p.Members {
-			x := member.Explain(why.Address)
-			standing := policyWhy(member, k, x)
-			if member.Origin() != nil {
+			var x engine.Explanation
+			if who.keyer == nil {
+				x = member.Explain(why.Address)
+			} else if x = member.ExplainKey(who.keyer, k); len(x.Rules)+len(x.Bans) == 0 {
+				continue
+			}
+			standing := b.policyWhy(member, subject{k, who.keyer}, x)
+			if member.Origin() != nil && who.keyer == nil {
 				standing.Protect = protectWhy(p.Read().Protect, x)
 			}
 			why.Policies = append(why.Policies, standing)
@@ -62,23 +77,30 @@ func (b Backend) explain(policies []metrics.Policy, name string, k key.Key) Why 
 	return why
 }
 
-func policyWhy(p *engine.Policy, client key.Key, x engine.Explanation) PolicyWhy {
+func (b Backend) policyWhy(p *engine.Policy, who subject, x engine.Explanation) PolicyWhy {
 	why := PolicyWhy{Name: p.Name(), Standing: "clear", Shadow: p.Config().Shadow, Rules: []RuleWhy{}}
+	limited, counted := false, false
 	for _, r := range x.Rules {
+		// An address does not tell which value its requests have, unless one of them was refused.
+		unknown := who.keyer == nil && !r.ByAddress && r.Limit > 0 && r.Wait == 0
 		rule := RuleWhy{
-			Name: r.Rule, Summary: summary(r), Limit: r.Limit, Remaining: r.Remaining, RetryAfter: seconds(r.Wait),
-			Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress,
+			Name: r.Rule, Summary: b.summary(r, who, unknown), Limit: r.Limit, Remaining: r.Remaining, Used: r.Used, Reset: seconds(r.Reset),
+			RetryAfter: seconds(r.Wait), Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress, Fleet: r.OfFleet,
 		}
-		switch {
+		switch counted = counted || r.Used > 0; {
 		case !rule.Enforcing:
 		case r.Limit == 0:
 			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s %s", r.Rule, rule.Summary))
 		case r.Wait > 0:
-			why.Standing, rule.Unban = "limited", unbanFor(r, client)
-		case !r.ByAddress:
-			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s counts by more than the address, and may be refusing some of its requests", r.Rule))
+			limited, rule.Unban = true, unbanFor(r, who.key)
+		case unknown:
+			why.Standing = "unknown"
+			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s may be refusing some of its requests", r.Rule))
 		}
 		why.Rules = append(why.Rules, rule)
+	}
+	if who.keyer != nil && !counted && len(x.Bans) == 0 {
+		why.Caveats = append(why.Caveats, "nothing is counted for this value, which is also what a mistyped one shows")
 	}
 	if n := x.Lately.Refused; n > 0 {
 		caveat := fmt.Sprintf("about %d of its requests were refused in the last minute or two", n)
@@ -94,6 +116,8 @@ func policyWhy(p *engine.Policy, client key.Key, x engine.Explanation) PolicyWhy
 		why.Standing = "denied"
 	case len(x.Bans) > 0:
 		why.Standing = "banned"
+	case limited:
+		why.Standing = "limited"
 	}
 	return why
 }
@@ -109,14 +133,16 @@ func unbanFor(r engine.RuleExplanation, client key.Key) key.Key {
 	return client
 }
 
-func summary(r engine.RuleExplanation) string {
-	rate := config.Rate{Count: r.Limit, Window: r.Window}
+func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) string {
+	rate, parts := config.Rate{Count: r.Limit, Window: r.Window}, strings.Join(r.Config.Key, " ")
 	text := fmt.Sprintf("%d left of %v", r.Remaining, rate)
 	switch {
-	case r.Limit == 0 && r.Denies:
+	case r.Limit == 0 && r.Config.Action == config.ActionDeny:
 		text = "denies all that it matches"
 	case r.Limit == 0:
 		text = "challenges all that it matches, unless the client has a pass"
+	case unknown:
+		text = fmt.Sprintf("unknown, since it counts by %s; look the client up by that", parts)
 	case r.Wait > 0:
 		text = fmt.Sprintf("over %v for another %ds", rate, seconds(r.Wait))
 	}
@@ -130,10 +156,18 @@ func summary(r engine.RuleExplanation) string {
 		text += "; a shadow, so it refuses nothing"
 	case engine.Enforce:
 	}
-	if r.Recalled {
+	switch {
+	case r.Limit == 0 || unknown:
+		return text
+	case r.Recalled:
 		text += fmt.Sprintf("; that is for %v, the key of a recent request from this address", r.Key)
-	} else if !r.ByAddress {
-		text += "; its key is more than the address, so other requests may stand differently"
+	case !r.ByAddress && who.keyer == nil:
+		text += fmt.Sprintf("; that is for one value of %s, and others may stand differently", parts)
+	}
+	if r.OfFleet {
+		text += "; the fleet's count"
+	} else if b.Engine.Fleet() != nil {
+		text += "; this node's count alone"
 	}
 	return text
 }

@@ -56,6 +56,8 @@ type RuleStatus struct {
 	Name      string           `json:"name"`
 	Algorithm config.Algorithm `json:"algorithm,omitempty"`
 	Rate      config.Rate      `json:"rate,omitzero"`
+	// Key has the parts that it counts by.
+	Key []string `json:"key,omitempty"`
 	// AdaptedRate is set while `adaptive` holds the limit below Rate.
 	AdaptedRate config.Rate `json:"adapted_rate,omitzero"`
 	Action      string      `json:"action"`
@@ -115,7 +117,8 @@ type Unbanned struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Why answers GET why. For a key that is not one client's address, it has only Bans.
+// Why answers GET and POST why. For a key that is neither one client's address
+// nor made from values, it has only Bans.
 type Why struct {
 	Key      key.Key     `json:"key"`
 	Address  netip.Addr  `json:"address"`
@@ -123,10 +126,11 @@ type Why struct {
 	Policies []PolicyWhy `json:"policies"`
 }
 
-// PolicyWhy is where an address stands with one policy.
+// PolicyWhy is where a client stands with one policy.
 type PolicyWhy struct {
 	Name string `json:"name"`
 	// Standing is "allowed" or "denied" by a list, "banned", "limited" by a rule, or "clear".
+	// For an address it is "unknown" in place of "clear" if a rule counts by something else.
 	Standing string `json:"standing"`
 	// Caveats say what Standing leaves out, in words that may change.
 	Caveats []string `json:"caveats,omitempty"`
@@ -148,6 +152,11 @@ type RuleWhy struct {
 	Enforcing  bool   `json:"enforcing"`
 	// ByAddress is false if the key has parts that an address does not tell.
 	ByAddress bool `json:"by_address"`
+	// Used is the count, and Reset the seconds until it falls.
+	Used  int `json:"used"`
+	Reset int `json:"reset"`
+	// Fleet means that the count is that of all nodes.
+	Fleet bool `json:"fleet"`
 	// Unban is set while the rule refuses the client, if an unban of that key would let it in.
 	Unban key.Key `json:"unban,omitzero"`
 }
@@ -158,6 +167,9 @@ type Order struct {
 	Key      string `json:"key,omitempty"`
 	Duration string `json:"duration,omitempty"`
 	Mode     string `json:"mode,omitempty"`
+	// Rule and Values take the place of Key: a value for each part of that rule's key.
+	Rule   string   `json:"rule,omitempty"`
+	Values []string `json:"values,omitempty"`
 	// Ban is for POST restore: one that an unban has lifted.
 	Ban *Ban `json:"ban,omitempty"`
 	// DryRun makes POST ban and POST unban answer without acting.

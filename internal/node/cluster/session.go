@@ -34,11 +34,12 @@ type session struct {
 	queue    chan *call
 	workers  sync.WaitGroup
 	rechecks rechecks
+	idle     chan struct{}      // receiving from it has serve do another round
 	watches  map[subject]*watch // only serve's goroutine uses it
 }
 
 func (c *Cluster) newSession(life context.Context) *session {
-	s := &session{Cluster: c, watches: map[subject]*watch{}}
+	s := &session{Cluster: c, watches: map[subject]*watch{}, idle: make(chan struct{})}
 	s.ctx, s.cancel = context.WithCancel(life)
 	return s
 }
@@ -92,6 +93,7 @@ func (s *session) serve() {
 		select {
 		case <-ticker.C:
 		case <-s.wake:
+		case s.idle <- struct{}{}:
 		case <-s.closing.Done():
 		case <-s.ctx.Done():
 		}

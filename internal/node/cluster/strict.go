@@ -99,7 +99,7 @@ func (s *session) reachesAll(charges []engine.Charge) bool {
 
 // senderTimeout keeps a silent master from holding up the calls to the others for longer than a request waits.
 func (s *session) senderTimeout() time.Duration {
-	if s.clustered {
+	if s.clustered && s.strict {
 		return s.timeout
 	}
 	return s.options.ConnWriteTimeout

@@ -101,11 +101,15 @@ func (k *Keyer) digest(r *Request, client netip.Addr) [sha256.Size]byte {
 	var buffer [1024]byte // on the stack, and enough for most tokens
 	text := append(buffer[:0], k.spelling...)
 	for _, part := range k.parts {
-		value := r.Value(part)
-		text = append(binary.BigEndian.AppendUint32(text, uint32(len(value))), value...)
-		if value == "" {
-			text = append(key.Network(client, k.v4, k.v6).Append(text), 0)
-		}
+		text = k.appendValue(text, r.Value(part), client)
 	}
 	return sha256.Sum256(text)
+}
+
+func (k *Keyer) appendValue(text []byte, value string, client netip.Addr) []byte {
+	text = append(binary.BigEndian.AppendUint32(text, uint32(len(value))), value...)
+	if value == "" {
+		text = append(key.Network(client, k.v4, k.v6).Append(text), 0)
+	}
+	return text
 }

@@ -39,13 +39,7 @@ func adminCommands(h Host) []*cobra.Command {
 		}),
 		topCommand(h),
 		incidentsCommand(h),
-		adminCommand(h, &cobra.Command{
-			Use: "why ADDRESS", Short: "Show where an address stands with lists, bans, rules and protect", Args: operands(1),
-		}, 0, writeWhy, func(ctx context.Context, c *adminCall, args []string, reply *admin.Why) error {
-			query := c.query()
-			query.Set("address", args[0])
-			return c.client.Get(ctx, "why", query, reply)
-		}),
+		whyCommand(h),
 		adminCommand(h, &cobra.Command{
 			Use: "bans", Short: "List the bans in force", Args: operands(0),
 		}, 100, writeBans, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Bans) error {

@@ -20,7 +20,7 @@ import (
 // floodedProcess has banned a client whose text tries to drive the terminal. Its token is "s3cret".
 func floodedProcess(t *testing.T) Host {
 	e := engine.New(engine.Options{Now: func() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }})
-	cfg, err := rulefile.Parse("rules.conf", []byte("policy default {\nrule login {\nsliding_log 2/1m\nban 10m {\nafter 1\n}\n}\nprotect\n}"))
+	cfg, err := rulefile.Parse("rules.conf", []byte("policy default {\nrule login {\nsliding_log 2/1m\nban 10m {\nafter 1\n}\n}\nrule pair {\nkey header:X-Team query:user\nsliding_log 9/1m\n}\nprotect\n}"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,6 +47,7 @@ func steer(h Host, line string) string {
 	root.AddCommand(adminCommands(h)...)
 	root.SetOut(&out)
 	root.SetErr(&out)
+	root.SetIn(strings.NewReader(""))
 	root.SetArgs(strings.Fields(line))
 	if err := root.Execute(); err != nil {
 		return "error: " + err.Error()
@@ -63,7 +64,7 @@ func TestAdminCommandsInTurn(t *testing.T) {
 	t.Setenv(tokenVariable, "s3cret\n")
 	for _, step := range [][2]string{
 		{"status", "policy default: calm 2 admitted and 3 refused"},
-		{"status", "login sliding_log 2/1m 3 protect: traffic is as usual"},
+		{"status", "login sliding_log 2/1m 3 pair sliding_log 9/1m 0 protect: traffic is as usual"},
 		{"status", "2 under way, 0 waiting RANK SERVED HELD SHED CHALLENGED"},
 		{"status", "stranger 2 0 0 0"},
 		{"why 192.0.2.9", "protect a stranger"},
@@ -84,6 +85,14 @@ func TestAdminCommandsInTurn(t *testing.T) {
 		{"ban 203.0.113.9/2 1h", "warning: This bans all of 192.0.0.0/2: 1,073,741,824 addresses. 192.0.0.0/2 is banned"},
 		{"unban 128.0.0.0/1", "Lifted 1 ban of 128.0.0.0/1, and cleared its counts and strikes. KEY POLICY RULE ENDS IN REPEAT CLIENT 192.0.0.0/2"},
 		{"bans", "Nobody is banned."},
+		{"why 192.0.2.9", "192.0.2.9 is not refused for its address note: rule pair may be refusing"},
+		{"ban --rule pair --key red,blue ann 1h", "is banned manually from every policy for 1h"},
+		{"why --rule pair --key red,blue --key ann", "is banned pair 9 left of 9/1m"},
+		{"why --rule pair --key ann red,blue", "is clear note: nothing is counted for this value"},
+		{"why --rule pair --key red ann --key bob", "error: usage: ccguard why --rule NAME --key VALUE..."},
+		{"why --key ann", "error: --key needs --rule"},
+		{"why --rule pair --key - ann", "error: standard input has no line"},
+		{"unban --rule pair --key red,blue ann", "Lifted 1 ban of key:"},
 		{"attack on", "UNDER ATTACK (forced on"},
 		{"attack auto --policy other", `error: no such policy: "other"; loaded: "default"`},
 	} {

@@ -181,17 +181,24 @@ func writeWhy(w io.Writer, why admin.Why) {
 		writeBan(w, b)
 	}
 	if len(why.Bans)+len(why.Policies) == 0 {
-		fmt.Fprintf(w, "No ban concerns %s. Look up one address to see how it stands with lists and rules.\n", why.Key)
+		fmt.Fprintf(w, "No ban concerns %s. Look up one address, or use --rule and --key, to see how it stands with lists and rules.\n", why.Key)
+	}
+	client := why.Key.String()
+	if why.Address.IsValid() {
+		client = why.Address.String()
 	}
 	for _, p := range why.Policies {
 		standing := p.Standing
 		if standing == "allowed" || standing == "denied" {
 			standing += " by a list"
 		}
+		if standing == "unknown" {
+			standing = "not refused for its address"
+		}
 		if p.Shadow {
 			standing += ", in shadow"
 		}
-		fmt.Fprintf(w, "policy %s: %s is %s\n", p.Name, why.Address, standing)
+		fmt.Fprintf(w, "policy %s: %s is %s\n", p.Name, client, standing)
 		for _, caveat := range p.Caveats {
 			fmt.Fprintf(w, "  note: %s\n", caveat)
 		}

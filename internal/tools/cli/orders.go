@@ -11,10 +11,31 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ccguard/ccguard/internal/node/admin"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
+func whyCommand(h Host) *cobra.Command {
+	cmd := &cobra.Command{Use: "why ADDRESS", Short: "Show where a client stands with lists, bans, rules and protect"}
+	cmd.Example = "  why 203.0.113.9\n  why --rule paid --key k_123"
+	name := namesClient(cmd, 0)
+	return adminCommand(h, cmd, 0, writeWhy, func(ctx context.Context, c *adminCall, args []string, reply *admin.Why) error {
+		order, err := name(c, args)
+		if err != nil {
+			return err
+		}
+		if _, err := key.Parse(order.Key); err != nil { // values, or a mistake that may be one
+			return c.client.Post(ctx, "why", order, reply)
+		}
+		query := c.query()
+		query.Set("address", order.Key)
+		return c.client.Get(ctx, "why", query, reply)
+	})
+}
+
 func banCommand(h Host) *cobra.Command {
-	cmd := &cobra.Command{Use: "ban ADDRESS|CIDR DURATION", Short: "Ban an address or a network", Args: operands(2), Example: "  ban 203.0.113.0/24 1h"}
+	cmd := &cobra.Command{Use: "ban ADDRESS|CIDR DURATION", Short: "Ban an address, a network, or a value of a rule's key"}
+	cmd.Example = "  ban 203.0.113.0/24 1h\n  ban --rule paid --key k_123 1h"
+	name := namesClient(cmd, 1)
 	send := careful(cmd, "ban", func(planned admin.Ban) bool {
 		for _, warning := range planned.Warnings {
 			cmd.PrintErrln("warning:", warning)
@@ -22,12 +43,19 @@ func banCommand(h Host) *cobra.Command {
 		return len(planned.Warnings) > 0
 	})
 	return adminCommand(h, cmd, 0, writeBan, func(ctx context.Context, c *adminCall, args []string, reply *admin.Ban) error {
-		return send(ctx, c, admin.Order{Policy: c.policy, Key: args[0], Duration: args[1]}, reply)
+		order, err := name(c, args)
+		if err != nil {
+			return err
+		}
+		order.Duration = args[len(args)-1]
+		return send(ctx, c, order, reply)
 	})
 }
 
 func unbanCommand(h Host) *cobra.Command {
-	cmd := &cobra.Command{Use: "unban KEY", Short: "Lift the bans of an address, network or key, and clear its counts and strikes", Args: operands(1)}
+	cmd := &cobra.Command{Use: "unban KEY", Short: "Lift the bans of an address, network or key, and clear its counts and strikes"}
+	cmd.Example = "  unban 203.0.113.9\n  unban --rule paid --key k_123"
+	name := namesClient(cmd, 0)
 	send := careful(cmd, "unban", func(planned admin.Unbanned) bool {
 		if !liftsOthers(planned) || !atTerminal(cmd) { // the answer lists them too
 			return false
@@ -38,7 +66,11 @@ func unbanCommand(h Host) *cobra.Command {
 		return columns.Flush() == nil
 	})
 	return adminCommand(h, cmd, 0, writeUnbanned, func(ctx context.Context, c *adminCall, args []string, reply *admin.Unbanned) error {
-		return send(ctx, c, admin.Order{Policy: c.policy, Key: args[0]}, reply)
+		order, err := name(c, args)
+		if err != nil {
+			return err
+		}
+		return send(ctx, c, order, reply)
 	})
 }
 

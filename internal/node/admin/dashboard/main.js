@@ -1,7 +1,7 @@
 // Polls the status, and hands it to the panels.
 //
 // A panel is a module whose default export is { node, update(view) }. update may be
-// async. view is { status, policy, several, get, force }: see viewOf. To add a
+// async. view is { status, policy, several, get, force, current }: see viewOf. To add a
 // panel, add its line to the list.
 
 import { Unauthorized, Unreachable, get, setToken } from "./api.js";
@@ -48,7 +48,7 @@ async function poll(force) {
     return answer;
   };
   try {
-    const view = await viewOf(ask, force === true);
+    const view = { ...(await viewOf(ask, force === true)), current: () => turn === latest };
     showHeader(view);
     await Promise.all(panels.map((panel) => panel.update(view)));
     $("#login").hidden = true;

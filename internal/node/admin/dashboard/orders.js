@@ -65,11 +65,15 @@ const carryOut = (order) => async (...args) => {
 export const durations = () =>
   withProperties(element("select", "", ...["10m", "1h", "1d", "7d"].map((d) => new Option(d, d, d === "1h", d === "1h"))), { name: "duration", ariaLabel: "Duration" });
 
+// A client is a key, or { rule, values }.
+const naming = (client) => (client.rule ? client : { key: client });
+const inWords = (client, key) => (client.rule ? client.values.map((value) => `“${value}”`).join(" with ") : key);
+
 // ban resolves to whether it was made.
-export const ban = carryOut(async (key, policy, duration = "1h") => {
-  const planned = await post("ban", { key, policy, duration, dry_run: true });
-  if (!(await ask(`Ban ${planned.key} from ${scope(policy)} for ${duration}?`, "Ban", list("warning", planned.warnings)))) return false;
-  await post("ban", { key, policy, duration });
+export const ban = carryOut(async (client, policy, duration = "1h") => {
+  const planned = await post("ban", { ...naming(client), policy, duration, dry_run: true });
+  if (!(await ask(`Ban ${inWords(client, planned.key)} from ${scope(policy)} for ${duration}?`, "Ban", list("warning", planned.warnings)))) return false;
+  await post("ban", { ...naming(client), policy, duration });
   tell(`Banned ${planned.key} from ${scope(policy)} for ${duration}.`, planned.warnings);
   return true;
 });
@@ -81,16 +85,17 @@ function describe({ lifted, bans }) {
   return lifted > shown ? [...lines, `and ${lifted - shown} more`] : lines;
 }
 
-export const unban = carryOut(async (key, policy) => {
-  const planned = await post("unban", { key, policy, dry_run: true });
-  const effect = `This ${planned.lifted ? `lifts ${plural(planned.lifted, "ban")}, and ` : ""}clears its counts and strikes in ${scope(policy)}.`;
-  const [question, verb] = planned.lifted ? [`Unban ${key}?`, "Unban"] : [`Let ${key} in?`, "Let in"];
+export const unban = carryOut(async (client, policy) => {
+  const planned = await post("unban", { ...naming(client), policy, dry_run: true });
+  const key = inWords(client, client);
+  const effect = `This ${planned.lifted ? `lifts ${plural(planned.lifted, "ban")}, and ` : ""}clears its counts and strikes under every rule of ${scope(policy)}.`;
+  const [question, verb] = planned.lifted ? [`Unban ${key}?`, "Unban"] : client.rule ? [`Reset ${key}?`, "Reset"] : [`Let ${key} in?`, "Let in"];
   if (!(await ask(question, verb, element("p", "", effect), list("", describe(planned))))) return;
-  const { lifted, bans, warnings } = await post("unban", { key, policy });
+  const { lifted, bans, warnings } = await post("unban", { ...naming(client), policy });
   const keys = [...new Set(bans.map((b) => b.key))];
   const went = keys.slice(0, shown).join(", ") + (keys.length > shown || lifted > bans.length ? " and more" : "");
   const restorable = lifted > 0 && lifted === bans.length && !bans.some((b) => b.void);
-  tell(lifted ? `Lifted ${plural(lifted, "ban")}: ${went}.` : `Cleared the counts of ${key}.`, warnings, restorable && (() => restore(bans)));
+  tell(lifted ? `Lifted ${plural(lifted, "ban")}: ${went}.` : `Cleared the counts of ${planned.key}.`, warnings, restorable && (() => restore(bans)));
 });
 
 const restore = carryOut(async (bans) => {
