@@ -165,9 +165,12 @@ func (n *node) passes(client string, requests, want int) {
 }
 
 // used returns the node's own count of a client under the first rule, and counts nothing.
-func (n *node) used(client string) int {
-	quota := n.Current().Default().Explain(netip.MustParseAddr(client)).Rules[0].Quota
-	return quota.Limit - quota.Remaining
+func (n *node) used(client string) (used int) {
+	p := n.Current().Default()
+	k := p.Keyer(p.Config().Rules[0].Name).Key(&request.Request{}, netip.MustParseAddr(client))
+	c := slices.Collect(n.Counters())[0]
+	c.With(c.Hash(k), n.Now().UnixNano(), func(r table.Ref) { used, _ = c.Usage(r, c.Charge(k).Limit) })
+	return used
 }
 
 func (n *node) awaitUsed(client string, want int) {
