@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/known"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
+	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
