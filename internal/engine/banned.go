@@ -117,6 +117,7 @@ func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) (by *rule) {
 
 // mayRefuseFor reports whether a key's wait could be longer than d. A fixed
 // limit's quota comes back within a window and a sub-window, which is at most half as long.
+// A bucket may take longer to refill for a cost.
 func (r *rule) mayRefuseFor(d time.Duration) bool {
-	return r.counter != nil && (d < r.config.Rate.Window*3/2 || r.config.Adaptive != 0)
+	return r.counter != nil && (d < r.config.Rate.Window*3/2 || r.config.Adaptive != 0 || r.costs != nil)
 }

@@ -100,13 +100,16 @@ func (c *check) waitInQueue(maxWait time.Duration) {
 func (c *check) quota() Quota {
 	var used int
 	var reset time.Duration
-	switch {
-	case c.wait > 0:
-		used, reset = c.limit.Capacity, c.wait
-	case c.charge != nil:
+	if c.charge != nil {
 		used, reset = c.charge.Used, c.charge.Reset
-	default:
+	} else if c.wait == 0 || c.cost.N > 1 {
 		used, reset = c.counter.Usage(c.ref(), c.limit)
+	}
+	if c.wait > 0 {
+		// What is left may still do for a cheaper request.
+		if reset = c.wait; used+c.cost.N <= c.limit.Capacity || c.charge == nil && c.cost.N > 1 && c.fleetWait() > 0 {
+			used = c.limit.Capacity
+		}
 	}
 	return Quota{
 		Rule: c.rule.config.Name, Limit: c.limit.Count, Window: c.counter.Rule().Rate.Window,

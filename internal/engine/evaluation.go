@@ -115,6 +115,9 @@ func (ev *evaluation) addRule(r *rule, role Role, q *query) *check {
 		c.key, c.hash = r.locate(q)
 	}
 	c.counter, c.limit, c.deferred, c.sticky = r.counter, r.limit(), r.statuses != nil, r.challenges
+	if r.costs != nil {
+		c.cost.N = r.costOf(q)
+	}
 	if r.valuer != nil {
 		c.cost.Value = r.valuer.Sum(q.request, *q.addr)
 	}
@@ -180,7 +183,7 @@ func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
 			p.noteRefusal(c, q)
 		case c.wait > 0 || !admit:
 		case c.deferred:
-			d.Receipt.add(debit{c.counter.id, c.key, c.cost.Value})
+			d.Receipt.add(debit{counter: c.counter.id, key: c.key, value: c.cost.Value, cost: uint32(c.cost.N)})
 		default:
 			c.counter.Add(c.ref(), c.limit, c.cost)
 		}
@@ -194,8 +197,8 @@ func (p *Policy) showsQuotas() bool { return p.config.QuotaHeaders != "" && !p.c
 
 // noteRefusal notes what follows from being over a limit. The shard is locked.
 func (p *Policy) noteRefusal(c *check, q *query) {
-	if c.charge != nil {
-		c.counter.SetNote(c.ref(), counter.RefusedByFleet, limitTag(c.limit), c.ref().Now()+int64(c.wait))
+	if c.charge != nil && c.memorable(p.showsQuotas()) {
+		c.counter.SetNote(c.ref(), counter.RefusedByFleet, c.refusalTag(), c.ref().Now()+int64(c.wait))
 	}
 	switch cfg := &c.rule.config; {
 	case c.sticky:

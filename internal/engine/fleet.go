@@ -89,15 +89,23 @@ func (c *Counter) Charge(k key.Key) Charge {
 
 func (c *check) shared() bool { return c.counter != nil && c.counter.Shared != nil && !c.shadowBanned }
 
-// limitTag tells limits apart, so that a remembered refusal lapses when its limit changes.
-func limitTag(l *algo.Limit) int { return int(uint64(l.Count)*31+uint64(l.Capacity)) % 2039 }
+// refusalTag makes a remembered refusal hold for one cost, and lapse when its limit changes.
+func (c *check) refusalTag() int {
+	return int((uint64(c.limit.Count)*31 + uint64(c.limit.Capacity) + c.rule.costTag(c.cost.N)) % 2039)
+}
+
+// memorable reports whether the fleet's refusal can be repeated without asking. Quota
+// headers would then say that nothing is left, which may be untrue of a cost above 1.
+func (c *check) memorable(showsQuotas bool) bool {
+	return c.cost.N == 1 || !showsQuotas || c.charge.Used >= c.limit.Capacity && c.wait <= c.charge.Reset
+}
 
 // fleetWait returns what the fleet has said of the key: just now, or in a refusal that still holds.
 func (c *check) fleetWait() time.Duration {
 	if c.charge != nil {
 		return c.charge.Wait
 	}
-	if tag, until := c.counter.Note(c.ref(), counter.RefusedByFleet); until != 0 && tag == limitTag(c.limit) {
+	if tag, until := c.counter.Note(c.ref(), counter.RefusedByFleet); until != 0 && tag == c.refusalTag() {
 		return time.Duration(until - c.ref().Now())
 	}
 	return 0

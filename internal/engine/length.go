@@ -22,6 +22,9 @@ func (p *Policy) findInputs() *inputs {
 	for _, r := range p.rules {
 		if !r.config.Shadow {
 			in.rules.Add(r.match)
+			for _, c := range r.costs {
+				in.rules.Add(c.match)
+			}
 		}
 	}
 	if x := p.protection; x != nil && !x.settings.Shadow {

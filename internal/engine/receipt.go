@@ -32,6 +32,7 @@ type debit struct {
 	key     key.Key
 	// value is a digest, the same on every node. The node that counts it hashes it with a seed of its own.
 	value uint64
+	cost  uint32
 }
 
 // Wanted reports whether the response should be passed to Observe.
@@ -57,13 +58,16 @@ func (rc *Receipt) at(i int) *debit {
 const receiptTag = "1"
 
 // Append appends the receipt as printable ASCII, which any node with the same rules can Parse.
-// Each debit is ";counter[.high],key,low", with the halves of its value in hex.
-// A node that knows no high half takes that for a counter it lacks, and counts the other debits.
+// Each debit is ";counter[*cost][.high],key,low", with its cost and the halves of its value in hex.
+// A node that knows no cost or high half takes that for a counter it lacks, and counts the other debits.
 func (rc *Receipt) Append(dst []byte) []byte {
 	dst = append(dst, receiptTag...)
 	for i := range rc.n {
 		d := rc.at(i)
 		dst = append(append(dst, ';'), d.counter...)
+		if d.cost > 1 {
+			dst = strconv.AppendUint(append(dst, '*'), uint64(d.cost), 16)
+		}
 		if high := d.value >> 32; high != 0 {
 			dst = strconv.AppendUint(append(dst, '.'), high, 16)
 		}
@@ -103,14 +107,16 @@ func (rc *Receipt) Parse(text string) error {
 			continue
 		}
 		counter, highText, _ := strings.Cut(counter, ".")
+		counter, costText, _ := strings.Cut(counter, "*")
 		keyText, lowText, _ := strings.Cut(rest, ",")
 		k, keyErr := key.Parse(keyText)
 		high, highErr := strconv.ParseUint(cmp.Or(highText, "0"), 16, 32)
 		low, lowErr := strconv.ParseUint(lowText, 16, 32)
-		if cmp.Or(keyErr, highErr, lowErr) != nil {
+		cost, costErr := strconv.ParseUint(cmp.Or(costText, "1"), 16, 30)
+		if cmp.Or(keyErr, highErr, lowErr, costErr) != nil || cost == 0 {
 			return errReceipt
 		}
-		rc.add(debit{counter, k, high<<32 | low})
+		rc.add(debit{counter: counter, key: k, value: high<<32 | low, cost: uint32(cost)})
 	}
 	return nil
 }
@@ -145,8 +151,8 @@ func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
 
 func (r *rule) debit(d *debit, now int64) {
 	c, hash := r.counter, r.counter.Hash(d.key)
-	c.With(hash, now, func(ref table.Ref) { c.Add(ref, r.limit(), algo.Cost{N: 1, Value: d.value}) })
+	c.With(hash, now, func(ref table.Ref) { c.Add(ref, r.limit(), algo.Cost{N: int(d.cost), Value: d.value}) })
 	if fleet := r.policy.engine.Fleet(); fleet != nil && c.Shared != nil {
-		fleet.Counted(c, d.key, hash, now, 1)
+		fleet.Counted(c, d.key, hash, now, int(d.cost))
 	}
 }

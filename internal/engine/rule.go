@@ -23,6 +23,7 @@ type rule struct {
 	limiter *counter.Limiter
 	// limits has the full limit or, with `adaptive`, one for each percentage from its floor up.
 	limits   []algo.Limit
+	costs    []cost
 	statuses []statusRange
 	stats    *traffic.Rule
 
@@ -54,6 +55,9 @@ func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error
 			return nil, err
 		}
 	}
+	if r.costs, err = p.compileCosts(cfg.Costs); err != nil {
+		return nil, err
+	}
 	for _, s := range cfg.CountStatus {
 		from, to, err := config.ParseStatus(s)
 		if err != nil {
@@ -69,7 +73,7 @@ func (p *Policy) compileRule(g *Generation, cfg config.Rule) (r *rule, err error
 		return nil, err
 	}
 	p.counted = append(p.counted, r)
-	if cfg.Action == config.ActionReject && !r.whenAttacked && r.statuses == nil && cfg.Ban == nil && cfg.Adaptive == 0 && !cfg.Shadow && p.config.QuotaHeaders == "" {
+	if cfg.Action == config.ActionReject && !r.whenAttacked && r.statuses == nil && r.costs == nil && cfg.Ban == nil && cfg.Adaptive == 0 && !cfg.Shadow && p.config.QuotaHeaders == "" {
 		r.limiter = r.counter.Limiter(r.limit())
 	}
 	return r, nil

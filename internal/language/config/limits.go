@@ -25,6 +25,7 @@ const (
 	minCalm, maxCalm           = Duration(time.Second), Duration(day)
 	minTimeout, maxTimeout     = Duration(time.Millisecond), Duration(time.Minute)
 	maxConcurrency             = 1_000_000
+	maxCosts                   = 64
 	maxStrikes                 = 1000
 	maxDifficulty              = 28
 	maxName, maxInlineName     = 64, 200

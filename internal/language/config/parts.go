@@ -29,7 +29,8 @@ func (p *Policy) Reads(kind request.Kind) bool {
 
 // Reads is Policy.Reads for one rule.
 func (r *Rule) Reads(kind request.Kind) bool {
-	return namesPart(kind, r.Key...) || namesPart(kind, r.Part) || matchesOn(kind, r.Match)
+	return namesPart(kind, r.Key...) || namesPart(kind, r.Part) || matchesOn(kind, r.Match) ||
+		slices.ContainsFunc(r.Costs, func(c Cost) bool { return matchesOn(kind, c.Match) })
 }
 
 func matchesOn(kind request.Kind, blocks []Match) bool {

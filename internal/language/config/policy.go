@@ -75,6 +75,8 @@ type Rule struct {
 	Size Size `json:"size,omitempty"`
 	// The part whose values a distinct rule counts.
 	Part string `json:"part,omitempty"`
+	// How much a request counts: the first of these that fits it, or else 1.
+	Costs []Cost `json:"costs,omitempty"`
 	// Count only requests answered with such a status: "401", "4xx".
 	CountStatus []string `json:"count_status,omitempty"`
 	// "reject" (default), "challenge" or "deny".

@@ -17,6 +17,7 @@ func (r *Rule) validate(placeholders bool) error {
 		r.validateKey(placeholders),
 		r.validateOptions(),
 		r.validateAlgorithm(placeholders),
+		r.validateCosts(placeholders),
 		r.validateStatuses(),
 		r.validateBan(),
 	)

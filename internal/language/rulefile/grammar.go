@@ -110,6 +110,7 @@ var (
 		{"leaky_bucket <rate> [{ … }]", 1, 1, algorithm | mayOpen},
 		{"sketch <rate> [{ … }]", 1, 1, algorithm | mayOpen},
 		{"distinct <rate> <part>", 2, 2, algorithm},
+		{"cost <n> [{ … }]", 1, 1, mayOpen | repeats},
 		{"count_status <code>|4xx…", 1, many, 0},
 		{"action reject|challenge|deny", 1, 1, 0},
 		{"ban <duration> [{ … }]", 1, 1, mayOpen},

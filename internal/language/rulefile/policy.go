@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -95,6 +96,8 @@ func (p parser) rule(r *config.Rule, lines []line) error {
 			if r.Prefix.V4, err = parseCount(l.args[0]); err == nil {
 				r.Prefix.V6, err = parseCount(l.args[1])
 			}
+		case "cost":
+			err = p.enter(l).appendCost(r, l)
 		case "count_status":
 			r.CountStatus = l.args
 		case "action":
@@ -112,6 +115,18 @@ func (p parser) rule(r *config.Rule, lines []line) error {
 		}
 		return err
 	})
+}
+
+func (p parser) appendCost(r *config.Rule, head line) (err error) {
+	if head.args[0] == "0" {
+		return errors.New("a cost is at least 1; to make requests free, leave them out of the rule with `not` in its `match`")
+	}
+	c := config.Cost{Pos: head.pos}
+	if c.Units, err = parseCount(head.args[0]); err == nil && head.opens {
+		err = p.appendMatch(&c.Match, head.word, head.block)
+	}
+	r.Costs = append(r.Costs, c)
+	return err
 }
 
 func parseFloor(s string) (int, error) {

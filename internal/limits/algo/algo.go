@@ -51,15 +51,17 @@ type Limit struct {
 }
 
 // LimitOf returns a percentage of the limit of a rule, whose defaults are filled in.
+// It leaves room for the rule's largest cost.
 func LimitOf(rule *config.Rule, percent int) Limit {
 	scale := func(n int) int { return int(max(int64(n)*int64(percent)/100, 1)) }
 	l := Limit{Count: scale(rule.Rate.Count), Full: rule.Rate.Count, Queue: time.Duration(rule.Queue)}
 	switch {
 	case rule.Burst > 0:
-		l.Capacity = scale(rule.Burst)
+		l.Capacity = max(scale(rule.Burst), rule.LargestCost())
 	case rule.Queue > 0: // one request that passes, and those that wait behind it
 		l.Capacity = int(float64(rule.Queue)/float64(rule.Rate.Window)*float64(l.Count)) + 1
 	default:
+		l.Count = max(l.Count, rule.LargestCost())
 		l.Capacity = l.Count
 	}
 	return l

@@ -27,6 +27,6 @@ func (b *leakyBucket) Wait(r table.Ref, l *Limit, _ Cost) time.Duration {
 func (b *leakyBucket) Add(r table.Ref, l *Limit, c Cost) { b.add(r, l, c.N, l.Capacity+c.N) }
 
 func (b *leakyBucket) Return(r table.Ref, l *Limit, c Cost) time.Duration {
-	b.add(r, l, -c.N, 2*l.Capacity)
+	b.add(r, l, -c.N, l.Capacity+config.MaxCount)
 	return time.Duration(b.token * b.tick() / int64(l.Count) * int64(c.N))
 }

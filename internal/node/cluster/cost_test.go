@@ -42,3 +42,37 @@ func TestLuaCountsCostsAsGoDoes(t *testing.T) {
 		}
 	})
 }
+
+const dearPath = "\ncost 4 {\npath /dear\n}"
+
+func TestARefusalForOneCostLeavesTheRestToCheaperRequests(t *testing.T) {
+	t.Parallel()
+	forEachAlgorithm(t, func(t *testing.T, algorithm string) {
+		for _, headers := range []string{"", "quota_headers draft10\n"} {
+			nodes := startFleet(t, setup{url: testbed.StartRedis(t).URL(), redis: strict, rules: headers + rule("a", algorithm+" 10/1d"+dearPath)})
+			for _, n := range nodes[:2] {
+				equal(t, "verdict", n.get(alice, "/dear").Verdict, engine.Allow)
+			}
+			for range 2 {
+				d := nodes[2].get(alice, "/dear")
+				if equal(t, "verdict", d.Verdict, engine.Reject); headers != "" {
+					equal(t, "remaining", d.Quotas[0].Remaining, 2)
+				}
+			}
+			nodes[2].passes(alice, 3, 2)
+		}
+	})
+}
+
+func TestAsyncSharesCosts(t *testing.T) {
+	t.Parallel()
+	forEachAlgorithm(t, func(t *testing.T, algorithm string) {
+		nodes := startFleet(t, setup{url: testbed.StartRedis(t).URL(), redis: async, rules: rule("a", algorithm+" 10/1d"+dearPath)})
+		nodes[0].get(alice, "/dear")
+		nodes[0].flush(nodes[1])
+		nodes[1].get(alice, "/dear")
+		nodes[1].awaitUsed(alice, 8)
+		equal(t, "verdict", nodes[1].get(alice, "/dear").Verdict, engine.Reject)
+		nodes[1].passes(alice, 3, 2)
+	})
+}

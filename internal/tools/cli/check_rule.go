@@ -23,6 +23,7 @@ func (p *prose) rule(r config.Rule, shared bool) {
 		p.say(2, "Challenges every such request that has no pass.")
 	default:
 		p.say(2, "%s %s.", keyWords(r), algo.New(&r).Describe(&r))
+		p.costs(r.Costs)
 		p.sayIf(len(r.CountStatus) > 0, 2, "Only requests answered with %s count.", strings.Join(r.CountStatus, " or "))
 		p.sayIf(challenges(r), 2, "Past that, browsers are challenged and other clients get 429.")
 		p.sayIf(denies, 2, "Past that, the answer is 403.")
@@ -36,6 +37,19 @@ func (p *prose) rule(r config.Rule, shared bool) {
 	perNode := r.Algorithm != "" && !algo.Is[algo.Shared](&r)
 	p.sayIf(shared && perNode, 2, "It stays per node: Redis does not share a %s rule.", r.Algorithm)
 	p.say(2, "Memory: %s.", memoryWords(r))
+}
+
+func (p *prose) costs(costs []config.Cost) {
+	subject := "A request"
+	for _, c := range costs {
+		if len(c.Match) == 0 {
+			p.say(2, "%s counts as %d.", subject, c.Units)
+		}
+		for _, m := range c.Match {
+			p.say(2, "%s counts as %d when %s.", subject, c.Units, conditions(m))
+			subject = "Any other"
+		}
+	}
 }
 
 func keyWords(r config.Rule) string {

@@ -150,3 +150,14 @@ func TestCheckWarnsOfAHostThatTheClientChooses(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckExplainsCostsAndWarnsOfOneThatIsEasyToDodge(t *testing.T) {
+	out, warnings, _, err := runCheck(t, "policy p { rule a { sliding_window 100/1m; cost 1 { path /ping }; cost 10 { path /export }; cost 2 } }")
+	if err != nil || !strings.Contains(warnings, `rules.conf:7: policy p: rule a: cost: "/export" fits only`) || strings.Contains(warnings, "/ping") {
+		t.Error(err, warnings)
+	}
+	const want = "A request counts as 1 when the path is /ping.\n    Any other counts as 10 when the path is /export.\n    Any other counts as 2.\n"
+	if !strings.Contains(out, want) {
+		t.Errorf("%q is missing from:\n%s", want, out)
+	}
+}

@@ -52,6 +52,13 @@ func configWarnings(c *config.Config) []string {
 			if mistake := cmp.Or(pathMistake(r.Match), narrowPath(r.Match, true)); mistake != "" {
 				warn(r.Pos, "rule %s: %s", r.Name, mistake)
 			}
+			for i, cost := range r.Costs {
+				// Another spelling of a path gains only where it would cost less.
+				dearer := cost.Units > 1 && !slices.ContainsFunc(r.Costs[i+1:], func(c config.Cost) bool { return len(c.Match) == 0 && c.Units >= cost.Units })
+				if mistake := cmp.Or(pathMistake(cost.Match), narrowPath(cost.Match, dearer)); mistake != "" {
+					warn(cost.Pos, "rule %s: cost: %s", r.Name, mistake)
+				}
+			}
 			if keyedOnAnyHost(r) {
 				warn(r.Pos, "rule %s: where the proxy serves any Host, the client gets a new quota with each one; name the hosts in `match`, or use `key global`", r.Name)
 			}

@@ -80,6 +80,9 @@ func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
 
 func (f *gapFinder) rule(r config.Rule) {
 	f.matches(r.Match)
+	for _, c := range r.Costs {
+		f.matches(c.Match)
+	}
 	for _, part := range r.Key {
 		f.part(part, byAddress)
 	}

@@ -60,6 +60,7 @@ func terms(r config.Rule, shadowPolicy bool) string {
 	add(r.Algorithm != "", "key "+strings.Join(r.Key, " "))
 	add(r.Algorithm != "", r.Action)
 	add(len(r.Match) > 0, "if matched")
+	add(len(r.Costs) > 0, fmt.Sprint("costs up to ", r.LargestCost()))
 	add(r.When != "", "when "+r.When)
 	add(len(r.CountStatus) > 0, "counts "+strings.Join(r.CountStatus, " "))
 	if r.Ban != nil {
