@@ -63,7 +63,7 @@ UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=benc
 STRICT  = go run ./internal/tests/testbed/strict
 
 test-programs:
-	.ci/install envoy redis-server chromium curl promtool git pip rclone skopeo
+	.ci/install envoy nginx traefik redis-server chromium curl promtool git pip rclone skopeo
 
 test: test-programs bin/test/ccguard bin/test/caddy
 	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...
@@ -79,11 +79,11 @@ lint: $(LINT)
 bench drill soak: export CCGUARD_BIN := $(CURDIR)/bin
 
 bench: build
-	.ci/install envoy redis-server goaccess wrk
+	.ci/install envoy nginx redis-server goaccess wrk
 	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name; done
 
 drill: build
-	.ci/install envoy
+	.ci/install envoy nginx
 	go run ./internal/tests/drill
 
 soak: build

@@ -21,7 +21,7 @@ func TestPackagesKeepToTheirLayers(t *testing.T) {
 		{"core", "Deps", "internal/engine", []string{"caddy", "envoy", "grpc", "redis", "internal/node"}},
 		{"caddymodule", "Imports", "core", []string{"internal/engine"}},
 		{"extauthz", "Imports", "core", []string{"internal/engine"}},
-		{"internal/node", "Deps", "core", []string{"caddymodule", "extauthz", "envoywire", "internal/doors"}},
+		{"internal/node", "Deps", "core", []string{"caddymodule", "extauthz", "forwardauth", "envoywire", "internal/doors"}},
 	} {
 		out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .`+c.list+` "\n"}}`, module+c.pkg).Output()
 		if err != nil || !strings.Contains(string(out), module+c.needs+"\n") {

@@ -99,7 +99,10 @@ func (g *Guard) Admit(r *Request) *Ticket {
 		t.decision = engine.Decision{}
 		return t
 	}
-	t.decision.Place = &t.place
+	if t.decision.Place = &t.place; t.request.Unreported() {
+		t.decision.Place = nil // nothing would end it
+		t.policy.NoteUnreported()
+	}
 	t.policy.Decide(&t.request, &t.decision)
 	t.expectReport()
 	return t

@@ -31,8 +31,8 @@ func serveCommand() *cobra.Command {
 	var path, reloadSocket string
 	cmd := &cobra.Command{
 		Use:   "serve [--config FILE]",
-		Short: "Answer Envoy's ext_authz calls",
-		Long: "Answer Envoy's ext_authz calls, and serve metrics, the API and the dashboard.\n" +
+		Short: "Answer the calls of Envoy, nginx and Traefik",
+		Long: "Answer the calls of Envoy, nginx and Traefik, and serve metrics, the API and the dashboard.\n" +
 			"SIGHUP reloads the rule file. SIGTERM and Ctrl-C drain and exit.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return serve(path, reloadSocket) },

@@ -31,6 +31,8 @@ const (
 	EventReportsMissing
 	// EventMalformedHeader is a trusted proxy that keeps sending a client_ip_header with no address: Err.
 	EventMalformedHeader
+	// EventUnreported is a Rule that needs responses, and meets a proxy that never reports them.
+	EventUnreported
 )
 
 // Event is something for a log, a state file or other nodes.

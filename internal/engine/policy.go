@@ -55,6 +55,7 @@ type Policy struct {
 	screens     atomic.Bool // a listener asks it about connections
 
 	malformedHeaders atomic.Uint64
+	toldUnreported   atomic.Bool
 }
 
 // policyState is what is known under a policy's name, across reloads.

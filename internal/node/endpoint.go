@@ -5,12 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -34,8 +32,9 @@ type Role string
 
 // The roles. The node serves admin itself.
 const (
-	ExtAuthz  Role = "ext_authz"
-	adminRole Role = "admin"
+	ExtAuthz    Role = "ext_authz"
+	ForwardAuth Role = "forward_auth"
+	adminRole   Role = "admin"
 )
 
 // Server answers the connections of one listener.
@@ -44,6 +43,12 @@ type Server interface {
 	Serve(net.Listener) error
 	// Shutdown waits for the calls under way, and drops them when ctx ends.
 	Shutdown(ctx context.Context)
+}
+
+// reportServer is the Server of a listener that takes reports in datagrams.
+type reportServer interface {
+	// ServeReports returns when the socket is closed or fails.
+	ServeReports(net.PacketConn) error
 }
 
 // NewServer makes a front door's Server. The guard follows the configuration in force.
@@ -62,7 +67,7 @@ type endpoint struct {
 	revision atomic.Pointer[Revision] // the newest that listens here
 	retired  atomic.Bool
 	server   Server
-	served   chan struct{}
+	serving  sync.WaitGroup
 }
 
 // bind returns a socket for each listener that has none yet. On an error it binds nothing.
@@ -77,6 +82,9 @@ func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error)
 			continue
 		}
 		socket, err := listen(p.address)
+		if err == nil && p.role == ForwardAuth {
+			socket, err = addReports(socket)
+		}
 		if err != nil {
 			for _, bound := range sockets {
 				_ = bound.Close()
@@ -91,25 +99,8 @@ func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error)
 	return sockets, nil
 }
 
-// Listen binds a TCP address, or "unix/<path>".
-func Listen(address string) (net.Listener, error) {
-	path, unix := strings.CutPrefix(address, "unix/")
-	if !unix {
-		return net.Listen("tcp", address)
-	}
-	// A killed process leaves its socket file behind. Only one that nobody answers on is removed.
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
-			_ = conn.Close()
-		} else if errors.Is(err, syscall.ECONNREFUSED) {
-			_ = os.Remove(path) // if this fails, so does Listen
-		}
-	}
-	return net.Listen("unix", path)
-}
-
 func (n *Node) serve(p listenerID, socket net.Listener, r *Revision) *endpoint {
-	e := &endpoint{Listener: socket, served: make(chan struct{})}
+	e := &endpoint{Listener: socket}
 	e.revision.Store(r)
 	if p.role == adminRole {
 		e.server = n.newAdminServer(func() string { return e.revision.Load().token })
@@ -118,12 +109,15 @@ func (n *Node) serve(p listenerID, socket net.Listener, r *Revision) *endpoint {
 	}
 	log := n.events.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
 	log.Info("listening")
-	go func() {
-		defer close(e.served)
-		if err := e.server.Serve(secured{e, p.role}); !e.retired.Load() {
+	ended := func(err error) {
+		if !e.retired.Load() {
 			log.Error("listener failed", zap.Error(err))
 		}
-	}()
+	}
+	e.serving.Go(func() { ended(e.server.Serve(secured{e, p.role})) })
+	if l, ok := socket.(reportingListener); ok {
+		e.serving.Go(func() { ended(e.server.(reportServer).ServeReports(l.reports)) })
+	}
 	return e
 }
 
@@ -165,7 +159,7 @@ func (n *Node) reconcileEndpoints() {
 			ctx, cancel := context.WithTimeout(n.drainCtx, retireGrace)
 			defer cancel()
 			e.server.Shutdown(ctx)
-			<-e.served
+			e.serving.Wait()
 		})
 	}
 }

@@ -148,6 +148,8 @@ func (l *eventLog) write(e *entry) {
 		} else {
 			l.sampled.Info("the proxy reports responses again", policy)
 		}
+	case engine.EventUnreported:
+		l.sampled.Warn("this needs responses, which the proxy does not report, so it does nothing for that proxy's requests", policy, rule)
 	case engine.EventMalformedHeader:
 		l.sampled.Warn("client_ip_header is malformed, so these clients count as their proxy", policy, zap.Error(e.Err))
 	case engine.EventList:

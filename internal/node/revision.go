@@ -78,6 +78,9 @@ func (r *Revision) resolve(cfg *config.Config) (err error) {
 			}
 		}
 	}
+	if f := cfg.ForwardAuth; f != nil {
+		r.listeners = append(r.listeners, listenerID{ForwardAuth, f.Listen})
+	}
 	if a := cfg.Admin; a != nil && a.Listen != config.AdminOff {
 		r.listeners = append(r.listeners, listenerID{adminRole, a.Listen})
 		if r.token, err = a.Token.Reveal(); err != nil {

@@ -15,6 +15,8 @@ type Config struct {
 	Memory Size `json:"memory,omitempty"`
 	// The gRPC listener that Envoy calls.
 	ExtAuthz *ExtAuthz `json:"ext_authz,omitempty"`
+	// The HTTP listener that nginx and Traefik call.
+	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty"`
 	// The listener for metrics, the API and the dashboard.
 	Admin *Admin `json:"admin,omitempty"`
 	// Peers whose ClientIPHeader is believed.
@@ -50,6 +52,13 @@ type ExtAuthz struct {
 	// PEM file of the authority that must have signed Envoy's certificate.
 	ClientCA string `json:"client_ca,omitempty"`
 	Pos      Pos    `json:"-"`
+}
+
+// ForwardAuth configures the HTTP listener, and the socket beside it for nginx's reports.
+type ForwardAuth struct {
+	// host:port, or unix/<path>.
+	Listen string `json:"listen"`
+	Pos    Pos    `json:"-"`
 }
 
 // Admin configures the listener for metrics, the API and the dashboard.

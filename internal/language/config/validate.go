@@ -36,6 +36,7 @@ func (c *Config) Validate() error {
 		optional("memory", c.Memory, minMemory, maxMemory),
 		c.TrustedProxies.validate("trusted_proxies"),
 		c.validatePolicies(),
+		c.validateForwardAuth(),
 		c.validateExtAuthz(),
 		c.Admin.validate(),
 		c.Redis.validate(),
@@ -75,23 +76,50 @@ func (c *Config) validateExtAuthz() error {
 	if x == nil {
 		return nil
 	}
-	_, err := listensLocally(x.Listen)
-	switch {
-	case err != nil:
-	case (x.Cert == "") != (x.Key == ""), x.ClientCA != "" && x.Cert == "":
+	err := c.validateDoor(x.Listen, "Envoy's")
+	if (x.Cert == "") != (x.Key == "") || x.ClientCA != "" && x.Cert == "" {
 		err = fault("tls", "TLS needs both a certificate and a key")
-	case c.Admin != nil && c.Admin.Listen == x.Listen && !strings.HasSuffix(x.Listen, ":0"):
-		err = fault("", "admin listens on %.100q too; give each an address of its own", x.Listen)
-	case len(c.Policies) == 0:
-		err = fault("", "there is no policy to decide Envoy's requests; add `policy default { … }`")
-	case len(c.Policies) > 1 && !slices.ContainsFunc(c.Policies, func(p Policy) bool { return p.Name == DefaultPolicy }):
-		err = fault("", "there are several policies and none for a route that picks none; name one `default`")
 	}
 	pos := x.Pos
 	if pos == "" && len(c.Policies) > 0 {
 		pos = c.Policies[len(c.Policies)-1].Pos // the listener is a default, so the policies are at fault
 	}
 	return inside(pos, "ext_authz", err)
+}
+
+func (c *Config) validateForwardAuth() error {
+	f := c.ForwardAuth
+	if f == nil {
+		return nil
+	}
+	err := c.validateDoor(f.Listen, "the proxy's")
+	if c.ExtAuthz != nil {
+		err = cmp.Or(err, distinctListeners(f.Listen, "ext_authz", c.ExtAuthz.Listen))
+	}
+	return inside(f.Pos, "forward_auth", err)
+}
+
+// validateDoor checks a listener that decides whose requests.
+func (c *Config) validateDoor(address, whose string) error {
+	_, err := listensLocally(address)
+	if c.Admin != nil {
+		err = cmp.Or(err, distinctListeners(address, "admin", c.Admin.Listen))
+	}
+	switch {
+	case err != nil:
+	case len(c.Policies) == 0:
+		err = fault("", "there is no policy to decide %s requests; add `policy default { … }`", whose)
+	case len(c.Policies) > 1 && !slices.ContainsFunc(c.Policies, func(p Policy) bool { return p.Name == DefaultPolicy }):
+		err = fault("", "there are several policies and none for a route that picks none; name one `default`")
+	}
+	return err
+}
+
+func distinctListeners(address, other, otherAddress string) error {
+	if address == otherAddress && !strings.HasSuffix(address, ":0") {
+		return fault("", "%s listens on %.100q too; give each an address of its own", other, address)
+	}
+	return nil
 }
 
 func (a *Admin) validate() error {

@@ -15,6 +15,8 @@ func parseConfig(lines []line) (*config.Config, error) {
 			c.Memory, err = config.ParseSize(l.args[0])
 		case "ext_authz":
 			c.ExtAuthz, err = p.enter(l).extAuthz(l)
+		case "forward_auth":
+			c.ForwardAuth = &config.ForwardAuth{Listen: l.address(), Pos: l.pos}
 		case "admin":
 			c.Admin, err = p.enter(l).admin(l)
 		case "trusted_proxies":

@@ -40,6 +40,7 @@ var (
 	globalScope = scope{"at the top level of a rule file, or in the Caddyfile's global `ccguard` block", []form{
 		{"memory <size>", 1, 1, 0},
 		{"ext_authz <address> [{ … }]", 1, 1, mayOpen},
+		{"forward_auth <address>", 1, 1, 0},
 		{"admin <address>|off [{ … }]", 1, 1, mayOpen},
 		{"trusted_proxies <cidr>|private_ranges…", 1, many, repeats},
 		{"trusted_proxies_file <path>", 1, 1, repeats},

@@ -46,12 +46,19 @@ type Request struct {
 	// with commas, as Envoy does, so that any comma may be the end of a line.
 	JoinedHeaders bool
 
+	unreported   bool
 	identity     identity
 	encounter    Encounter
 	traits       pathTraits
 	cased, lower string
 	accept       []string
 }
+
+// ExpectNoReport says that the front door will never learn of the response.
+func (r *Request) ExpectNoReport() { r.unreported = true }
+
+// Unreported reports whether ExpectNoReport was called.
+func (r *Request) Unreported() bool { return r.unreported }
 
 // Hostname returns the host in lower case, without port or IPv6 brackets.
 func (r *Request) Hostname() string { return strings.ToLower(withoutPort(r.Host)) }

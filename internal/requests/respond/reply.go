@@ -50,6 +50,7 @@ type Reply struct {
 
 	buf      []byte
 	protocol protocol
+	cause    cause
 }
 
 // protocol is an exchange in which a refusal is a step, and must keep its form.
@@ -76,10 +77,10 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 		return
 	}
 
-	y.Status = http.StatusTooManyRequests
+	y.Status, y.cause = http.StatusTooManyRequests, cause{d.Verdict, d.RetryAfter(), d.Struck, d.Rule}
 	y.add(cacheControl, "no-store")
-	if seconds := d.RetryAfter(); seconds > 0 {
-		y.add(retryAfter, decimal(seconds))
+	if y.cause.seconds > 0 {
+		y.add(retryAfter, decimal(y.cause.seconds))
 	}
 	switch d.Verdict {
 	case engine.Denied:

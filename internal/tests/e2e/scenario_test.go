@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -40,19 +41,26 @@ const scenarioGap = 3 * 24 * time.Hour
 func TestScenarios(t *testing.T) {
 	t.Parallel()
 	scenarios := scenario.All(t)
-	for name, open := range map[string]func(*testing.T, *testbed.Clock) scenarioDoor{
+	doors := map[string]func(*testing.T, *testbed.Clock) scenarioDoor{
 		"core":                       openCoreDoor,
 		"caddy":                      openProxyDoor(testbed.Caddy, true),
 		"envoy+serve":                openProxyDoor(testbed.EnvoyServe, true),
 		"envoy+serve,joined_headers": openProxyDoor(testbed.EnvoyServe, false),
 		"envoy+caddy":                openProxyDoor(testbed.EnvoyCaddy, true),
-	} {
+		"nginx+serve":                openProxyDoor(testbed.NginxServe, true),
+	}
+	if testbed.HasProgram(t, "traefik") {
+		doors["traefik+serve"] = openProxyDoor(testbed.TraefikServe, true)
+	}
+	for name, open := range doors {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			clock := testbed.NewClock(t)
 			door := open(t, clock)
 			for _, s := range scenarios {
-				t.Run(s.Name, func(t *testing.T) { playScenario(t, door, clock, s) })
+				if name != "traefik+serve" || !slices.ContainsFunc(s.Steps, beyondTraefik) {
+					t.Run(s.Name, func(t *testing.T) { playScenario(t, door, clock, s) })
+				}
 			}
 		})
 	}
@@ -156,8 +164,8 @@ func (d *coreDoor) settle() {}
 
 const scenarioIdleRules = "policy idle {\nallow 192.0.2.1\n}\n"
 
-// Envoy reports responses later, but in order. So once this policy, which the
-// shipped config gives to /api/, has counted a response, all before it count too.
+// Envoy and nginx report responses later, but in order. So once this policy, which
+// their configs give to /api/, has counted a response, all before it count too.
 const scenarioReportPolicy = `
 policy api {
 	rule reported {
@@ -169,6 +177,13 @@ policy api {
 `
 
 var scenarioNeedsReports = regexp.MustCompile(`(?m)^\s*(count_status|latency|errors) `)
+
+var scenarioAddsHeaders = regexp.MustCompile(`(?m)^\s*(quota_headers|cors) `)
+
+// beyondTraefik is for rules that need to see responses, or to add to them.
+func beyondTraefik(step scenario.Step) bool {
+	return step.Load != nil && (scenarioNeedsReports.MatchString(step.Load.Rules) || scenarioAddsHeaders.MatchString(step.Load.Rules))
+}
 
 // proxyDoor sends requests through real programs.
 type proxyDoor struct {
@@ -195,7 +210,7 @@ func openProxyDoor(kind testbed.Kind, rawHeaders bool) func(*testing.T, *testbed
 			}
 			return config
 		}
-		return &proxyDoor{t: t, Door: testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: scenarioIdleRules, Clock: clock, EditEnvoy: edit})}
+		return &proxyDoor{t: t, Door: testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: scenarioIdleRules, Clock: clock, EditEnvoy: edit, Patient: true})}
 	}
 }
 
@@ -208,7 +223,7 @@ func (d *proxyDoor) load(l *scenario.Load) error {
 	if err := d.Reload(l.Rules + scenarioReportPolicy); err != nil {
 		return err
 	}
-	d.awaitReports = d.Envoy != nil && scenarioNeedsReports.MatchString(l.Rules)
+	d.awaitReports = (d.Envoy != nil || d.Nginx != nil) && scenarioNeedsReports.MatchString(l.Rules)
 	return nil
 }
 
@@ -220,5 +235,5 @@ func (d *proxyDoor) settle() {
 	}
 	d.reports++
 	marker := testbed.Request{Path: fmt.Sprint("/api/", d.reports)}
-	testbed.Eventually(d.t, "Envoy to report a response", func() bool { return d.Do(marker).Rule == "reported" })
+	testbed.Eventually(d.t, "the proxy to report a response", func() bool { return d.Do(marker).Rule == "reported" })
 }

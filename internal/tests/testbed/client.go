@@ -13,10 +13,12 @@ import (
 
 // A Door reports each decision in these response headers.
 const (
-	verdictHeader = "X-Test-Verdict"
-	ruleHeader    = "X-Test-Rule"
-	shadowHeader  = "X-Test-Shadow"
+	verdictHeader = "Ccguard-Verdict"
+	ruleHeader    = "Ccguard-Rule"
+	shadowHeader  = "Ccguard-Shadow"
 )
+
+var decisionHeaders = []string{verdictHeader, ruleHeader, shadowHeader}
 
 // Request is an HTTP request. The zero value is "GET /".
 type Request struct {

@@ -13,17 +13,20 @@ type Kind string
 
 // The kinds of door.
 const (
-	Caddy      Kind = "caddy"       // Caddy with the handler
-	EnvoyServe Kind = "envoy+serve" // Envoy asking ccguard serve
-	EnvoyCaddy Kind = "envoy+caddy" // Envoy asking the listener that Caddy hosts
+	Caddy        Kind = "caddy"         // Caddy with the handler
+	EnvoyServe   Kind = "envoy+serve"   // Envoy asking ccguard serve
+	EnvoyCaddy   Kind = "envoy+caddy"   // Envoy asking the listener that Caddy hosts
+	NginxServe   Kind = "nginx+serve"   // nginx asking ccguard serve
+	NginxCaddy   Kind = "nginx+caddy"   // nginx asking the listener that Caddy hosts
+	TraefikServe Kind = "traefik+serve" // Traefik asking ccguard serve
 )
 
-// Kinds lists every kind of door.
+// Kinds lists the doors of Caddy and Envoy.
 var Kinds = []Kind{Caddy, EnvoyServe, EnvoyCaddy}
 
 // DoorOptions describes a Door.
 type DoorOptions struct {
-	// Rules is a whole rule file. The door adds the ext_authz, admin, state_dir
+	// Rules is a whole rule file. The door adds the listeners, state_dir
 	// and trusted_proxies lines that it lacks; the last trusts 127.0.0.1, so that
 	// Request.Client names the client.
 	Rules string
@@ -42,6 +45,11 @@ type DoorOptions struct {
 	CaddyGlobal string
 	// EditEnvoy changes Envoy's config before it starts.
 	EditEnvoy func(config string) string
+	// NginxSite holds the rest of nginx's server block, whose origin is the upstream
+	// "origin". Default: locations that pass everything to it.
+	NginxSite string
+	// Patient keeps a busy machine from making nginx's checks time out.
+	Patient bool
 	// Unreported leaves out the headers that fill Response.Verdict, Rule and Shadow.
 	Unreported bool
 }
@@ -51,17 +59,19 @@ type Door struct {
 	Kind Kind
 	// Addr is the host:port of the site. It serves every Host.
 	Addr string
-	// ExtAuthz and Admin are the host:port of the listeners that the door added.
-	ExtAuthz, Admin string
+	// H2C is where the site takes HTTP/2 without TLS. Only nginx needs another port for it.
+	H2C string
+	// These are the host:port of the listeners that the door added.
+	ExtAuthz, ForwardAuth, Admin string
 	// Dir holds RuleFile, the other files and StateDir.
 	Dir, RuleFile, StateDir string
 
 	Origin *Origin
 	// Guard is the process that decides: Caddy or ccguard serve.
 	Guard *Process
-	// Caddy and Envoy are nil in a door that has none.
-	Caddy *CaddyProcess
-	Envoy *Process
+	// These are nil in a door that has none.
+	Caddy                 *CaddyProcess
+	Envoy, Nginx, Traefik *Process
 
 	t       T
 	options DoorOptions
@@ -82,22 +92,32 @@ func StartDoor(t T, kind Kind, o DoorOptions) *Door {
 	if d.Origin == nil {
 		d.Origin = StartOrigin(t, nil)
 	}
-	if kind != Caddy {
+	d.H2C = d.Addr
+	proxy, host, _ := strings.Cut(string(kind), "+")
+	if kind != Caddy { // ccguard serve would otherwise take its default port
 		d.ExtAuthz = FreeAddr(t)
+	}
+	if proxy == "nginx" || proxy == "traefik" {
+		d.ForwardAuth = FreeAddr(t)
 	}
 	for name, text := range o.Files {
 		WriteFile(t, filepath.Join(dir, name), text)
 	}
 	listens := d.writeRules(o.Rules)
-	if kind == EnvoyServe {
+	if host == "serve" {
 		d.serve = StartServe(t, d.RuleFile, append(o.Clock.Env(), o.Env...), listens...)
 		d.Guard = d.serve.Process
 	} else {
 		d.Caddy = StartCaddy(t, CaddyOptions{Global: d.caddyGlobal(), Sites: d.caddySites(o.Rules), Clock: o.Clock, Env: o.Env})
 		d.Guard = d.Caddy.Process
 	}
-	if kind != Caddy {
+	switch proxy {
+	case "envoy":
 		d.Envoy = StartEnvoy(t, d.envoyConfig(), d.Addr)
+	case "nginx":
+		d.Nginx = d.startNginx()
+	case "traefik":
+		d.Traefik = d.startTraefik()
 	}
 	return d
 }
@@ -161,6 +181,9 @@ func (d *Door) writeRules(rules string) (listens []string) {
 	}
 	if add("ext_authz", d.ExtAuthz) {
 		listens = append(listens, d.ExtAuthz)
+	}
+	if add("forward_auth", d.ForwardAuth) {
+		listens = append(listens, d.ForwardAuth)
 	}
 	if add("admin", d.Admin) {
 		listens = append(listens, d.Admin)

@@ -64,6 +64,9 @@ func AskedAnswer(h http.Header) (status int, latency time.Duration) {
 func answerAsAsked(w http.ResponseWriter, r *http.Request) {
 	status, latency := AskedAnswer(r.Header)
 	time.Sleep(latency)
+	for _, name := range decisionHeaders { // from Traefik
+		w.Header()[name] = r.Header[name]
+	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, OriginPage)

@@ -1,6 +1,6 @@
 // Package testbed runs real programs on loopback for tests, the drill and the
-// benchmarks: an origin, Caddy, ccguard serve, Envoy and Chromium. Whatever it
-// starts ends with the test that started it.
+// benchmarks: an origin, Caddy, ccguard serve, Envoy, nginx, Traefik and Chromium.
+// Whatever it starts ends with the test that started it.
 package testbed
 
 import (
@@ -52,6 +52,18 @@ func Root(t T) string {
 // is $ENVOY if that is set. Any other is on PATH or in bin.
 func Program(t T, name string) string {
 	t.Helper()
+	path := findProgram(t, name)
+	if path == "" {
+		t.Skipf("%s is missing; `make test` provides it", name)
+	}
+	return path
+}
+
+// HasProgram is for the programs that `make test` cannot provide everywhere.
+func HasProgram(t T, name string) bool { return findProgram(t, name) != "" }
+
+func findProgram(t T, name string) string {
+	t.Helper()
 	bin := filepath.Join(Root(t), "bin")
 	places := []string{name, filepath.Join(bin, name)}
 	switch {
@@ -69,7 +81,6 @@ func Program(t T, name string) string {
 			return path
 		}
 	}
-	t.Skipf("%s is missing; `make test` provides it", name)
 	return ""
 }
 

@@ -37,6 +37,9 @@ func describeConfig(c *config.Config) string {
 		}
 		p.say(0, "Envoy connects to %s, %s.", x.Listen, security)
 	}
+	if f := c.ForwardAuth; f != nil {
+		p.say(0, "nginx and Traefik connect to %s.", f.Listen)
+	}
 	if a := c.Admin; a != nil && a.Listen != config.AdminOff {
 		p.say(0, "Metrics, API and dashboard are on %s.", a.Listen)
 		p.sayIf(a.Token != "", 1, "They need the token.")

@@ -42,8 +42,8 @@ func configWarnings(c *config.Config) []string {
 				}
 			}
 		}
-		if c.ExtAuthz != nil && c.JA4Header == "" && p.ID == "" && p.Reads(request.JA4) {
-			warn(p.Pos, "ja4 is unknown for every request from Envoy; have Envoy send it, and add `ja4_header <name>`")
+		if (c.ExtAuthz != nil || c.ForwardAuth != nil) && c.JA4Header == "" && p.ID == "" && p.Reads(request.JA4) {
+			warn(p.Pos, "ja4 is unknown for every request that a proxy asks about; have the proxy send it, and add `ja4_header <name>`")
 		}
 		for _, r := range p.Rules {
 			if part := chosenPart(r); part != "" && !limitsAddresses(c, p, r) {
