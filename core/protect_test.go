@@ -178,6 +178,18 @@ func TestAFloodOfAQuietSiteLeavesLittleAtTheOrigin(t *testing.T) {
 	}
 }
 
+// A proxy that fails open sends the origin all that waits when ccguard is killed.
+func TestAnOverloadKeepsLittleWorkWaiting(t *testing.T) {
+	protected(t, 2, "protect", func(s *protectedSite) {
+		s.peace()
+		s.flood()
+		time.Sleep(3 * time.Second)
+		if waiting := s.status().Waiting; waiting == 0 || waiting > 40 { // of the 100 that come in a second
+			s.Errorf("%d searches wait for two workers", waiting)
+		}
+	})
+}
+
 func TestSheddingIsA429ThatStartsTheAttackState(t *testing.T) {
 	protected(t, 2, "protect", func(s *protectedSite) {
 		s.peace()

@@ -41,8 +41,8 @@ type Response struct {
 	// Latency is the time until the response's header. It is negative if unknown.
 	Latency time.Duration
 	// Pending marks news of a request that is not over, from a proxy that reports
-	// by receipt. Without a Status, Latency is how long the origin has had the whole
-	// request so far, or negative while the client is still sending it.
+	// by receipt. Without a Status, Latency is the least that the origin has had the
+	// whole request for, which may be 0, or negative while the client is still sending it.
 	Pending bool
 }
 

@@ -50,7 +50,8 @@ type Outcome struct {
 	// neither queueing nor a slow client is part of it. It is negative if the
 	// origin did not have the whole request before it answered, or gave up.
 	Latency time.Duration
-	// Pending marks an entry that Envoy wrote before the request ended.
+	// Pending marks an entry that Envoy wrote before the request ended. Envoy does
+	// not say when, so the Latency of one that the origin has yet to answer is 0.
 	Pending bool
 }
 
@@ -94,8 +95,8 @@ func (e *logEntry) latency() time.Duration {
 	case e.stillSending():
 	case e.lastSent >= 0 && e.firstReceived >= 0:
 		return e.firstReceived - e.lastSent
-	case e.lastSent >= 0 && e.duration >= 0:
-		return e.duration - e.lastSent // Envoy or the client gave up
+	case e.lastSent >= 0: // no answer yet, or Envoy or the client gave up
+		return max(e.duration-e.lastSent, 0)
 	}
 	return -1
 }

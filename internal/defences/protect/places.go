@@ -31,6 +31,8 @@ type place struct {
 	heard           bool
 	cost, lateAfter float64
 	began, expires  int64
+	// sentAt is since when the origin is known to have the whole of a remote request, or 0.
+	sentAt int64
 }
 
 // places are found by index, and told from earlier ones there by serial.

@@ -14,6 +14,9 @@ const (
 	// In overload the queue holds a few rounds of requests: the rest would only wait
 	// to be refused. Before that it must hold any burst.
 	leastQueue, queueRounds, mostQueue = 128, 4, 4096
+	// Nor does it hold more work than the origin does in queueWaits times the longest
+	// wait. If ccguard is killed, a proxy that fails open sends the origin all of it.
+	queueWaits = 1.5
 	// The upper ranks may pass the limit by headroomShare of it, or by leastHeadroom,
 	// so that a limit which is too low hurts strangers only.
 	headroomShare, leastHeadroom = 0.25, 2
@@ -24,6 +27,7 @@ const (
 type queue struct {
 	ranks  [Ranks]rankQueue
 	length int
+	cost   float64
 	// since is when the queue was last empty.
 	since int64
 	// virtual is the start of the last request served, in shares of origin time.
@@ -51,7 +55,7 @@ func (q *queue) add(l *Lease) {
 		r.virtual = max(r.virtual, q.virtual)
 	}
 	r.waiting, l.outcome = slices.Insert(r.waiting, at, l), Queued
-	q.length++
+	q.length, q.cost = q.length+1, q.cost+l.cost
 }
 
 func (q *queue) remove(l *Lease) {
@@ -59,7 +63,7 @@ func (q *queue) remove(l *Lease) {
 	at := sort.Search(len(r.waiting), func(i int) bool { return r.waiting[i].burden <= l.burden })
 	at += slices.Index(r.waiting[at:], l)
 	r.waiting = slices.Delete(r.waiting, at, at+1)
-	q.length--
+	q.length, q.cost = q.length-1, q.cost-l.cost
 }
 
 // last returns the request with the least hope, in the rank that has the most waiting for its share.
@@ -87,6 +91,13 @@ func (o *Origin) queueRoom() int {
 func (o *Origin) trimQueue(now int64) {
 	for o.queue.length > o.queueRoom() {
 		o.giveUp(o.queue.last(), now)
+	}
+	for o.surge.overloaded && o.queue.cost > queueWaits*o.settings.Queue.Seconds()*max(o.limit.value, o.trusted(now)) {
+		l := o.queue.last()
+		if l == nil || !o.queue.ranks[l.Rank].crowded() {
+			return
+		}
+		o.giveUp(l, now)
 	}
 }
 

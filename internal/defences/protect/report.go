@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 )
@@ -58,23 +59,33 @@ func (o *Origin) HandOver(l *Lease) {
 	defer o.mu.Unlock()
 	if p := o.places.find(l.place, l.serial); p != nil {
 		p.remote, p.expires = true, after(p.began, p.cost)+int64(reportGap)
+		if !l.hasBody {
+			p.sentAt = o.now()
+		}
 	}
-	// Nobody is held before the proxy has shown that it reports.
-	o.reports.missing = o.reports.missing || o.reports.heardAt == 0
+	// Nobody is held before the proxy has shown that it reports, to this process or to an earlier one.
+	o.reports.missing = o.reports.missing || o.reports.heardAt == 0 && len(o.profile.classes) == 0
 }
 
-// ReportRemote takes in news of a request that goes on in a proxy. It passes over
-// the receipts of other nodes, whose requests took no place here.
+// ReportRemote takes in news of a request that goes on in a proxy. The receipts
+// of other processes took no place here, and only show that the proxy reports.
 func (o *Origin) ReportRemote(rc *Receipt, r Report) {
-	if rc.instance != o.instance {
-		return
-	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
+	if rc.instance != o.instance {
+		if o.reports.heardAt == 0 && !o.reports.overdue { // after a restart, these come first
+			o.reports.hear(now)
+		}
+		return
+	}
 	if p := o.places.find(rc.place, rc.serial); p != nil {
 		p.heard, p.expires = true, now+int64(reportGap)
 		o.reports.hear(now)
+		if r.Phase == Waiting { // a proxy need not say for how long
+			p.sentAt = cmp.Or(p.sentAt, now)
+			r.Took = max(r.Took, time.Duration(now-p.sentAt))
+		}
 	}
 	o.report(rc, r, now)
 }

@@ -20,8 +20,8 @@ import (
 const envoyHold = 200 * time.Millisecond
 
 // envoyWitness holds every request, gives it its path as a receipt, and passes
-// on what Envoy reports.
-type envoyWitness struct{ outcomes chan envoywire.Outcome }
+// on what Envoy reports of requests that have ended, and of those in progress.
+type envoyWitness struct{ outcomes, progress chan envoywire.Outcome }
 
 func (envoyWitness) Check(_ context.Context, r *authv3.CheckRequest) (*authv3.CheckResponse, error) {
 	time.Sleep(envoyHold)
@@ -43,6 +43,8 @@ func (w envoyWitness) StreamAccessLogs(stream accesslogv3.AccessLogService_Strea
 		if err := envoywire.ScanOutcomes(message, func(o envoywire.Outcome) {
 			if !o.Pending {
 				w.outcomes <- o
+			} else if len(w.progress) == 0 && o.Receipt == "/abandoned" {
+				w.progress <- o
 			}
 		}); err != nil {
 			return err
@@ -51,7 +53,7 @@ func (w envoyWitness) StreamAccessLogs(stream accesslogv3.AccessLogService_Strea
 }
 
 func TestEnvoyReportsTheOriginsLatencyWithoutOurQueue(t *testing.T) {
-	witness := envoyWitness{make(chan envoywire.Outcome, 2)}
+	witness := envoyWitness{make(chan envoywire.Outcome, 2), make(chan envoywire.Outcome, 1)}
 	server := grpc.NewServer()
 	authv3.RegisterAuthorizationServer(server, witness)
 	accesslogv3.RegisterAccessLogServiceServer(server, witness)
@@ -68,6 +70,15 @@ func TestEnvoyReportsTheOriginsLatencyWithoutOurQueue(t *testing.T) {
 	origin := testbed.StartOrigin(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(work)
 		if r.URL.Path == "/abandoned" {
+			// A negative latency would be taken for an upload, which holds no place.
+			for waiting := false; !waiting; {
+				select {
+				case o := <-witness.progress:
+					waiting = o.Status == 0 && o.Latency >= 0
+				case <-r.Context().Done():
+					return
+				}
+			}
 			hangUp()
 			<-r.Context().Done()
 		}
@@ -83,6 +94,9 @@ func TestEnvoyReportsTheOriginsLatencyWithoutOurQueue(t *testing.T) {
 		began := time.Now()
 		if r, _ := client.DoContext(impatient, addr, testbed.Request{Path: want.Receipt}); r.Status != want.Status {
 			t.Fatalf("%s: status %d", want.Receipt, r.Status)
+		}
+		if want.Status == 0 && impatient.Err() == nil {
+			t.Fatal("no report said that the origin has the whole request")
 		}
 		testbed.Eventually(t, "Envoy's report", func() bool { return len(witness.outcomes) > 0 })
 		got, most := <-witness.outcomes, time.Since(began)-envoyHold

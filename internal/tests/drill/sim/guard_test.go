@@ -148,6 +148,8 @@ func (e *exchange) response(pending bool) core.Response {
 	r := core.Response{Status: e.status, Latency: -1, Pending: pending}
 	switch {
 	case e.sent.IsZero():
+	case e.status == 0 && pending:
+		r.Latency = 0
 	case e.status == 0:
 		r.Latency = time.Since(e.sent)
 	default:
