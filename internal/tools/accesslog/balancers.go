@@ -29,9 +29,9 @@ func parseHAProxy(words []string, quoted string, e *Entry) (Format, error) {
 		if !ok {
 			return "", errCut
 		}
-		e.Time, e.Holds = arrived, e.Holds|Fractions
-		if e.Peer = parseWithPort(words[i-1]); e.Peer.IsValid() || strings.HasPrefix(words[i-1], "unix:") {
-			e.Holds |= Address
+		e.Time, e.Holds = arrived, e.Holds|Fractions|Address
+		if e.Peer = withoutPrefix(words[i-1], parseWithPort); !e.Peer.IsValid() && !strings.Contains(words[i-1], "unix:") {
+			return "", errFormat
 		}
 		timers := words[i+3]
 		e.setLatency(timers[strings.LastIndexByte(timers, '/')+1:], time.Millisecond)

@@ -85,16 +85,28 @@ func findPeer(words []string) int {
 	return -1
 }
 
-// peerAddress reads an address, the last of a list, or an IPv4 one to which grep has joined a file's name.
+// peerAddress reads an address, or the last of a list.
 func peerAddress(word string) netip.Addr {
 	if strings.IndexByte(word, '.') < 0 && strings.Count(word, ":") < 2 {
 		return netip.Addr{}
 	}
-	if a := lastHop(word); a.IsValid() {
-		return a
-	}
-	return parseAddress(word[strings.LastIndexAny(word, ":|")+1:])
+	return withoutPrefix(word, lastHop)
 }
+
+// withoutPrefix reads the longest end of a word that is an address, since grep joins a file's name to a line with no space.
+func withoutPrefix(word string, parse func(string) netip.Addr) netip.Addr {
+	for range maxJoined {
+		end := strings.IndexAny(word, ":|")
+		if a := parse(word); a.IsValid() || end < 0 {
+			return a
+		}
+		word = word[end+1:]
+	}
+	return netip.Addr{}
+}
+
+// maxJoined allows for a name with colons of its own, such as a time.
+const maxJoined = 8
 
 // isHostName takes a name with no dot only where it cannot be a word of a prefix.
 func isHostName(word string, bare bool) bool {

@@ -56,6 +56,18 @@ func TestEveryFormatReadsTheSameInEveryWrapper(t *testing.T) {
 	}
 }
 
+func TestAFileNameFromGrepIsNotTakenForTheClient(t *testing.T) {
+	for _, name := range []string{"combined.log", "haproxy.log"} {
+		for line := range strings.Lines(fixture(t, name)) {
+			var want, got Entry
+			_, _ = new(parser).parse(strings.TrimSpace(line), &want) // the fixtures have their own test
+			if _, err := new(parser).parse("logs/access.log.1:"+strings.TrimSpace(line), &got); got.Peer != want.Peer && (err == nil || want.PeerName == "") { // a host name may be unreadable
+				t.Errorf("%s: %v, %v", line, got.Peer, err)
+			}
+		}
+	}
+}
+
 func TestAClientCannotForgeALineInsideItsOwn(t *testing.T) {
 	for _, forged := range []string{`198.51.100.66 - - ` + stamp + ` "GET /forged HTTP/1.1" 200 0`, caddyAt(`"ts":1759325480`)} {
 		inJSON, _ := json.Marshal(forged)
