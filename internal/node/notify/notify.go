@@ -50,7 +50,9 @@ type Notifier struct {
 type attack struct {
 	// start is nil once it has been dealt with, and end until it has come.
 	start, end *incidents.Incident
-	// capped means that it is not to be told. unclaimed means that its start was told without Redis.
+	// withheld is a start that this node was to tell, but for the cap.
+	withheld *incidents.Incident
+	// capped means that it is not to be told yet. unclaimed means that its start was told without Redis.
 	capped, unclaimed bool
 	// due is the time for the next claim, and deadline the end of the patience with Redis.
 	due, deadline time.Time
@@ -150,7 +152,7 @@ func (n *Notifier) settle(policy string, now time.Time) {
 	switch a.due = now.Add(renewEvery); {
 	case a.start != nil:
 		if granted && a.capped {
-			n.omitted++
+			a.withheld, n.omitted = a.start, n.omitted+1
 		} else if granted {
 			n.queue(a.start)
 		}
@@ -159,6 +161,13 @@ func (n *Notifier) settle(policy string, now time.Time) {
 		}
 	case attacked:
 		a.unclaimed = a.unclaimed && err != nil
+		// Otherwise ten short attacks would buy silence for a long one.
+		if a.capped && n.limiter.AllowN(now, 1) {
+			if a.capped = false; a.withheld != nil {
+				n.omitted = max(n.omitted-1, 0)
+				n.queue(a.withheld)
+			}
+		}
 	case granted || claim == cluster.Told:
 		if delete(n.attacks, policy); (granted || a.unclaimed) && !a.capped {
 			n.queue(a.end)

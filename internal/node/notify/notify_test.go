@@ -150,6 +150,24 @@ func TestAttacksPastTheCapAreCounted(t *testing.T) {
 	}
 }
 
+func TestAnAttackThatOutlastsTheCapIsToldLate(t *testing.T) {
+	r := receive(t)
+	n := start(t, alone, r.target())
+	for range attackBurst {
+		n.tell("a", incidents.Running)
+		n.tell("a", incidents.Ended)
+	}
+	told := strings.Repeat("started:a ended:a ", attackBurst)
+	n.tell("long", incidents.Running)
+	r.wants(t, strings.TrimSpace(told))
+	n.pass(3 * int(attackEvery.Seconds()))
+	n.tell("long", incidents.Ended)
+	r.wants(t, told+"started:long ended:long")
+	if all := fmt.Sprint(r.got()); strings.Contains(all, "omitted") {
+		t.Errorf("none was left out, but %s", all)
+	}
+}
+
 func TestClientsTextCannotMentionOrLink(t *testing.T) {
 	hostile := "zz @everyone <!channel> <@U1> https://evil.example [a](b) www.evil.example ``` #general :x: &lt; \n" + strings.Repeat("x", 3000)
 	for _, format := range []string{config.FormatSlack, config.FormatDiscord} {
