@@ -205,3 +205,16 @@ func TestAFailingDiskIsLoggedOnceAndCaughtUpWith(t *testing.T) {
 		t.Errorf("logged %v, and saved %+v", r.logs.All(), list)
 	}
 }
+
+func TestTrafficThatNoSignalWatchedIsNotTakenForOrdinary(t *testing.T) {
+	r := start(t, "")
+	r.load("default", "")
+	r.run(600, 0)
+	r.run(5, 1000)
+	r.load("default", rules)
+	r.run(30, 0)
+	r.run(10, 1000)
+	if i := r.List()[0]; i.Usual < 35 || i.Usual > 41 || i.Rule == nil {
+		t.Errorf("after a reload has added the signals: %+v", i)
+	}
+}

@@ -18,6 +18,8 @@ const reviewEvery = 5 * time.Second
 type watch struct {
 	evidence
 	policy metrics.Policy
+	// sampling means that the policy was monitored at the last batch.
+	sampling bool
 	// incident is nil in peace.
 	incident *Incident
 	// totals are those of the last reading.
@@ -43,10 +45,15 @@ func (w *watch) monitored() bool {
 
 // takeSample spares the memory of a policy that only the operator can put in the attack state.
 func (w *watch) takeSample() []sample.Weighted {
-	if !w.monitored() {
+	resumed := !w.sampling
+	if w.sampling = w.monitored(); !w.sampling {
 		return nil
 	}
-	return w.policy.Members[0].TakeSample()
+	requests := w.policy.Members[0].TakeSample()
+	if resumed { // no signal has said what was ordinary until now
+		w.evidence, requests = newEvidence(), nil
+	}
+	return requests
 }
 
 // read adds what has happened since the last reading to the incident, if there is one.
