@@ -56,7 +56,7 @@ func (b Backend) howToApply(i *incidents.Incident) string {
 	text := "To apply it, paste it into the policy and reload."
 	policies, err := b.policies(i.Policy)
 	if err == nil && slices.ContainsFunc(policies[0].Members, func(p *engine.Policy) bool { return p.Config().Protect != nil && len(p.Config().Rules) == 0 }) {
-		text += " If the policy has no line `protect`, as in a bare `ccguard` directive, write that line too: the rule alone would turn it off."
+		text += ` If the policy has no line "protect", as in a bare ccguard directive, write that line too: the rule alone would turn it off.`
 	}
 	return text
 }
