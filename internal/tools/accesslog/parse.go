@@ -70,6 +70,8 @@ func (p *parser) parse(line string, e *Entry) (Format, error) {
 
 var (
 	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	// labels fits a collector's name="value" pairs. No record's first quote follows a "=".
+	labels = regexp.MustCompile(`^(?:[^"]*="(?:[^"\\]|\\.)*"[]}, ])*`)
 	// envoyOwnLog starts "[time][thread][level]".
 	envoyOwnLog = regexp.MustCompile(`\[\d{4}-[^]]*\]\[`)
 )
@@ -81,6 +83,10 @@ var (
 func (p *parser) parseWithin(line string, e *Entry, depth int) (Format, error) {
 	e.Latency = Untimed
 	head, _, quoted := strings.Cut(line, `"`)
+	if strings.HasSuffix(head, "=") {
+		line = line[len(labels.FindString(line)):]
+		head, _, quoted = strings.Cut(line, `"`)
+	}
 	if strings.IndexByte(head, '\x1b') >= 0 {
 		rest := line[len(head):]
 		head = colour.ReplaceAllString(head, "")

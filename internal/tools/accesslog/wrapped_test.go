@@ -25,6 +25,8 @@ var wrappers = map[string]func(string) string{
 	"syslog, early in a month": prefixed("Dec  7 11:05:00 web1.example.com nginx: "),
 	"syslog from an address":   prefixed("2030-01-01T00:00:00+00:00 10.9.9.9 nginx[812]: "),
 	"RFC 5424":                 prefixed("<190>1 2030-01-01T00:00:00Z 10.9.9.9 nginx 812 - - "),
+	"RFC 5424 with data":       prefixed(`<190>1 2030-01-01T00:00:00Z web1 nginx 812 - [timeQuality tzKnown="1" x="a\"b"] `),
+	"Loki's labels":            prefixed(`2030-01-01T00:00:00Z {app="web", pod="web-5d8f"} `),
 	"journalctl, monotonic":    prefixed("[  812.345678] web1 caddy[7]: "),
 	"CRI":                      prefixed("2030-01-01T00:00:00.123456789Z stdout F "),
 	"docker logs -t":           prefixed("2030-01-01T00:00:00.123456789Z "),
@@ -60,7 +62,7 @@ func TestAFileNameFromGrepIsNotTakenForTheClient(t *testing.T) {
 	for _, name := range []string{"combined.log", "haproxy.log"} {
 		for line := range strings.Lines(fixture(t, name)) {
 			var want, got Entry
-			_, _ = new(parser).parse(strings.TrimSpace(line), &want) // the fixtures have their own test
+			_, _ = new(parser).parse(strings.TrimSpace(line), &want)                                                                                           // the fixtures have their own test
 			if _, err := new(parser).parse("logs/access.log.1:"+strings.TrimSpace(line), &got); got.Peer != want.Peer && (err == nil || want.PeerName == "") { // a host name may be unreadable
 				t.Errorf("%s: %v, %v", line, got.Peer, err)
 			}
