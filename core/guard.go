@@ -61,8 +61,8 @@ func New(p Policy, options ...Option) (*Guard, error) {
 func (g *Guard) Reload(p Policy) error { return g.selector().Reload(p.config()) }
 
 // Decide answers an HTTP request, and counts it if it is allowed. It neither
-// waits nor sees the response, so a policy that queues, challenges or counts
-// statuses needs Middleware.
+// waits nor sees the response, so a policy that queues, challenges, counts
+// statuses or limits concurrency needs Middleware.
 func (g *Guard) Decide(r *http.Request) Decision {
 	view := viewOf(r)
 	return g.decide((*request.Request)(&view))

@@ -51,12 +51,15 @@ func (t *Ticket) Serve(w http.ResponseWriter, r *http.Request, origin func(http.
 		origin(w)
 		return
 	}
-	o := &observer{ResponseWriter: w, request: r, ticket: t, start: time.Now()}
+	o := &observer{ResponseWriter: w, request: r, ticket: t, start: time.Now(), leased: t.place.Leased()}
 	if t.reportDue {
 		o.watchBody(r)
 	}
 	defer o.detach()
 	o.observe(origin(o))
+	if o.hijacked != nil {
+		o.hijacked.onClose(t.place.DetachLeases())
+	}
 }
 
 func (t *Ticket) refuse(w http.ResponseWriter) {

@@ -27,6 +27,9 @@ type observer struct {
 	request *http.Request
 	// detached spares each Write the lock.
 	detached bool
+	// leased means that the request counts as under way, and so does a connection that is hijacked.
+	leased   bool
+	hijacked *hijackedConn
 
 	mu     sync.Mutex // guards what follows against the reader of the body
 	ticket *Ticket    // nil once there is nothing to report
@@ -118,6 +121,10 @@ func (o *observer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffer, err := http.NewResponseController(o.ResponseWriter).Hijack()
 	if err == nil {
 		o.observe(http.StatusSwitchingProtocols)
+	}
+	if err == nil && o.leased {
+		o.hijacked = &hijackedConn{Conn: conn}
+		conn = o.hijacked
 	}
 	return conn, buffer, err
 }

@@ -85,7 +85,8 @@ type progress struct {
 var tickets = sync.Pool{New: func() any { return new(Ticket) }}
 
 // Admit decides a request, and counts it unless it is refused. The caller must
-// call Finish, and keep what r refers to unchanged until then.
+// call Finish, and keep what r refers to unchanged until then. Before a
+// `concurrency` rule refuses, Admit waits up to 50 ms for another request to end.
 func (g *Guard) Admit(r *Request) *Ticket {
 	s, t := g.selector(), tickets.Get().(*Ticket)
 	t.engine, t.request = s.Engine(), request.Request(*r)
@@ -103,13 +104,29 @@ func (g *Guard) Admit(r *Request) *Ticket {
 		t.decision.Place = nil // nothing would end it
 		t.policy.NoteUnreported()
 	}
-	t.policy.Decide(&t.request, &t.decision)
+	if t.policy.Leases() {
+		t.decideOrLeave()
+	} else {
+		t.policy.Decide(&t.request, &t.decision)
+	}
 	t.expectReport()
 	return t
 }
 
+// decideOrLeave ends the leases of a decision that panics, since no caller has the Ticket yet.
+func (t *Ticket) decideOrLeave() {
+	decided := false
+	defer func() {
+		if !decided {
+			t.place.Leave()
+		}
+	}()
+	t.policy.Decide(&t.request, &t.decision)
+	decided = true
+}
+
 func (t *Ticket) expectReport() {
-	t.reportDue = !t.decision.Verdict.Refuses() && (t.decision.Receipt.Wanted() || t.place.Held())
+	t.reportDue = !t.decision.Verdict.Refuses() && (t.decision.Receipt.Wanted() || t.place.Held() || t.place.Leased())
 }
 
 // Wait returns when it is the request's turn, which for all but a Delay is at
@@ -180,8 +197,9 @@ func (t *Ticket) AppendReceipt(dst []byte) []byte {
 	return t.place.Append(t.decision.Receipt.Append(dst))
 }
 
-// Finish ends the request, at whichever step it is. Defer it, so that it runs
-// after a panic too. The Ticket is reused, and must not be touched afterwards.
+// Finish ends the request, at whichever step it is. Until then it counts as under
+// way. Defer it, so that it runs after a panic too.
+// The Ticket is reused, and must not be touched afterwards.
 func (t *Ticket) Finish() {
 	t.place.Leave()
 	t.engine, t.policy, t.request, t.progress = nil, nil, request.Request{}, progress{}

@@ -108,7 +108,7 @@ func (p *Policy) refuseBanned(q *query, d *Decision, hit ban.Hit) (by *rule) {
 	if p.showsQuotas() {
 		for matched := p.matching(q); matched != 0; matched &= matched - 1 {
 			if r := p.rules[matched.first()]; r.counter != nil && r.role(underAttack) == Enforce {
-				d.Quotas = append(d.Quotas, Quota{Rule: r.config.Name, Limit: r.limit().Count, Window: r.config.Rate.Window, Reset: d.Wait})
+				d.Quotas = append(d.Quotas, Quota{Rule: r.config.Name, Limit: r.limit().Count, Window: r.counter.window(q.now), Reset: d.Wait})
 			}
 		}
 	}

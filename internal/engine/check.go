@@ -44,7 +44,7 @@ type check struct {
 	charge *Charge
 
 	role Role
-	// deferred means that the request counts only once its status is known.
+	// deferred means that the request counts only once its status is known or, for want of a Place, never.
 	deferred bool
 	// sticky means that a refusal goes on to challenge the key's navigations.
 	sticky bool
@@ -65,11 +65,11 @@ func (c *check) look(q *query, strict, asked bool) {
 		c.wait = recentRefusal
 		return
 	}
-	byFleet := strict && c.counter.Shared != nil
+	byFleet := strict && c.counter.sharedWith(strict)
 	if byFleet {
 		c.wait = c.fleetWait()
 	}
-	if c.wait == 0 && (!byFleet || asked) {
+	if c.wait == 0 && (!byFleet || asked && !c.leasedByFleet()) {
 		c.wait = c.counter.Wait(c.ref(), c.limit, c.cost)
 	}
 	if c.wait > 0 && c.limit.Queue > 0 {
@@ -110,9 +110,13 @@ func (c *check) quota() Quota {
 		if reset = c.wait; used+c.cost.N <= c.limit.Capacity || c.charge == nil && c.cost.N > 1 && c.fleetWait() > 0 {
 			used = c.limit.Capacity
 		}
+	} else if c.counter.Leasing != nil {
+		reset = 0
+	} else if reset == 0 && c.counter.Periodic != nil {
+		_, reset = c.counter.Periodic.Period(c.ref().Now())
 	}
 	return Quota{
-		Rule: c.rule.config.Name, Limit: c.limit.Count, Window: c.counter.Rule().Rate.Window,
+		Rule: c.rule.config.Name, Limit: c.limit.Count, Window: c.counter.window(c.ref().Now()),
 		Remaining: max(c.limit.Capacity-used, 0), Reset: reset,
 	}
 }

@@ -8,11 +8,13 @@ import (
 	"hash/maphash"
 	"iter"
 	"sync/atomic"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/limits/counter"
+	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
@@ -29,8 +31,12 @@ type Counter struct {
 // counterID is the same for two rules, in any process, exactly when one can go on from the other's counts.
 func (r *rule) counterID() string {
 	c := &r.config
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %d %d %d %q %q %d/%d %q",
-		cmp.Or(c.ID, r.policy.id()), c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.Spelling(), c.Prefix.V4, c.Prefix.V6, c.CountStatus))
+	text := fmt.Appendf(nil, "%q %q %s %d %d %d %q %q %d/%d %q",
+		cmp.Or(c.ID, r.policy.id()), c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.Spelling(), c.Prefix.V4, c.Prefix.V6, c.CountStatus)
+	if c.Timezone != "" {
+		text = fmt.Appendf(text, " %q", c.Timezone)
+	}
+	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -39,10 +45,15 @@ var groupSeed = maphash.MakeSeed()
 func (r *rule) newCounter(id string) (c *Counter, err error) {
 	c = &Counter{id: id, shadowBans: ban.NewShadowScope(r.policy.Name())}
 	c.owner.Store(r)
-	c.Counter, err = r.policy.engine.store.New(&r.config, counter.Options{
-		Limit:  func() *algo.Limit { return c.owner.Load().limit() },
-		Global: r.keyer.Form == request.ByNothing, Group: maphash.String(groupSeed, r.policy.id()),
+	e := r.policy.engine
+	c.Counter, err = e.store.New(&r.config, counter.Options{
+		Limit:    func() *algo.Limit { return c.owner.Load().limit() },
+		OnChange: func(k key.Key, cleared bool) { e.quotaChanged(c, k, cleared) },
+		Global:   r.keyer.Form == request.ByNothing, Group: maphash.String(groupSeed, r.policy.id()),
 	})
+	if c.Periodic != nil {
+		c.Periodic.Align(e.WallOffset())
+	}
 	return c, err
 }
 
@@ -51,6 +62,15 @@ func (c *Counter) ID() string { return c.id }
 
 // Rule returns the rule in force, with defaults. It must not be changed.
 func (c *Counter) Rule() *config.Rule { return &c.owner.Load().config }
+
+// window returns the length of the present window, or 0 if the algorithm has none.
+func (c *Counter) window(now int64) time.Duration {
+	if c.Periodic == nil {
+		return c.Rule().Rate.Window
+	}
+	length, _ := c.Periodic.Period(now)
+	return length
+}
 
 // Counters yields those of the policies in force.
 func (e *Engine) Counters() iter.Seq[*Counter] {

@@ -19,6 +19,8 @@ type query struct {
 	client traffic.Client
 	// monitored means that the attack signals have counted the request.
 	monitored bool
+	// graceEnds is on the monotonic clock, and 0 until the request has waited for a lease.
+	graceEnds int64
 	// These are found out when a rule first asks.
 	pass       pass
 	navigation struct{ known, is bool }

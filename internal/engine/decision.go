@@ -51,7 +51,7 @@ type Decision struct {
 	Quotas []Quota
 	// Receipt is what Observe needs once the response to an admitted request is known.
 	Receipt Receipt
-	// Place is set by the caller, or left nil to pass over `protect`.
+	// Place is set by the caller, or left nil to pass over `protect` and take no lease.
 	Place *Place
 
 	hold                *queue.Hold
@@ -82,8 +82,9 @@ func (d *Decision) RetryAfter() int {
 
 // Quota is where a key stands with one rule after a decision.
 type Quota struct {
-	Rule      string
-	Limit     int
+	Rule  string
+	Limit int
+	// Window is 0 for `concurrency`, whose Reset is 0 too unless it refuses.
 	Window    time.Duration
 	Remaining int
 	// Reset is the time until more quota is available.

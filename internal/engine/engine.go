@@ -17,9 +17,10 @@ import (
 	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/limits/queue"
 	"github.com/ccguard/ccguard/internal/reload"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
-// Options connect an engine to the world. Each may be nil.
+// Options connect an engine to the world. Each may be left out.
 type Options struct {
 	// Now replaces the monotonic clock. Its times must be after 1970.
 	Now func() time.Time
@@ -29,6 +30,12 @@ type Options struct {
 	CPU func() float64
 	// OnStanding hears of known clients that are worth storing and sharing. It must not block.
 	OnStanding func(known.Standing)
+	// OnQuota hears of each key whose count under a `quota` may have risen, or was cleared.
+	// A lock is held, so it must neither block nor call the engine.
+	OnQuota func(c *Counter, k key.Key, cleared bool)
+	// Grace replaces the time for which a request over its `concurrency` waits for
+	// another to end. That is real time, whatever Now says. If negative, none waits.
+	Grace time.Duration
 }
 
 // Engine holds all that outlives a configuration: counts, bans, statistics and
@@ -42,6 +49,8 @@ type Engine struct {
 	everywhere *ban.Scope
 	queue      queue.Queue
 	known      *known.Table
+	grace      grace
+	leaseIDs   leaseIDs
 
 	signer     atomic.Pointer[challenge.Signer]
 	fleet      atomic.Pointer[Fleet]
@@ -69,6 +78,7 @@ func New(options Options) *Engine {
 	e.Loader, e.everywhere, e.counters.Retire = reload.NewLoader(e.compile, e.apply), e.bans.Scope(""), (*Counter).Retire
 	e.known = known.NewTable(reload.KnownShare(memory.Ceiling), options.OnStanding)
 	e.SetSecret([]byte(rand.Text()))
+	e.leaseIDs.start(e.now())
 	return e
 }
 

@@ -48,9 +48,13 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 	var ev evaluation
 	ev.checks = room
 	p.gather(&ev, q, matched)
+	if p.leases {
+		p.prepareLeases(&ev, d.Place)
+	}
 
 	store, admit, again := p.engine.store, true, false
 	var charges []Charge
+	var waiting *waiters
 	outage := fleet != nil && !fleet.Up()
 	if ev.strict = fleet != nil && fleet.Strict(); ev.strict {
 		store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
@@ -63,7 +67,10 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 		// The local counts have a say even after the fleet's. They hold what it
 		// has lost, missed in an outage, or has no room for.
 		admit = admit && ev.look(q) && !p.lift(&ev, q) && (!outage || ev.refuseShared()) && p.enqueue(&ev, q, d)
-		if again = !admit && p.lift(&ev, q); !again {
+		if again = !admit && p.lift(&ev, q); !again && !admit && p.leases && d.Place != nil {
+			waiting = p.joinGrace(&ev, q)
+		}
+		if again = again || waiting != nil; !again {
 			p.commit(&ev, q, d, admit)
 		}
 	})
@@ -72,8 +79,11 @@ func (p *Policy) evaluateIn(room []check, q *query, d *Decision, matched ruleSet
 		fleet.Refund(charges)
 	case fleet != nil && !ev.strict && admit:
 		ev.report(fleet, q.now)
+	case ev.strict && p.leases && d.Place != nil:
+		d.Place.announceLeases(fleet, charges)
 	}
 	if again {
+		p.awaitGrace(waiting, q)
 		clear(ev.checks)
 		return p.evaluateIn(room, q, d, matched, fleet)
 	}
@@ -182,10 +192,13 @@ func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
 		case c.wait > 0 && !c.blameless:
 			p.noteRefusal(c, q)
 		case c.wait > 0 || !admit:
+		case c.counter.Leasing != nil:
+			p.takeLease(c, d.Place)
 		case c.deferred:
 			d.Receipt.add(debit{counter: c.counter.id, key: c.key, value: c.cost.Value, cost: uint32(c.cost.N)})
 		default:
 			c.counter.Add(c.ref(), c.limit, c.cost)
+			c.counter.Changed(c.ref(), c.key)
 		}
 		if p.showsQuotas() && c.role == Enforce {
 			d.Quotas = append(d.Quotas, c.quota())
@@ -258,8 +271,16 @@ func (p *Policy) wouldAdmit(q *query, matched ruleSet) (admit bool) {
 		ev.checks = make([]check, 0, config.MaxPolicyRules)
 	}
 	p.gather(&ev, q, matched)
-	p.engine.store.With(&ev.shards, q.now, func() { admit = ev.look(q) })
-	return admit || p.lift(&ev, q) && p.wouldAdmit(q, matched)
+	var lifted bool
+	var waiting *waiters
+	p.engine.store.With(&ev.shards, q.now, func() {
+		admit = ev.look(q)
+		if lifted = !admit && p.lift(&ev, q); !admit && !lifted && p.leases {
+			waiting = p.joinGrace(&ev, q)
+		}
+	})
+	p.awaitGrace(waiting, q)
+	return admit || (lifted || waiting != nil) && p.wouldAdmit(q, matched)
 }
 
 // peek visits one rule's check, with its shard locked, after a look that changes nothing and asks no fleet.

@@ -29,6 +29,8 @@ const (
 	EventGeo
 	// EventReportsMissing is `protect` finding that a proxy reports no responses, or does again: On.
 	EventReportsMissing
+	// EventLeasesUnreported is the same finding for `concurrency`: On.
+	EventLeasesUnreported
 	// EventMalformedHeader is a trusted proxy that keeps sending a client_ip_header with no address: Err.
 	EventMalformedHeader
 	// EventUnreported is a Rule that needs responses, and meets a proxy that never reports them.

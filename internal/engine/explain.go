@@ -148,7 +148,7 @@ func (p *Policy) explainRules(checks []check) (rules []RuleExplanation) {
 		} else {
 			c.counter.With(c.hash, q.now, func(ref table.Ref) {
 				used, reset := c.counter.Usage(ref, c.limit)
-				if rx.Used = used; rx.OfFleet && used > c.charge.Used {
+				if rx.Used = used; rx.OfFleet && used > c.charge.Used && !c.leasedByFleet() {
 					c.charge.Used, c.charge.Reset = used, reset
 				} else if rx.OfFleet {
 					rx.Used = c.charge.Used
@@ -171,7 +171,7 @@ func readFleet(fleet Fleet, checks []check) {
 	var shared []*check
 	var charges []Charge
 	for i := range checks {
-		if c := &checks[i]; c.shared() {
+		if c := &checks[i]; c.shared(fleet.Strict()) {
 			shared, charges = append(shared, c), append(charges, c.counter.Charge(c.key))
 		}
 	}

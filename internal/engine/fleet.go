@@ -23,6 +23,8 @@ type Fleet interface {
 	// those of count_status. If n is 0, the key was only looked at. hash spreads
 	// the calls over locks.
 	Counted(c *Counter, k key.Key, hash uint64, now int64, n int)
+	// Renew reports a change to a lease, if the fleet is strict. It does not wait.
+	Renew(Lease)
 	// Up is false while requests under shared rules must be refused: on_error reject.
 	Up() bool
 	// Look fills in the results of charges, strict or not, and counts nothing. It
@@ -51,6 +53,8 @@ type Charge struct {
 	Role    Role
 	// LookOnly marks a count_status rule, which counts later or not at all.
 	LookOnly bool
+	// Lease is the id of the lease to take, for a Leasing algorithm.
+	Lease uint64
 
 	// The rest is the result. Wait is the time until the rule would admit the request, or 0 if it does.
 	Wait time.Duration
@@ -87,7 +91,18 @@ func (c *Counter) Charge(k key.Key) Charge {
 	return Charge{Counter: c, Key: k, Limit: r.limit(), Cost: 1, Role: r.role(r.policy.underAttack()), LookOnly: r.statuses != nil}
 }
 
-func (c *check) shared() bool { return c.counter != nil && c.counter.Shared != nil && !c.shadowBanned }
+// sharedWith reports whether a fleet, strict or not, shares the counts.
+func (c *Counter) sharedWith(strict bool) bool { return c.Shared != nil || strict && c.Leasing != nil }
+
+func (c *check) shared(strict bool) bool {
+	return c.counter != nil && c.counter.sharedWith(strict) && !c.shadowBanned
+}
+
+// leasedByFleet reports whether the fleet's word on a key's leases is the last. Those
+// that this node has may have been ended by a report to another.
+func (c *check) leasedByFleet() bool {
+	return c.counter.Leasing != nil && c.charge != nil && (c.charge.Mark != 0 || c.charge.Used > 0)
+}
 
 // refusalTag makes a remembered refusal hold for one cost, and lapse when its limit changes.
 func (c *check) refusalTag() int {
@@ -97,6 +112,9 @@ func (c *check) refusalTag() int {
 // memorable reports whether the fleet's refusal can be repeated without asking. Quota
 // headers would then say that nothing is left, which may be untrue of a cost above 1.
 func (c *check) memorable(showsQuotas bool) bool {
+	if c.counter.Leasing != nil { // a lease may end at any moment
+		return false
+	}
 	return c.cost.N == 1 || !showsQuotas || c.charge.Used >= c.limit.Capacity && c.wait <= c.charge.Reset
 }
 
@@ -116,11 +134,13 @@ func (c *check) fleetWait() time.Duration {
 func (ev *evaluation) ask(fleet Fleet) (charges []Charge, outage bool) {
 	ev.asked = true
 	for i := range ev.checks {
-		if c := &ev.checks[i]; c.shared() && c.wait == 0 {
+		if c := &ev.checks[i]; c.shared(true) && c.wait == 0 {
 			// The room for all keeps the pointers valid.
 			charges = append(slices.Grow(charges, len(ev.checks)-i),
 				Charge{Counter: c.counter, Key: c.key, Limit: c.limit, Cost: c.cost.N, Role: c.role, LookOnly: c.deferred})
-			c.charge = &charges[len(charges)-1]
+			if c.charge = &charges[len(charges)-1]; c.counter.Leasing != nil {
+				c.charge.Lease = c.cost.Value
+			}
 		}
 	}
 	if charges == nil {
@@ -140,7 +160,7 @@ func (ev *evaluation) ask(fleet Fleet) (charges []Charge, outage bool) {
 func (ev *evaluation) refuseShared() (admit bool) {
 	admit = true
 	for i := range ev.checks {
-		if c := &ev.checks[i]; c.shared() && c.role == Enforce {
+		if c := &ev.checks[i]; c.shared(ev.strict) && c.role == Enforce {
 			c.wait, c.blameless, admit = outageWait, true, false
 		}
 	}
@@ -151,7 +171,7 @@ func (ev *evaluation) refuseShared() (admit bool) {
 func (ev *evaluation) report(fleet Fleet, now int64) {
 	for i := range ev.checks {
 		switch c := &ev.checks[i]; {
-		case !c.shared() || c.wait > 0:
+		case !c.shared(false) || c.wait > 0:
 		case c.deferred:
 			fleet.Counted(c.counter, c.key, c.hash, now, 0)
 		default:

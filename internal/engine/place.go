@@ -17,14 +17,17 @@ const shedWait = 2 * time.Second
 // StatusClientGone stands for the response to a client that left before it, as in Caddy's and nginx's logs.
 const StatusClientGone = 499
 
-// Place is a request's claim on the origin under `protect`. Whoever gives one to
-// a Decision must end it, by Observe, Append or Leave.
+// Place is a request's claim on the origin under `protect`, which ends with the
+// response's header, and its leases under `concurrency`, which outlast the response.
+// Whoever gives one to a Decision must end it, by Append or Leave.
 type Place struct {
 	lease protect.Lease
 	// origin is nil unless the request waits for a place or holds one.
 	origin *protect.Origin
 	// queued means that the decision is open: it waits, and the rules have yet to count it.
 	queued bool
+	leases []Lease
+	policy *Policy // nil without leases
 }
 
 // protect applies the rules and `protect`. A refusal by either must cost nothing
@@ -145,8 +148,13 @@ func (pl *Place) Sent() { pl.report(protect.Report{Phase: protect.Waiting}) }
 // Withdraw ends the place of a request that never went to the origin.
 func (pl *Place) Withdraw() { pl.end(protect.Report{Phase: protect.Withdrawn}) }
 
-// Leave ends the place of a request of whose response nothing is known.
-func (pl *Place) Leave() { pl.end(protect.Report{Phase: protect.Abandoned}) }
+// Leave ends the request's leases, and its place if nothing is known of its response.
+func (pl *Place) Leave() {
+	pl.end(protect.Report{Phase: protect.Abandoned})
+	if pl.Leased() {
+		pl.releaseLeases(0)
+	}
+}
 
 func (pl *Place) report(r protect.Report) {
 	if pl.Held() {

@@ -48,6 +48,8 @@ type Policy struct {
 	conditions    []condition
 	// idleInPeace is the `when under_attack` rules with no algorithm, which in peace do nothing.
 	idleInPeace ruleSet
+	// leases means that a rule has `concurrency`.
+	leases bool
 	// bannable makes the keys, other than addresses, that may be banned.
 	bannable    []request.Keyer
 	challenge   config.Challenge // with defaults
@@ -63,6 +65,7 @@ type policyState struct {
 	mode    atomic.Uint32
 	traffic *traffic.Policy
 	samples sample.Collector
+	reports leaseReports
 	// noRule counts the decisions that name none.
 	noRule *traffic.Rule
 	// closed counts the connections that a Screen has turned away.
@@ -147,7 +150,7 @@ func (p *Policy) addRule(g *Generation, cfg config.Rule) error {
 	if r.whenAttacked && r.counter == nil {
 		p.idleInPeace |= 1 << len(p.rules)
 	}
-	p.rules = append(p.rules, r)
+	p.rules, p.leases = append(p.rules, r), p.leases || r.counter != nil && r.counter.Leasing != nil
 	p.lookForBansOn(r.keyer)
 	if r.challenges {
 		r.perPass, err = p.passRule(g, r.config.Shadow)

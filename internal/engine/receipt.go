@@ -26,13 +26,15 @@ type Receipt struct {
 	lease string
 }
 
-// A debit is a count that depends on the response's status.
+// A debit is a count that depends on the response's status or, in a receipt that was parsed, a Lease.
 type debit struct {
 	counter string
 	key     key.Key
 	// value is a digest, the same on every node. The node that counts it hashes it with a seed of its own.
 	value uint64
 	cost  uint32
+	// leasedAt is 0, or the Unix second in which the Lease whose id is value was handed over.
+	leasedAt uint32
 }
 
 // Wanted reports whether the response should be passed to Observe.
@@ -83,6 +85,9 @@ const leaseTag, leaseEnd = "~", ",global,0"
 // Append leaves the end of the place to a report, or else to its expiry, and
 // appends what that report needs. It follows a Receipt's text.
 func (pl *Place) Append(dst []byte) []byte {
+	if pl.Leased() {
+		dst = pl.appendLeases(dst)
+	}
 	if !pl.Held() {
 		return dst
 	}
@@ -106,10 +111,18 @@ func (rc *Receipt) Parse(text string) error {
 			rc.lease = lease
 			continue
 		}
-		counter, highText, _ := strings.Cut(counter, ".")
-		counter, costText, _ := strings.Cut(counter, "*")
 		keyText, lowText, _ := strings.Cut(rest, ",")
 		k, keyErr := key.Parse(keyText)
+		if text, ok := strings.CutPrefix(counter, concurrencyTag); ok {
+			d, err := parseLease(text, k)
+			if cmp.Or(keyErr, err) != nil {
+				return errReceipt
+			}
+			rc.add(d)
+			continue
+		}
+		counter, highText, _ := strings.Cut(counter, ".")
+		counter, costText, _ := strings.Cut(counter, "*")
 		high, highErr := strconv.ParseUint(cmp.Or(highText, "0"), 16, 32)
 		low, lowErr := strconv.ParseUint(lowText, 16, 32)
 		cost, costErr := strconv.ParseUint(cmp.Or(costText, "1"), 16, 30)
@@ -123,6 +136,9 @@ func (rc *Receipt) Parse(text string) error {
 
 // Observe takes in the origin's response to an admitted request. Its place is nil if the receipt was parsed.
 func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
+	if rc.n > 0 && p.observeLeases(rc, response.Pending) > protectProgress && response.Pending {
+		return
+	}
 	var lease protect.Receipt
 	if rc.lease != "" && p.protection != nil && lease.Parse(rc.lease) == nil {
 		p.protection.ReportRemote(&lease, response.forProtect())
@@ -151,7 +167,10 @@ func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
 
 func (r *rule) debit(d *debit, now int64) {
 	c, hash := r.counter, r.counter.Hash(d.key)
-	c.With(hash, now, func(ref table.Ref) { c.Add(ref, r.limit(), algo.Cost{N: int(d.cost), Value: d.value}) })
+	c.With(hash, now, func(ref table.Ref) {
+		c.Add(ref, r.limit(), algo.Cost{N: int(d.cost), Value: d.value})
+		c.Changed(ref, d.key)
+	})
 	if fleet := r.policy.engine.Fleet(); fleet != nil && c.Shared != nil {
 		fleet.Counted(c, d.key, hash, now, int(d.cost))
 	}

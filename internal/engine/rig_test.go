@@ -32,8 +32,9 @@ func newRig(t testing.TB, policy string, global ...string) *rig {
 	t.Helper()
 	r := &rig{t: t, now: time.Unix(1_900_000_020, 0)} // a whole minute
 	r.Engine = engine.New(engine.Options{
-		Now: func() time.Time { return r.now },
-		CPU: func() float64 { return r.cpu },
+		Now:   func() time.Time { return r.now },
+		Grace: -1,
+		CPU:   func() float64 { return r.cpu },
 		OnEvent: func(e engine.Event) {
 			r.mu.Lock()
 			defer r.mu.Unlock()

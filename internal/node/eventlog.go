@@ -150,6 +150,12 @@ func (l *eventLog) write(e *entry) {
 		}
 	case engine.EventUnreported:
 		l.sampled.Warn("this needs responses, which the proxy does not report, so it does nothing for that proxy's requests", policy, rule)
+	case engine.EventLeasesUnreported:
+		if e.On {
+			l.sampled.Warn("the proxy does not report responses to the node that admitted them, so concurrency limits nothing", policy)
+		} else {
+			l.sampled.Info("the proxy reports responses, so concurrency limits again", policy)
+		}
 	case engine.EventMalformedHeader:
 		l.sampled.Warn("client_ip_header is malformed, so these clients count as their proxy", policy, zap.Error(e.Err))
 	case engine.EventList:

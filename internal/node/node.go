@@ -30,6 +30,7 @@ import (
 	"github.com/ccguard/ccguard/internal/node/metrics"
 	"github.com/ccguard/ccguard/internal/node/notify"
 	"github.com/ccguard/ccguard/internal/node/statefile"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // Options is what differs between the programs that host a Node.
@@ -94,7 +95,7 @@ func New(o Options) *Node {
 	if n.wallClock = o.Now; n.wallClock == nil {
 		n.wallClock = time.Now
 	}
-	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, CPU: n.meter.Percent})
+	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, OnQuota: n.saveQuota, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.history = metrics.NewHistory(n.engine)
@@ -164,6 +165,12 @@ func (n *Node) dispatchStanding(standing known.Standing) {
 func (n *Node) saveStanding(standing known.Standing) {
 	if s := n.store.Load(); s != nil {
 		s.NoteStanding(standing)
+	}
+}
+
+func (n *Node) saveQuota(c *engine.Counter, k key.Key, cleared bool) {
+	if s := n.store.Load(); s != nil {
+		s.NoteQuota(c, k, cleared)
 	}
 }
 

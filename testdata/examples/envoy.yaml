@@ -166,11 +166,18 @@ static_resources:
                                 value: { present_match: true }
                               match_if_key_not_found: false
                           # A long stream is reported for 3 s, and at its end.
+                          # One that counts under `concurrency` is throughout.
                           - or_filter:
                               filters:
                                 - log_type_filter: { types: [DownstreamPeriodic], exclude: true }
                                 - duration_filter:
                                     comparison: { op: LE, value: { default_value: 3000, runtime_key: ccguard.progress_ms } }
+                                - metadata_filter:
+                                    matcher:
+                                      filter: envoy.filters.http.ext_authz
+                                      path: [{ key: receipt }]
+                                      value: { string_match: { contains: ";@" } }
+                                    match_if_key_not_found: false
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
                       common_config:

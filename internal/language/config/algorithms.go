@@ -18,6 +18,8 @@ const (
 	LeakyBucket   Algorithm = "leaky_bucket"
 	Sketch        Algorithm = "sketch"
 	Distinct      Algorithm = "distinct"
+	Concurrency   Algorithm = "concurrency"
+	Quota         Algorithm = "quota"
 )
 
 // algorithmSettings is what the rule language knows of an algorithm. Package algo has the rest.
@@ -75,6 +77,21 @@ var algorithms = []algorithmSettings{{
 	validate: func(r *Rule, placeholders bool) error {
 		return cmp.Or(r.validateRate(MaxExactCount), validateValuePart(string(Distinct), r.Part, placeholders))
 	},
+}, {
+	name: Concurrency,
+	validate: func(r *Rule, _ bool) error {
+		switch {
+		case r.Rate.Window != 0:
+			return fault(string(Concurrency), "concurrency takes a count alone, such as 10, and not %q", r.Rate)
+		case len(r.CountStatus) > 0:
+			return fault("count_status", "concurrency counts a request before its status is known; remove count_status")
+		}
+		return between(string(Concurrency), string(Concurrency), r.Rate.Count, 1, MaxExactCount)
+	},
+}, {
+	name: Quota, option: "timezone", hasOption: func(r *Rule) bool { return r.Timezone != "" },
+	fill:     func(r *Rule) { r.Timezone = cmp.Or(r.Timezone, "UTC") },
+	validate: func(r *Rule, _ bool) error { return r.validateQuota() },
 }}
 
 // settings returns the zero value for a name that is no algorithm's.

@@ -80,6 +80,9 @@ func CheckName(name string) error {
 }
 
 func (r Rate) validate(setting string, maxCount int) error {
+	if r.Calendar || r.Window == 0 && r.Count > 0 {
+		return fault(setting, "%s takes a count and a duration, such as 100/1m or 5000/1d, and not %q", setting, r)
+	}
 	return cmp.Or(
 		between(setting, "the count of "+setting, r.Count, 1, maxCount),
 		between(setting, "the window of "+setting, Duration(r.Window), minWindow, maxWindow),

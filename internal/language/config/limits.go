@@ -6,7 +6,7 @@ import "time"
 const (
 	// MaxCount bounds a rate's count and a burst.
 	MaxCount = 1_000_000_000
-	// MaxExactCount bounds sliding_log and distinct, which keep an entry per request or value.
+	// MaxExactCount bounds sliding_log, distinct and concurrency, which keep an entry per request or value.
 	MaxExactCount = 10_000
 	// MaxPolicyRules bounds the rules of one policy, so that a set of them is one word.
 	MaxPolicyRules = 64

@@ -63,7 +63,7 @@ type Rule struct {
 	Prefix *PrefixBits `json:"prefix,omitempty"`
 	// Only a rule whose action is "challenge" or "deny" may have none.
 	Algorithm Algorithm `json:"algorithm,omitempty"`
-	// The limit, such as "100/1m".
+	// The limit, such as "100/1m"; for a quota, "100/day"; for concurrency, "100".
 	Rate Rate `json:"rate,omitzero"`
 	// Sub-windows of a sliding_window. Default: 10.
 	Buckets int `json:"buckets,omitempty"`
@@ -75,6 +75,8 @@ type Rule struct {
 	Size Size `json:"size,omitempty"`
 	// The part whose values a distinct rule counts.
 	Part string `json:"part,omitempty"`
+	// The IANA name of the zone on whose calendar a quota resets. Default: UTC.
+	Timezone string `json:"timezone,omitempty"`
 	// How much a request counts: the first of these that fits it, or else 1.
 	Costs []Cost `json:"costs,omitempty"`
 	// Count only requests answered with such a status: "401", "4xx".

@@ -15,10 +15,13 @@ import (
 
 const day = 24 * time.Hour
 
-// Rate is a count per window, written "100/1m".
+// Rate is a count per window, written "100/1m". That of a quota is written
+// "100/day", and that of concurrency, which has no window, "100".
 type Rate struct {
 	Count  int
 	Window time.Duration
+	// Calendar means that Window is Hour, Day or Month, and stands for that period of the calendar.
+	Calendar bool
 }
 
 // ParseRate reads "<count>/<duration>". A bare unit, as in "10/s", is one of it.
@@ -36,7 +39,12 @@ func ParseRate(s string) (Rate, error) {
 }
 
 func (r Rate) String() string {
-	if r.Window == time.Second {
+	switch {
+	case r.Calendar:
+		return strconv.Itoa(r.Count) + "/" + r.Period()
+	case r.Window == 0:
+		return strconv.Itoa(r.Count)
+	case r.Window == time.Second:
 		return strconv.Itoa(r.Count) + "/s"
 	}
 	return strconv.Itoa(r.Count) + "/" + Duration(r.Window).String()
@@ -45,8 +53,14 @@ func (r Rate) String() string {
 // MarshalText returns the same text as String.
 func (r Rate) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// UnmarshalText reads what ParseRate reads.
+// UnmarshalText reads what String writes. Validation decides whether the form suits the setting.
 func (r *Rate) UnmarshalText(text []byte) (err error) {
+	if *r, err = ParseQuota(string(text)); err == nil {
+		return nil
+	}
+	if r.Count, err = strconv.Atoi(string(text)); err == nil && r.Count > 0 {
+		return nil
+	}
 	*r, err = ParseRate(string(text))
 	return err
 }

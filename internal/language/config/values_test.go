@@ -37,12 +37,14 @@ func refuses[T any, P textValue[T]](t *testing.T, texts ...string) {
 }
 
 func TestRates(t *testing.T) {
-	reads(t, "10/s", Rate{10, time.Second}, "10/s")
-	reads(t, "100/m", Rate{100, time.Minute}, "100/1m")
-	reads(t, "20/500ms", Rate{20, 500 * time.Millisecond}, "20/500ms")
-	reads(t, "5000/d", Rate{5000, day}, "5000/1d")
-	reads(t, "3/1m30s", Rate{3, 90 * time.Second}, "3/90s")
-	refuses[Rate](t, "", "10", "10/", "/s", "0/s", "-1/s", "1.5/s", "1,000/s", "10r/s", "10/0s", "10/-1s", "10/60", "10/min", "10/s/s", "99999999999999999999/s")
+	reads(t, "10/s", Rate{Count: 10, Window: time.Second}, "10/s")
+	reads(t, "100/m", Rate{Count: 100, Window: time.Minute}, "100/1m")
+	reads(t, "20/500ms", Rate{Count: 20, Window: 500 * time.Millisecond}, "20/500ms")
+	reads(t, "5000/d", Rate{Count: 5000, Window: day}, "5000/1d")
+	reads(t, "3/1m30s", Rate{Count: 3, Window: 90 * time.Second}, "3/90s")
+	reads(t, "9/month", Rate{Count: 9, Window: Month, Calendar: true}, "9/month")
+	reads(t, "10", Rate{Count: 10}, "10")
+	refuses[Rate](t, "", "0", "0/day", "9/week", "10/", "/s", "0/s", "-1/s", "1.5/s", "1,000/s", "10r/s", "10/0s", "10/-1s", "10/60", "10/min", "10/s/s", "99999999999999999999/s")
 }
 
 func TestDurations(t *testing.T) {
@@ -93,5 +95,21 @@ func TestSecretsAreRevealedOnlyOnRequest(t *testing.T) {
 	c := Config{Secret: "hunter2"}
 	if shown := fmt.Sprintf("%v %+v %#v %s %q", c, c, c, c.Secret, c.Secret); strings.Contains(shown, "hunter2") {
 		t.Errorf("the secret shows in %s", shown)
+	}
+}
+
+// Only JSON can put one algorithm's form of rate on another.
+func TestARateMustHaveTheFormOfItsAlgorithm(t *testing.T) {
+	forms := map[Algorithm]string{SlidingWindow: "5/1h", Quota: "5/hour", Concurrency: "5"}
+	for algorithm := range forms {
+		for owner, text := range forms {
+			r := Rule{Algorithm: algorithm}
+			if err := r.Rate.UnmarshalText([]byte(text)); err != nil {
+				t.Fatal(err)
+			}
+			if err := r.validate(false); (err == nil) != (owner == algorithm) || err != nil && !strings.Contains(err.Error(), text) {
+				t.Errorf("%s %s: %v", algorithm, text, err)
+			}
+		}
 	}
 }

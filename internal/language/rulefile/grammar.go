@@ -111,6 +111,8 @@ var (
 		{"leaky_bucket <rate> [{ … }]", 1, 1, algorithm | mayOpen},
 		{"sketch <rate> [{ … }]", 1, 1, algorithm | mayOpen},
 		{"distinct <rate> <part>", 2, 2, algorithm},
+		{"concurrency <n>", 1, 1, algorithm},
+		{"quota <count>/hour|day|month [{ … }]", 1, 1, algorithm | mayOpen},
 		{"cost <n> [{ … }]", 1, 1, mayOpen | repeats},
 		{"count_status <code>|4xx…", 1, many, 0},
 		{"action reject|challenge|deny", 1, 1, 0},
@@ -123,6 +125,7 @@ var (
 	tokenScope  = scope{"in the block of `token_bucket`", []form{{"burst <n>", 1, 1, 0}}}
 	leakyScope  = scope{"in the block of `leaky_bucket`", []form{{"queue <duration>", 1, 1, 0}}}
 	sketchScope = scope{"in the block of `sketch`", []form{{"size <size>", 1, 1, 0}}}
+	quotaScope  = scope{"in the block of `quota`", []form{{"timezone <IANA name>", 1, 1, 0}}}
 	banScope    = scope{"in the block of `ban`", []form{{"after <n>", 1, 1, 0}, {"max <duration>", 1, 1, 0}}}
 
 	matchScope = scope{"in a `match` or `skip` block", []form{
@@ -143,7 +146,7 @@ var (
 
 	scopes = []scope{
 		globalScope, policyScope, ruleScope, matchScope, directiveScope, extAuthzScope, adminScope, redisScope, notifyScope,
-		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, banScope, protectScope,
+		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, quotaScope, banScope, protectScope,
 	}
 )
 

@@ -142,11 +142,20 @@ var optionScopes = map[config.Algorithm]scope{
 	config.TokenBucket:   tokenScope,
 	config.LeakyBucket:   leakyScope,
 	config.Sketch:        sketchScope,
+	config.Quota:         quotaScope,
 }
 
 func (p parser) algorithm(r *config.Rule, head line) (err error) {
 	r.Algorithm = config.Algorithm(head.word)
-	if r.Rate, err = config.ParseRate(head.args[0]); err != nil {
+	switch r.Algorithm {
+	case config.Concurrency:
+		r.Rate.Count, err = parseCount(head.args[0])
+	case config.Quota:
+		r.Rate, err = config.ParseQuota(head.args[0])
+	default:
+		r.Rate, err = config.ParseRate(head.args[0])
+	}
+	if err != nil {
 		return err
 	}
 	if r.Algorithm == config.Distinct {
@@ -160,6 +169,8 @@ func (p parser) algorithm(r *config.Rule, head line) (err error) {
 			r.Burst, err = parseCount(l.args[0])
 		case "queue":
 			r.Queue, err = config.ParseDuration(l.args[0])
+		case "timezone":
+			r.Timezone = l.args[0]
 		case "size":
 			r.Size, err = config.ParseSize(l.args[0])
 		}

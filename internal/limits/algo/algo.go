@@ -36,7 +36,7 @@ type Algorithm interface {
 type Cost struct {
 	// N is at least 1.
 	N int
-	// Value is a digest of the rule's Part, if it has one.
+	// Value is a digest of the rule's Part, if it has one. For a Leasing algorithm it is the lease's id.
 	Value uint64
 }
 
@@ -98,7 +98,7 @@ func New(rule *config.Rule) Algorithm {
 	return constructors[rule.Algorithm](rule)
 }
 
-// Is reports whether a rule's algorithm is a T: Shared, Queueing or Estimating.
+// Is reports whether a rule's algorithm is a T, such as Shared or Estimating.
 func Is[T any](rule *config.Rule) bool {
 	_, is := New(rule).(T)
 	return is

@@ -70,7 +70,11 @@ var windows = rapid.SampledFrom([]time.Duration{
 // compare sends the same bursts to both, and returns a time for each unit of cost
 // that was admitted. Pauses run from nothing to beyond the wrap of every 32-bit time.
 func compare(t *rapid.T, rule config.Rule, m model) (admitted []int64) {
-	s, now, window := newSubject(rule), rapid.Int64Range(0, 2e18).Draw(t, "start"), int64(rule.Rate.Window)
+	return compareFrom(t, rapid.Int64Range(0, 2e18).Draw(t, "start"), rule, m)
+}
+
+func compareFrom(t *rapid.T, now int64, rule config.Rule, m model) (admitted []int64) {
+	s, window := newSubject(rule), int64(rule.Rate.Window)
 	most := min(s.limit.Capacity, 600)
 	pauses := rapid.OneOf(
 		rapid.Int64Range(0, window/50), rapid.Int64Range(0, window/4), rapid.Int64Range(0, 2*window),
@@ -134,8 +138,8 @@ func TestEveryAlgorithmOfTheLanguageIsHere(t *testing.T) {
 		if constructors[name] == nil {
 			t.Fatalf("%s has no file", name)
 		}
-		if shared, ok := newSubject(ruleOf(name, 5, time.Second)).Algorithm.(Shared); ok {
-			file, _, _ := shared.Script()
+		if shared, ok := newSubject(ruleOf(name, 5, time.Second)).Algorithm.(Scripted); ok {
+			file, _, _ := shared.Script(0)
 			if _, err := Lua.ReadFile(file); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}

@@ -42,7 +42,7 @@ func (b *tokenBucket) Free(r table.Ref, l *Limit) (n int, until int64) {
 	return l.Capacity - b.missing(r.State(), r.Now(), l), (b.ticks(r.Now()) + 1) * b.tick()
 }
 
-func (b *tokenBucket) Script() (file string, token, tick int64) {
+func (b *tokenBucket) Script(int64) (file string, token, tick int64) {
 	return "bucket.lua", b.token, b.tick() / microsecond
 }
 

@@ -129,7 +129,9 @@ func (g *log) Standing(s table.State, at int64, _ *Limit) table.Standing {
 	return table.Standing{Expires: newest + g.window, Seen: newest, Used: g.used(s, at)}
 }
 
-func (g *log) Script() (file string, a, b int64) { return "log.lua", ceilDiv(g.window, microsecond), 0 }
+func (g *log) Script(int64) (file string, a, b int64) {
+	return "log.lua", ceilDiv(g.window, microsecond), 0
+}
 
 func (*log) Align(time.Duration) {}
 

@@ -9,16 +9,22 @@ import (
 	"github.com/ccguard/ccguard/internal/limits/table"
 )
 
-// Lua has the Redis side of each Shared algorithm.
+// Lua has the Redis side of each Scripted algorithm.
 //
 //go:embed *.lua
 var Lua embed.FS
 
+// Scripted is an algorithm by which Redis can decide.
+type Scripted interface {
+	// Script names the algorithm's file in Lua, and gives the arguments of its
+	// load function for a call at about the given time, in the fleet's microseconds.
+	Script(now int64) (file string, a, b int64)
+}
+
 // Shared is an algorithm whose counts a fleet of nodes can share. The fleet has
 // a clock of its own, which is `offset` ahead of the table's. Only Merge needs a lock.
 type Shared interface {
-	// Script names the algorithm's file in Lua, and gives the arguments of its load function.
-	Script() (file string, a, b int64)
+	Scripted
 	// Align tells the algorithm the offset, whenever that may have changed.
 	Align(offset time.Duration)
 	// MarkAt returns the At, in the fleet's terms, of a count that was made at now.

@@ -160,7 +160,7 @@ func (w *window) Standing(s table.State, at int64, _ *Limit) table.Standing {
 	return table.Standing{Expires: w.start(newest+w.buckets+1) - skew, Seen: w.start(newest + 1), Used: w.used(s, oldest)}
 }
 
-func (w *window) Script() (file string, a, b int64) { return "window.lua", w.ms, w.buckets }
+func (w *window) Script(int64) (file string, a, b int64) { return "window.lua", w.ms, w.buckets }
 
 // Align makes counts older or younger by at most half a sub-window.
 func (w *window) Align(offset time.Duration) {

@@ -34,14 +34,17 @@ func (s *Store) Hash(k key.Key) uint64 { return s.seed.Hash(k) }
 // table.Ref need the shard locked. The others lock it themselves.
 type Counter struct {
 	algo.Algorithm
-	// Shared is the same algorithm if a fleet shares its counts, and otherwise nil.
-	Shared algo.Shared
+	// Each of these is the same algorithm if it is of that kind, and otherwise nil.
+	Shared   algo.Shared
+	Periodic algo.Periodic
+	Leasing  algo.Leasing
 
-	store *Store
-	table *table.Table // the store's
-	space table.Space
-	salt  uint64 // keeps its notes apart from those of other counters
-	limit func() *algo.Limit
+	store    *Store
+	table    *table.Table // the store's
+	space    table.Space
+	salt     uint64 // keeps its notes apart from those of other counters
+	limit    func() *algo.Limit
+	onChange func(k key.Key, cleared bool)
 	// global is the hash of the one key of `key global`, which is evicted last.
 	global   uint64
 	isGlobal bool
@@ -53,6 +56,8 @@ type Counter struct {
 type Options struct {
 	// Limit returns the limit in force, which says which keys are worth keeping.
 	Limit func() *algo.Limit
+	// OnChange hears of each key whose Periodic count may have changed. The key's shard is locked.
+	OnChange func(k key.Key, cleared bool)
 	// Global means that the rule has one key for all clients. Such counters
 	// share a lock if they have the same Group, a hash.
 	Global bool
@@ -61,8 +66,10 @@ type Options struct {
 
 // New returns an empty counter for a rule with an algorithm, whose defaults are filled in.
 func (s *Store) New(rule *config.Rule, o Options) (c *Counter, err error) {
-	c = &Counter{Algorithm: algo.New(rule), store: s, table: s.Table, salt: rand.Uint64(), limit: o.Limit, global: table.LockedLast(o.Group), isGlobal: o.Global}
+	c = &Counter{Algorithm: algo.New(rule), store: s, table: s.Table, salt: rand.Uint64(), limit: o.Limit, onChange: o.OnChange, global: table.LockedLast(o.Group), isGlobal: o.Global}
 	c.Shared, _ = c.Algorithm.(algo.Shared)
+	c.Periodic, _ = c.Algorithm.(algo.Periodic)
+	c.Leasing, _ = c.Algorithm.(algo.Leasing)
 	if c.BlockBytes(config.MaxExactCount) >= table.LargeBlock { // several would not fit one segment
 		c.global = c.salt
 	}
@@ -111,7 +118,9 @@ func (c *Counter) Assess(s table.State, at int64) table.Standing {
 // Forget drops a key's count and notes.
 func (c *Counter) Forget(k key.Key) {
 	c.With(c.Hash(k), 0, func(r table.Ref) {
-		r.Clear()
+		if r.Clear(); c.Periodic != nil {
+			c.onChange(k, true)
+		}
 		for t := range topics {
 			c.note(r, t).Clear()
 		}
@@ -123,6 +132,7 @@ func (c *Counter) Merge(k key.Key, v algo.View, now int64, offset time.Duration)
 	l := c.limit()
 	c.With(c.Hash(k), now, func(r table.Ref) {
 		c.Shared.Merge(r, l, v, offset)
+		c.Changed(r, k)
 		used, _ = c.Usage(r, l)
 		wait = c.Wait(r, l, algo.Cost{N: 1})
 	})

@@ -142,6 +142,22 @@ func (t *Table) Retire(sp Space) {
 	t.kinds.Store(&kinds)
 }
 
+// Each visits the state in one of the Shards, expired or not, with that shard locked.
+func (t *Table) Each(shard int, visit func(Kind, State)) {
+	s := &t.shards[shard]
+	s.With(0, func() {
+		kinds := *t.kinds.Load()
+		for i := range s.segments {
+			g := &s.segments[i]
+			for _, sl := range g.slots {
+				if kind := kinds[kindOf(sl.id)]; kind != nil {
+					visit(kind, sl.state(g.arena))
+				}
+			}
+		}
+	})
+}
+
 // Usage is a table's size at one moment.
 type Usage struct {
 	Bytes int64

@@ -4,7 +4,6 @@ import (
 	"net/url"
 
 	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/metrics"
 )
 
@@ -49,7 +48,8 @@ func policyStatus(name string, reading *metrics.Reading) PolicyStatus {
 		c := &r.Config
 		rule := RuleStatus{Name: r.Name, Algorithm: c.Algorithm, Rate: c.Rate, Key: c.Key, Action: c.Action, When: c.When, Shadow: c.Shadow, Saturated: r.Saturated}
 		if r.Limit < c.Rate.Count {
-			rule.AdaptedRate = config.Rate{Count: r.Limit, Window: c.Rate.Window}
+			rule.AdaptedRate = c.Rate
+			rule.AdaptedRate.Count = r.Limit
 		}
 		for i, n := range r.Outcomes() {
 			v := engine.Verdict(i)

@@ -134,7 +134,8 @@ func unbanFor(r engine.RuleExplanation, client key.Key) key.Key {
 }
 
 func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) string {
-	rate, parts := config.Rate{Count: r.Limit, Window: r.Window}, strings.Join(r.Config.Key, " ")
+	rate, parts := r.Config.Rate, strings.Join(r.Config.Key, " ")
+	rate.Count = r.Limit
 	text := fmt.Sprintf("%d left of %v", r.Remaining, rate)
 	switch {
 	case r.Limit == 0 && r.Config.Action == config.ActionDeny:
@@ -143,6 +144,8 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 		text = "challenges all that it matches, unless the client has a pass"
 	case unknown:
 		text = fmt.Sprintf("unknown, since it counts by %s; look the client up by that", parts)
+	case r.Config.Algorithm == config.Concurrency:
+		text = fmt.Sprintf("%d of %d under way", r.Used, r.Limit)
 	case r.Wait > 0:
 		text = fmt.Sprintf("over %v for another %ds", rate, seconds(r.Wait))
 	}

@@ -39,7 +39,7 @@ func (s *session) prepare(n *notice) error {
 func (s *session) unwatch(unban engine.Event) (subjects []subject) {
 	s.absorb()
 	for counter, k := range s.engine.Unbanned(unban.Policy, unban.Key, unban.Lifted) {
-		if counter.Shared != nil {
+		if counter.Shared != nil || s.strict && counter.Leasing != nil {
 			subjects = append(subjects, subject{counter, k})
 			delete(s.watches, subject{counter, k})
 		}

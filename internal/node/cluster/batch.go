@@ -11,6 +11,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -46,12 +47,12 @@ func bit(set bool) int64 {
 }
 
 // packShape appends what counters.lua must know to load a subject.
-func packShape(row []byte, of subject) []byte {
-	file, a, b := of.counter.Shared.Script()
+func packShape(row []byte, of subject, now int64) []byte {
+	file, a, b := of.counter.Algorithm.(algo.Scripted).Script(now)
 	return pack(row, algorithmNumbers[file], a, b, bit(of.key == key.Key{}))
 }
 
-// A batch is one run of take.lua or merge.lua. Its items are whatever the caller
+// A batch is one run of take.lua, merge.lua or renew.lua. Its items are whatever the caller
 // needs to make sense of the reply.
 type batch[Item any] struct {
 	subjects []subject
@@ -112,12 +113,12 @@ func (p *plan[Item]) execute(lua script, timeout time.Duration) {
 	if p.masters.down.Load() > 0 {
 		batches = slices.DeleteFunc(slices.Clone(batches), func(b *batch[Item]) bool { return !p.reaches(p.name(b.subjects[0])) })
 	}
-	invocations, deadline := make([]invocation, len(batches)), p.deadline()
+	invocations, now, deadline := make([]invocation, len(batches)), p.now(), p.deadline()
 	for i, b := range batches {
 		b.room = p.keys.reserve(len(b.subjects))
 		keys, head := make([]string, len(b.subjects)), pack(make([]byte, 0, 16+32*len(b.subjects)), deadline, int64(b.room))
 		for j, of := range b.subjects {
-			keys[j], head = p.name(of), packShape(head, of)
+			keys[j], head = p.name(of), packShape(head, of, now)
 		}
 		invocations[i] = invocation{keys, []string{rueidis.BinaryString(head), rueidis.BinaryString(b.row)}}
 	}

@@ -54,6 +54,7 @@ type Cluster struct {
 	breaker breaker
 	keys    keyLimit
 	pending pendingCounts
+	leases  leases
 	events  *eventLog
 	known   knownClients
 	// offset is how far Redis's clock is ahead of the engine's.

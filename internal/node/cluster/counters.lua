@@ -1,6 +1,6 @@
 #!lua
--- The head of take.lua and merge.lua. Each key is loaded once and saved once,
--- however many requests of a batch use it.
+-- The head of take.lua, merge.lua and renew.lua. Each key is loaded once and saved
+-- once, however many requests of a batch use it.
 --
 -- ARGV[1] is a row of little-endian doubles: the time after which the call is
 -- stale, how many keys may be created, then for each key its kind, two numbers
@@ -10,7 +10,7 @@
 -- that there was no room for.
 --
 -- Times are Unix microseconds, which doubles hold exactly. A mark says when
--- something was counted: a sub-window's number, or a time.
+-- something was counted: a sub-window's number, or a time. A lease's is its id.
 local floor, ceil, max, min = math.floor, math.ceil, math.max, math.min
 local call, decode = redis.call, struct.unpack
 local clock = call('TIME')

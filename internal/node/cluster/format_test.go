@@ -25,7 +25,16 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 		rules += rule(algorithm, "match {\npath /"+algorithm+"\n}\n"+algorithm+" 5/1h")
 	}
 	if *newDump {
-		writeDump(t, path, rules)
+		writeDump(t, path, rules, func(n *node) {
+			for _, algorithm := range algorithms {
+				for range 3 {
+					n.get(alice, "/"+algorithm)
+				}
+			}
+			n.ban("2001:db8::/64", time.Hour)
+			n.Unban("", keyOf(t, address(2)))
+			must(t, n.SetAttack("default", engine.On, false))
+		})
 	}
 	r, clock := openDump(t, fixture(t, filepath.Base(path)))
 
@@ -45,6 +54,20 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 	}
 }
 
+func TestDumpWithAQuotaAndALeaseOpens(t *testing.T) {
+	t.Parallel()
+	name, rules := "redis-v"+format+"-quota.rdb", rule("a", "quota 5/day {\ntimezone Europe/Berlin\n}")+rule("b", "concurrency 5"+dearPath)
+	if *newDump {
+		writeDump(t, filepath.Join(testbed.Root(t), "testdata", "formats", name), rules, func(n *node) { n.begin("/dear") })
+	}
+	r, clock := openDump(t, fixture(t, name))
+	clock.advance(time.Second - 10*time.Minute)
+	n := startNode(t, setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()})
+	equal(t, "the rule that refuses", n.get(alice, "/dear").Rule, "b")
+	n.passes(alice, 5, 4)
+	equal(t, "wait", n.decide(alice).Wait, 23*time.Hour-time.Second)
+}
+
 func fixture(t *testing.T, name string) []byte {
 	data, err := os.ReadFile(filepath.Join(testbed.Root(t), "testdata", "formats", name))
 	must(t, err)
@@ -62,19 +85,12 @@ func openDump(t *testing.T, dump []byte) (*testbed.Redis, *stillClock) {
 	return r, clock
 }
 
-func writeDump(t *testing.T, path, rules string) {
+func writeDump(t *testing.T, path, rules string, fill func(*node)) {
 	r := testbed.StartRedis(t)
 	clock := newStillClock(t, r)
 	s, _ := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "old")
 	n := startNode(t, s)
-	for _, algorithm := range algorithms {
-		for range 3 {
-			n.get(alice, "/"+algorithm)
-		}
-	}
-	n.ban("2001:db8::/64", time.Hour)
-	n.Unban("", keyOf(t, address(2)))
-	must(t, n.SetAttack("default", engine.On, false))
+	fill(n)
 	n.leave()
 	r.Do("DEL", "seconds", "micros")
 	// The server that opens the dump goes by the real date.

@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
 const (
@@ -72,7 +75,7 @@ func (b *keyLimit) move(now, at, expiryStep int64, change int) {
 func expiryStep(of subject) int64 {
 	const century = float64(100 * 365 * 24 * time.Hour)
 	rule := of.counter.Rule()
-	life := float64(rule.Rate.Window) * max(float64(rule.Burst)/float64(rule.Rate.Count), 1)
+	life := float64(cmp.Or(rule.Rate.Window, algo.LeaseTerm)) * max(float64(rule.Burst)/float64(rule.Rate.Count), 1)
 	return time.Duration(min(life, century) / expirySteps).Microseconds()
 }
 

@@ -71,7 +71,7 @@ func loadNode(t *testing.T, s setup) *node {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
 	n := &node{t: t, setup: s, log: zap.New(core), logs: logs}
-	n.Engine = engine.New(engine.Options{Now: s.now, OnEvent: func(e engine.Event) {
+	n.Engine = engine.New(engine.Options{Now: s.now, Grace: -1, OnEvent: func(e engine.Event) {
 		if c := n.cluster.Load(); c != nil {
 			c.Publish(e)
 		}

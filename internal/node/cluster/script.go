@@ -16,6 +16,8 @@ var (
 	takeLua string
 	//go:embed merge.lua
 	mergeLua string
+	//go:embed renew.lua
+	renewLua string
 	//go:embed events.lua
 	eventsLua string
 	//go:embed known.lua
@@ -44,10 +46,10 @@ func newScript(source string) script {
 	return script{source, hex.EncodeToString(sum[:])}
 }
 
-type scripts struct{ take, merge, events, known script }
+type scripts struct{ take, merge, renew, events, known script }
 
 func newScripts() scripts {
-	return scripts{newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(eventsLua), newScript(knownLua)}
+	return scripts{newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(countersLua + renewLua), newScript(eventsLua), newScript(knownLua)}
 }
 
 // An invocation is the keys and arguments of one run of a script.

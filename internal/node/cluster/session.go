@@ -84,7 +84,7 @@ func (s *session) serve() {
 			polled, answering = time.Now(), s.shareEvents()
 		}
 		s.recheck()
-		if counts, clients := s.reconcile(), s.shareKnown(closing); counts || clients || answering && s.events.busy() {
+		if leases, counts, clients := s.renewLeases(), s.reconcile(), s.shareKnown(closing); leases || counts || clients || answering && s.events.busy() {
 			continue
 		}
 		if closing {

@@ -159,7 +159,7 @@ func (s *session) take(waiting []*call) (failed map[*call]bool) {
 			c := &q.charges[i]
 			b, index := p.batchOf(subject{c.Counter, c.Key})
 			first := len(b.items) == 0 || b.items[len(b.items)-1].call != q
-			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit.Count), int64(c.Limit.Capacity), int64(c.Cost))
+			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit.Count), int64(c.Limit.Capacity), int64(c.Cost), int64(c.Lease))
 			b.items = append(b.items, callCharge{q, c})
 		}
 	}
@@ -185,7 +185,7 @@ func (s *session) withdraw(q *call, refunds []*engine.Charge) []*engine.Charge {
 	for i := range q.charges {
 		if c := &q.charges[i]; counted(*c) {
 			refunds = append(refunds, c)
-		} else if spans && c.Wait > syncEvery {
+		} else if spans && c.Wait > syncEvery && c.Counter.Leasing == nil {
 			s.rechecks.add(*c)
 		}
 	}

@@ -58,7 +58,7 @@ func (c *stillClock) scripts() *scripts {
 	const read = "call('MGET', 'seconds', 'micros')"
 	counters := swap(swap(countersLua, "call('TIME')", read), "local life =", "local life = 3600000 +")
 	return &scripts{
-		newScript(counters + takeLua), newScript(counters + mergeLua),
+		newScript(counters + takeLua), newScript(counters + mergeLua), newScript(counters + renewLua),
 		newScript(swap(eventsLua, "call('TIME')", read)), newScript(swap(knownLua, "call('TIME')", read)),
 	}
 }
@@ -76,6 +76,9 @@ func TestStrictFleetDecidesAsOneEngine(t *testing.T) {
 		"bucket":             {rule("a", "token_bucket 7/3s {\nburst 4\n}"), 100 * time.Millisecond},
 		"slow bucket":        {rule("a", "token_bucket 7/31d {\nburst 9\n}"), 20 * time.Hour},
 		"huge bucket":        {rule("a", "token_bucket 999999937/31d {\nburst 3\n}"), 700 * time.Microsecond},
+		"quota":              {rule("a", "quota 7/hour {\ntimezone Asia/Kathmandu\n}"), 2 * time.Minute},
+		"costly quota":       {rule("a", "quota 20/month {\ntimezone America/Santiago\n}\ncost 3"), 36 * time.Hour},
+		"costly window":      {rule("a", "sliding_window 10/1m\ncost 3"), 5 * time.Second},
 		"layers": {
 			rule("a", "sliding_log 3/s") + rule("b", "sliding_window 20/10s") + rule("c", "key global\ntoken_bucket 5/s") +
 				rule("d", "sliding_window 4/2s\nshadow") + rule("e", "token_bucket 1/s\nwhen under_attack"),

@@ -123,7 +123,7 @@ func (c *contents) read(tx *bolt.Tx) error {
 		}
 		c.secret = bytes.Clone(secret)
 	}
-	if err := errors.Join(bansJournal.verify(tx), knownJournal.verify(tx), c.readOrigins(tx)); err != nil {
+	if err := errors.Join(bansJournal.verify(tx), knownJournal.verify(tx), quotasJournal.verify(tx), c.readOrigins(tx)); err != nil {
 		return err
 	}
 	return bans.ForEach(func(_, value []byte) error {

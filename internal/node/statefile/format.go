@@ -19,6 +19,7 @@ import (
 //	bans  "<policy> <key>"   a sealed record, in JSON
 //	banlog                   a journal of bans, as pack writes them
 //	known                    a journal of known.Standing, in its stored form
+//	quotas                   a journal of the counts of `quota` rules, as packQuota writes them
 //	origins                  a journal with a history in each block, in JSON
 //
 // A running process keeps its bans in banlog. It reads those in bans too, and writes them there as it closes.
@@ -38,6 +39,7 @@ var (
 
 	bansJournal    = journal("banlog")
 	knownJournal   = journal("known")
+	quotasJournal  = journal("quotas")
 	originsJournal = journal("origins")
 )
 

@@ -1,4 +1,4 @@
-// Package statefile keeps on disk an engine's bans, its known clients, what it has
+// Package statefile keeps on disk an engine's bans, its known clients, its quotas, what it has
 // learnt of its origins, and the generated secret. The engine is the truth and the
 // file follows it, so no fault of the file touches a decision.
 package statefile
@@ -28,9 +28,10 @@ type Store struct {
 	log    *zap.Logger
 	path   string
 	// failing can be read while a write hangs.
-	failing     atomic.Pointer[error]
-	bans, known follower
-	origins     origins
+	failing             atomic.Pointer[error]
+	bans, known, quotas follower
+	unsaved             unsavedQuotas
+	origins             origins
 
 	mu     sync.Mutex // never held during I/O
 	secret []byte
@@ -50,6 +51,7 @@ func Open(dir string, e *engine.Engine, log *zap.Logger) (s *Store, secret []byt
 	s = &Store{engine: e, path: filepath.Join(dir, fileName), log: log}
 	s.bans = follower{journal: bansJournal, copyPart: s.copyBans, parts: ban.Parts, copied: emptyJSONBans}
 	s.known = follower{journal: knownJournal, copyPart: s.copyKnown, parts: 1}
+	s.quotas = follower{journal: quotasJournal, copyPart: s.copyQuotas, parts: engine.QuotaParts}
 	s.origins.engine = e
 	secret, err := s.open()
 	s.report(err)
@@ -137,7 +139,8 @@ func (s *Store) write() error {
 		}
 		s.marked, s.savedSecret = true, secret
 	}
-	for _, w := range []*follower{&s.bans, &s.known} {
+	s.queueQuotas()
+	for _, w := range []*follower{&s.bans, &s.known, &s.quotas} {
 		if err := w.write(s.file, s.engine.Now()); err != nil {
 			return err
 		}
@@ -147,7 +150,9 @@ func (s *Store) write() error {
 
 // open merges the file into the engine, and has the next write do the reverse.
 func (s *Store) open() (secret []byte, err error) {
-	f, held, err := openFile(s.path, func(tx *bolt.Tx) error { return errors.Join(s.restoreBans(tx), s.restoreKnown(tx)) })
+	f, held, err := openFile(s.path, func(tx *bolt.Tx) error {
+		return errors.Join(s.restoreBans(tx), s.restoreKnown(tx), s.restoreQuotas(tx))
+	})
 	s.opened, _ = os.Stat(s.path)
 	if err != nil {
 		return nil, err
@@ -157,6 +162,7 @@ func (s *Store) open() (secret []byte, err error) {
 	s.origins.rewrite()
 	s.bans.restart()
 	s.known.restart()
+	s.quotas.restart()
 	return held.secret, nil
 }
 

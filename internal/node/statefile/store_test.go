@@ -48,8 +48,10 @@ func startAt(t *testing.T, dir string, now time.Time) *process {
 		}
 	}, OnStanding: func(s known.Standing) {
 		p.NoteStanding(s)
+	}, OnQuota: func(c *engine.Counter, k key.Key, cleared bool) {
+		p.NoteQuota(c, k, cleared)
 	}})
-	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Protect: &config.Protect{}}}})
+	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Protect: &config.Protect{}, Rules: []config.Rule{plan}}}})
 	must(t, err)
 	g.Commit()
 	core, logs := observer.New(zap.InfoLevel)

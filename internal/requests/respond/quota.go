@@ -2,6 +2,7 @@ package respond
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -39,11 +40,17 @@ func (y *Reply) addQuotas(style string, quotas []engine.Quota) {
 func (y *Reply) addDraft10(quotas []engine.Quota) {
 	b := y.buf[:0]
 	for _, q := range quotas {
-		b = appendItem(b, q.Rule, ";q=", q.Limit, ";w=", q.Window)
+		if b = appendItem(b, q.Rule, ";q=", q.Limit); q.Window == 0 {
+			b = append(b, `;qu="concurrent-requests"`...)
+		} else {
+			b = appendSeconds(b, ";w=", q.Window)
+		}
 	}
 	cut := len(b)
 	for _, q := range quotas {
-		b = appendItem(b, q.Rule, ";r=", q.Remaining, ";t=", q.Reset)
+		if b = appendItem(b, q.Rule, ";r=", q.Remaining); timed(q) {
+			b = appendSeconds(b, ";t=", q.Reset)
+		}
 	}
 	y.buf = b
 	both := string(b)
@@ -53,18 +60,34 @@ func (y *Reply) addDraft10(quotas []engine.Quota) {
 
 const separator = ", "
 
-func appendItem(dst []byte, rule, countName string, count int, timeName string, d time.Duration) []byte {
+func appendItem(dst []byte, rule, countName string, count int) []byte {
 	dst = append(dst, separator+`"`...)
 	dst = append(append(dst, rule...), '"')
-	dst = strconv.AppendInt(append(dst, countName...), int64(count), 10)
-	return strconv.AppendInt(append(dst, timeName...), int64(wholeSeconds(d)), 10)
+	return strconv.AppendInt(append(dst, countName...), int64(count), 10)
 }
 
+func appendSeconds(dst []byte, name string, d time.Duration) []byte {
+	return strconv.AppendInt(append(dst, name...), int64(wholeSeconds(d)), 10)
+}
+
+// timed is false for a limit on concurrency that has not refused the request.
+func timed(q engine.Quota) bool { return q.Window != 0 || q.Reset != 0 }
+
 // addLegacy has room for one rule, and names the one that will refuse first.
+// A limit on concurrency would nearly always be that one, and hide the others.
 func (y *Reply) addLegacy(quotas []engine.Quota) {
+	left := func(q engine.Quota) int {
+		if !timed(q) {
+			return math.MaxInt
+		}
+		return q.Remaining
+	}
 	q := slices.MinFunc(quotas, func(a, b engine.Quota) int {
-		return cmp.Or(cmp.Compare(a.Remaining, b.Remaining), cmp.Compare(b.Reset, a.Reset))
+		return cmp.Or(cmp.Compare(left(a), left(b)), cmp.Compare(b.Reset, a.Reset))
 	})
+	if !timed(q) {
+		return
+	}
 	y.add(legacyLimit, decimal(q.Limit))
 	y.add(legacyRemaining, decimal(q.Remaining))
 	y.add(legacyReset, decimal(wholeSeconds(q.Reset)))

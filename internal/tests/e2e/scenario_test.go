@@ -147,7 +147,10 @@ func (d *coreDoor) try(r testbed.Request) (testbed.Response, error) {
 	w := httptest.NewRecorder()
 	ticket.Serve(w, httptest.NewRequest(http.MethodGet, "/", nil), func(w http.ResponseWriter) int {
 		status, latency := testbed.AskedAnswer(r.Header)
-		ticket.Report(core.Response{Status: status, Latency: latency}) // which spares the wait
+		ticket.Report(core.Response{Status: status, Latency: latency}) // which spares most scenarios the wait
+		if d.selector.Policy().Leases() {
+			time.Sleep(latency)
+		}
 		w.WriteHeader(status)
 		return status
 	})
@@ -176,7 +179,7 @@ policy api {
 }
 `
 
-var scenarioNeedsReports = regexp.MustCompile(`(?m)^\s*(count_status|latency|errors) `)
+var scenarioNeedsReports = regexp.MustCompile(`(?m)^\s*(count_status|concurrency|latency|errors) `)
 
 var scenarioAddsHeaders = regexp.MustCompile(`(?m)^\s*(quota_headers|cors) `)
 

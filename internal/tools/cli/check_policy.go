@@ -53,7 +53,7 @@ func describeConfig(c *config.Config) string {
 		p.redis(c.Redis.WithDefaults())
 	}
 	for i := range c.Policies {
-		p.policy(&c.Policies[i], c.Redis != nil)
+		p.policy(&c.Policies[i], c.Redis)
 	}
 	return p.String()
 }
@@ -68,7 +68,8 @@ func (p *prose) redis(r config.Redis) {
 	p.sayIf(r.OnError == config.OnErrorReject, 1, "While it is down, requests that need it are refused.")
 }
 
-func (p *prose) policy(policy *config.Policy, shared bool) {
+func (p *prose) policy(policy *config.Policy, redis *config.Redis) {
+	shared := redis != nil
 	p.say(0, "\npolicy %s", policy.Name)
 	p.sayIf(policy.Shadow, 1, "Shadow: reports what it would refuse, and admits everything.")
 	allowed, denied := addressList(policy.Allow, policy.AllowFiles), addressList(policy.Deny, policy.DenyFiles)
@@ -95,7 +96,7 @@ func (p *prose) policy(policy *config.Policy, shared bool) {
 	}
 	p.sayIf(len(policy.Rules) == 0 && policy.Protect == nil, 1, "It has no rules.")
 	for _, r := range policy.Rules {
-		p.rule(r.WithDefaults(), shared)
+		p.rule(r.WithDefaults(), redis)
 	}
 	if policy.Protect != nil {
 		p.protect(policy.Protect.WithDefaults(), shared)

@@ -11,7 +11,7 @@ import (
 )
 
 // rule describes r, whose defaults are filled in.
-func (p *prose) rule(r config.Rule, shared bool) {
+func (p *prose) rule(r config.Rule, redis *config.Redis) {
 	p.say(1, "rule %s", r.Name)
 	for _, m := range r.Match {
 		p.say(2, "Applies when %s.", conditions(m))
@@ -34,8 +34,16 @@ func (p *prose) rule(r config.Rule, shared bool) {
 		p.say(2, "Strike %d bans from the whole policy for %v. Repeats double that, up to %v.", b.After, b.Duration, b.Max)
 	}
 	p.sayIf(r.Shadow, 2, "Shadow: reports what it would refuse, and admits it.")
-	perNode := r.Algorithm != "" && !algo.Is[algo.Shared](&r)
-	p.sayIf(shared && perNode, 2, "It stays per node: Redis does not share a %s rule.", r.Algorithm)
+	leases := algo.Is[algo.Leasing](&r)
+	p.sayIf(leases, 2, "A request counts until its response ends or, behind a proxy, for up to %v after its last report.", algo.LeaseTerm)
+	switch {
+	case redis == nil:
+		p.sayIf(algo.Is[algo.Periodic](&r), 2, "Its counts are kept in state_dir across restarts.")
+	case leases && redis.Sync != config.SyncStrict:
+		p.say(2, "It stays per node: Redis shares a %s rule only under `sync strict`.", r.Algorithm)
+	case r.Algorithm != "" && !algo.Is[algo.Scripted](&r):
+		p.say(2, "It stays per node: Redis does not share a %s rule.", r.Algorithm)
+	}
 	p.say(2, "Memory: %s.", memoryWords(r))
 }
 

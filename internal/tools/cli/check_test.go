@@ -161,3 +161,16 @@ func TestCheckExplainsCostsAndWarnsOfOneThatIsEasyToDodge(t *testing.T) {
 		t.Errorf("%q is missing from:\n%s", want, out)
 	}
 }
+
+func TestCheckSaysWhereQuotasAndConcurrencyAreCounted(t *testing.T) {
+	const policy = "policy p { rule a { concurrency 4 }; rule b { quota 9/month { timezone Asia/Tokyo } } }"
+	for global, want := range map[string]string{
+		"memory 8MiB":                               "gets at most 9 in each calendar month, in the time zone Asia/Tokyo.\n    Its counts are kept in state_dir",
+		"redis redis://127.0.0.1:1":                 "Redis shares a concurrency rule only under `sync strict`",
+		"redis redis://127.0.0.1:1 { sync strict }": "for up to 30s after its last report.\n    Memory: 44 bytes per client, up to 80 at the limit",
+	} {
+		if out, warnings, _, err := runCheck(t, global+"; "+policy); err != nil || warnings != "" || !strings.Contains(out, want) {
+			t.Errorf("%q is missing from:\n%s%s%v", want, out, warnings, err)
+		}
+	}
+}

@@ -129,7 +129,8 @@ func limitsAddresses(c *config.Config, p config.Policy, r config.Rule) bool {
 		covers := other.ID != "" && !other.Shadow && strings.HasPrefix(p.Name+" ", other.Name+" ")
 		if (same || covers) && slices.ContainsFunc(other.Rules, func(beside config.Rule) bool {
 			beside = beside.WithDefaults()
-			counts := beside.Algorithm != "" && len(beside.CountStatus) == 0 && !beside.Shadow
+			// A limit on concurrency leaves the rate open.
+			counts := beside.Algorithm != "" && (beside.Algorithm != config.Concurrency || r.Algorithm == config.Concurrency) && len(beside.CountStatus) == 0 && !beside.Shadow
 			seesAll := len(beside.Match) == 0 || reflect.DeepEqual(beside.Match, r.Match)
 			return counts && seesAll && slices.Contains(beside.Key, "client_ip") && !slices.Contains(beside.Key, "path") && chosenPart(beside) == ""
 		}) {

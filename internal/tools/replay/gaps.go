@@ -89,6 +89,9 @@ func (f *gapFinder) rule(r config.Rule) {
 	if r.Part != "" {
 		f.part(r.Part, asAbsent)
 	}
+	if r.Algorithm == config.Concurrency {
+		f.need(accesslog.Latency, "response times", "each such request ends at once, so it refuses less than it would live")
+	}
 	if r.Algorithm != "" && (r.Rate.Window < time.Second || r.Algorithm == config.LeakyBucket) {
 		f.need(accesslog.Fractions, "times finer than a second", "each second's requests arrive at once, so it refuses more than it would live")
 	}

@@ -57,7 +57,7 @@ func (d Decision) RetrySeconds() int {
 // newPlayer returns a player whose clock stands at start.
 func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(engine.Event)) (*player, error) {
 	p := &player{now: start}
-	p.engine = engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: onEvent})
+	p.engine = engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: onEvent, Grace: -1})
 	rules.Config = withoutProtect(rules.Config)
 	named, _ := rules.Config.SplitInline()
 	chosen, err := choosePolicy(rules, policyName)

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func describe(r config.Rule) string {
 	if r.Algorithm == "" {
 		return r.WithDefaults().Action + " all"
 	}
-	text := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Algorithm, r.Rate, r.Part))
+	text := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Algorithm, r.Rate, cmp.Or(r.Part, r.Timezone)))
 	if r.Burst > 0 {
 		text += fmt.Sprintf(" burst %d", r.Burst)
 	}

@@ -1,0 +1,48 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/engine"
+)
+
+func TestAFloodOfNewKeysLeavesALightCustomersQuota(t *testing.T) {
+	r := newRig(t, "rule plan { quota 1000/month } rule rate { sliding_window 2000/1m }", "memory 1MiB")
+	r.admits(from(0), 10, 10)
+	r.pass(72 * time.Hour)
+	for i := range 200_000 {
+		r.send(from(i + 1))
+	}
+	if u := r.Usage(); u.Evictions == 0 || u.Bytes > u.Ceiling {
+		t.Fatalf("the table was not full, or is over its ceiling: %+v", u)
+	}
+	r.admits(from(0), 1000, 990)
+}
+
+func TestAQuotaFollowsTheWallClockAndGainsNothingWhenItIsSetBack(t *testing.T) {
+	r := newRig(t, "rule plan { quota 1/hour }")
+	r.now = r.now.Truncate(time.Hour)
+	r.answers(from(1), engine.Allow, 0)
+	r.FollowWallClock(r.now.Add(50 * time.Minute))
+	r.answers(from(1), engine.Reject, 10*time.Minute)
+	r.pass(10 * time.Minute)
+	r.answers(from(1), engine.Allow, 0)
+	r.FollowWallClock(r.now)
+	r.answers(from(1), engine.Reject, 110*time.Minute)
+
+	// A count that was made by a clock years ahead does not last until then.
+	r.FollowWallClock(r.now.AddDate(5, 0, 0))
+	r.answers(from(2), engine.Allow, 0)
+	r.FollowWallClock(r.now)
+	r.answers(from(2), engine.Allow, 0)
+}
+
+func TestQuotaHeadersGiveTheLengthOfThisMonth(t *testing.T) {
+	r := newRig(t, "quota_headers draft10; rule plan { quota 5/month }")
+	r.now = time.Date(2031, time.February, 27, 0, 0, 0, 0, time.UTC)
+	want := engine.Quota{Rule: "plan", Limit: 5, Window: 28 * 24 * time.Hour, Remaining: 4, Reset: 48 * time.Hour}
+	if got := r.send(from(1)).Quotas[0]; got != want {
+		t.Errorf("got %+v", got)
+	}
+}
