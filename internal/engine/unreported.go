@@ -16,7 +16,7 @@ func (p *Policy) NoteUnreported() {
 		tell("under_attack")
 	}
 	for _, r := range p.rules {
-		if len(r.config.CountStatus) > 0 {
+		if len(r.config.CountStatus) > 0 || r.config.Algorithm == config.Concurrency {
 			tell(r.config.Name)
 		}
 	}

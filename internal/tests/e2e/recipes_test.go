@@ -87,6 +87,14 @@ func TestRecipeAPI(t *testing.T) {
 	}
 	clock.Advance(2 * time.Minute)
 	recipeAdmits(t, d, 19, "reject", "guessing", func(i int) testbed.Request { return with(fmt.Sprint("guess-", i)) })
+
+	// The key has made one call today, so a fiftieth export does not fit, and cheaper calls do.
+	export := with("free-2")
+	export.Path = "/export/all"
+	recipeAdmits(t, d, 49, "reject", "free_plan", func(int) testbed.Request { return export })
+	if got := d.Do(with("free-2")).Header.Get("RateLimit"); !strings.Contains(got, `"free_plan";r=18;t=86280, "parallel";r=`) {
+		t.Errorf("after its exports the key got RateLimit %q", got)
+	}
 }
 
 func TestRecipeForge(t *testing.T) {

@@ -73,7 +73,7 @@ func TestStreamsAndWebSocketsAreUnderWayUntilTheirClientsLeave(t *testing.T) {
 			clock := testbed.NewClock(t)
 			d := testbed.StartDoor(t, kind, testbed.DoorOptions{
 				Rules: "policy default {\nrule parallel {\nconcurrency 2\n}\n}", Origin: startStreamingOrigin(t), Clock: clock,
-				EditEnvoy: envoyEdit(t, append(envoyPatient, "default_value: 3000", "default_value: 1")...), // other streams are never reported on
+				Patient: true, EditEnvoy: envoyEdit(t, "default_value: 3000", "default_value: 1"), // other streams are never reported on
 			})
 			stream, socket := openStream(t, d, "/stream"), openStream(t, d, "/socket")
 			for range 3 {
@@ -95,7 +95,7 @@ func TestStreamsAndWebSocketsAreUnderWayUntilTheirClientsLeave(t *testing.T) {
 func TestCaddyAndEnvoyShareConcurrencyUnderStrict(t *testing.T) {
 	t.Parallel()
 	rules := fmt.Sprintf("redis %s {\nsync strict\ntimeout 5s\n}\npolicy default {\nrule parallel {\nconcurrency 2\n}\n}", testbed.StartRedis(t).URL())
-	options := testbed.DoorOptions{Rules: rules, Origin: startStreamingOrigin(t), EditEnvoy: envoyEdit(t, envoyPatient...)}
+	options := testbed.DoorOptions{Rules: rules, Origin: startStreamingOrigin(t), Patient: true}
 	caddy, envoy := testbed.StartDoor(t, testbed.Caddy, options), testbed.StartDoor(t, testbed.EnvoyServe, options)
 	awaitWhy(t, caddy, "the fleet's count")
 	awaitWhy(t, envoy, "the fleet's count")
@@ -115,12 +115,12 @@ func TestAQuotaSurvivesAKillWithoutRedis(t *testing.T) {
 			t.Parallel()
 			clock := testbed.NewClock(t)
 			d := testbed.StartDoor(t, kind, testbed.DoorOptions{
-				Rules: "policy default {\nrule plan {\nquota 5/month {\ntimezone America/New_York\n}\n}\n}", Clock: clock, EditEnvoy: envoyEdit(t, envoyPatient...),
+				Rules: "policy default {\nrule plan {\nquota 5/month {\ntimezone America/New_York\n}\n}\n}", Clock: clock, Patient: true,
 			})
 			clock.Advance(6 * time.Hour) // into January there
 			recipeServes(t, d, 3, func(int) testbed.Request { return testbed.Request{} })
-			// An order is answered once the state file has all that came before it.
-			order := testbed.Request{Method: "POST", Path: "/ccguard/unban", Header: http.Header{"Content-Type": {"application/json"}}, Body: `{"key":"192.0.2.9"}`}
+			// A ban is answered once the state file has all that came before it.
+			order := testbed.Request{Method: "POST", Path: "/ccguard/ban", Header: http.Header{"Content-Type": {"application/json"}}, Body: `{"key":"192.0.2.9","duration":"1m"}`}
 			if r := d.Ask(order); r.Status != http.StatusOK {
 				t.Fatalf("got %+v", r)
 			}
@@ -131,4 +131,12 @@ func TestAQuotaSurvivesAKillWithoutRedis(t *testing.T) {
 			testbed.Eventually(t, "the quota to run out", func() bool { return d.Do(testbed.Request{}).RetryAfter == 23*3600 })
 		})
 	}
+}
+
+func TestConcurrencyLimitsNothingBehindTraefikAndSaysSo(t *testing.T) {
+	t.Parallel()
+	d := testbed.StartDoor(t, testbed.TraefikServe, testbed.DoorOptions{Rules: "policy default {\nrule parallel {\nconcurrency 1\n}\n}", Origin: startStreamingOrigin(t), Patient: true})
+	openStream(t, d, "/stream")
+	recipeServes(t, d, 5, func(int) testbed.Request { return testbed.Request{} })
+	d.Guard.WaitLog(`"rule":"parallel"`)
 }
