@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/requests/request"
@@ -77,6 +78,15 @@ func TestValuesMakeTheKeyThatARequestHas(t *testing.T) {
 			t.Errorf("%s: %d were used, and %d after an unban", parts, before, used())
 		}
 	}
+}
+
+func TestAQuotaIsShownInUnitsOfCostWithItsReset(t *testing.T) {
+	s := startSite(t, "")
+	s.load("policy default { rule plan { key header:Authorization; quota 100/day; cost 20 } }")
+	s.pass(90 * time.Minute)
+	s.call("ann", 2)
+	r := post[Why](s, "why", Order{Rule: "plan", Values: []string{"ann"}}).Policies[0].Rules[0]
+	expect(t, "40 81000 60 left of 100/day, which resets in 22h30m0s", r.Used, r.Reset, r.Summary)
 }
 
 func TestAnAddressIsNotCalledClearOfAKeyedRule(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -147,7 +148,9 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 	case r.Config.Algorithm == config.Concurrency:
 		text = fmt.Sprintf("%d of %d under way", r.Used, r.Limit)
 	case r.Wait > 0:
-		text = fmt.Sprintf("over %v for another %ds", rate, seconds(r.Wait))
+		text = fmt.Sprintf("over %v for another %v", rate, wholeSeconds(r.Wait))
+	case r.Config.Algorithm == config.Quota:
+		text += fmt.Sprintf(", which resets in %v", wholeSeconds(r.Reset))
 	}
 	if r.Strikes > 0 {
 		text += ", " + english.Plural(r.Strikes, "strike", "")
@@ -174,3 +177,5 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 	}
 	return text
 }
+
+func wholeSeconds(d time.Duration) time.Duration { return time.Duration(seconds(d)) * time.Second }

@@ -31,7 +31,7 @@ func byValue(t *testing.T, d *testbed.Door, args ...string) string {
 
 func TestAFleetShowsResetsAndBansACustomerByValue(t *testing.T) {
 	t.Parallel()
-	limits := []string{"sliding_window 3/1d", "sliding_log 3/1d", "token_bucket 3/1d"}
+	limits := []string{"sliding_window 3/1d", "sliding_log 3/1d", "token_bucket 3/1d", "quota 3/month"}
 	var policy string
 	for i, limit := range limits {
 		policy += fmt.Sprintf("rule r%d {\nkey header:X-Api-Key\n%s\n}\n", i, limit)
@@ -98,6 +98,31 @@ func TestAFleetShowsResetsAndBansACustomerByValue(t *testing.T) {
 			redis.Kill()
 			shows(busy, "banned", 1, false)
 		})
+	}
+}
+
+func TestAFleetShowsACustomersRequestsUnderWay(t *testing.T) {
+	t.Parallel()
+	arrived, release := make(chan struct{}), make(chan struct{})
+	options := testbed.DoorOptions{
+		Rules: "redis " + testbed.StartRedis(t).URL() + " {\nsync strict\ntimeout 5s\n}\npolicy default {\nrule r0 {\nkey header:X-Api-Key\nconcurrency 1\n}\n}",
+		Origin: testbed.StartOrigin(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			close(arrived)
+			<-release
+		})),
+		EditEnvoy: envoyEdit(t, envoyPatient...),
+	}
+	busy, idle := testbed.StartDoor(t, testbed.Caddy, options), testbed.StartDoor(t, testbed.EnvoyServe, options)
+	fleet{T: t, doors: []*testbed.Door{busy, idle}}.awaitMetric("ccguard_redis_up 1")
+	defer close(release)
+	go func() { _, _ = busy.Try(testbed.Request{Header: http.Header{"X-Api-Key": {customerKey}}}) }() // only its place matters
+	<-arrived
+	if out := byValue(t, idle, "why"); !strings.Contains(out, "is limited") || !strings.Contains(out, "1 of 1 under way; the fleet's count") {
+		t.Errorf("during the request: %s", out)
+	}
+	byValue(t, idle, "unban")
+	if out := byValue(t, idle, "why"); !strings.Contains(out, "0 of 1 under way; the fleet's count") {
+		t.Errorf("after an unban: %s", out)
 	}
 }
 
