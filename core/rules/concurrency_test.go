@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/ccguard/ccguard/core"
 )
 
 func expectStatus(t *testing.T, h http.Handler, want int) {
@@ -59,4 +61,16 @@ func TestAHijackedConnectionIsUnderWayUntilItIsClosed(t *testing.T) {
 	expectStatus(t, guard.Middleware(welcome), http.StatusTooManyRequests)
 	must(t, socket.Close())
 	expectStatus(t, guard.Middleware(welcome), http.StatusOK)
+}
+
+func TestADecisionThatPanicsLeavesNothingUnderWay(t *testing.T) {
+	guard := open(t, policy("default", "key global\nconcurrency 1")).guard
+	defer expectStatus(t, guard.Middleware(welcome), http.StatusOK)
+	defer func() {
+		if recover() == nil {
+			t.Error("no header was read")
+		}
+	}()
+	// The statistics read headers, after the request has been counted.
+	guard.Admit(&core.Request{HeaderFunc: func(string) []string { panic("a bug in the server") }})
 }

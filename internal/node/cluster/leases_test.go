@@ -158,3 +158,19 @@ func TestAsyncLeavesConcurrencyToEachNode(t *testing.T) {
 		equal(t, "verdict", n.begin("/").Verdict, engine.Reject)
 	}
 }
+
+func TestOnAClusterARefusalInAnotherSlotGivesTheLeaseBack(t *testing.T) {
+	t.Parallel()
+	rules := rule("a", "concurrency 2") + rule("b", "match {\npath /once\n}\nkey global\nquota 1/month")
+	nodes := make([]*node, 2)
+	s := setup{url: testbed.StartRedisCluster(t).URL, redis: strict, rules: rules}
+	for i := range nodes {
+		nodes[i] = startNode(t, s)
+	}
+	first := nodes[0].begin("/once")
+	equal(t, "the rule that refuses", nodes[1].begin("/once").Rule, "b")
+	equal(t, "verdict", nodes[1].begin("/").Verdict, engine.Allow)
+	equal(t, "the rule that refuses", nodes[1].begin("/").Rule, "a")
+	first.Place.Leave()
+	testbed.Eventually(t, "the lease to end", func() bool { return nodes[1].begin("/").Verdict == engine.Allow })
+}
