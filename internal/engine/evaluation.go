@@ -196,9 +196,11 @@ func (p *Policy) commit(ev *evaluation, q *query, d *Decision, admit bool) {
 			p.takeLease(c, d.Place)
 		case c.deferred:
 			d.Receipt.add(debit{counter: c.counter.id, key: c.key, value: c.cost.Value, cost: uint32(c.cost.N)})
-		default:
+		case c.counter.Periodic != nil:
 			c.counter.Add(c.ref(), c.limit, c.cost)
 			c.counter.Changed(c.ref(), c.key)
+		default:
+			c.counter.Add(c.ref(), c.limit, c.cost)
 		}
 		if p.showsQuotas() && c.role == Enforce {
 			d.Quotas = append(d.Quotas, c.quota())
