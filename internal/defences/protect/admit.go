@@ -55,6 +55,10 @@ type Lease struct {
 // it sorts the two within seconds even where they ask for the same.
 const shedCost = 0.1
 
+// strangersCost is the least that a stranger's unusual request counts towards a
+// surge, since it may only look cheap.
+const strangersCost = 0.1
+
 // Admit decides a request. Unless it is refused, Report must hear how it ends. In
 // shadow that holds for every outcome, and none is Queued.
 func (o *Origin) Admit(a *Arrival, l *Lease) Outcome { return o.admit(a, l, true) }
@@ -75,7 +79,11 @@ func (o *Origin) admit(a *Arrival, l *Lease, refusable bool) Outcome {
 	if !l.unusual && c.waitsForEvents() {
 		return o.serve(l, now, false)
 	}
-	o.addDemand(now, l.cost)
+	if l.unusual && !l.introduced && !o.surge.limiting {
+		o.addDemand(now, max(l.cost, strangersCost))
+	} else {
+		o.addDemand(now, l.cost)
+	}
 
 	if !refusable || o.reports.missing || !o.full() && (!o.surge.limiting || o.passesLimit(l, now)) {
 		return o.serve(l, now, false)
@@ -102,7 +110,7 @@ func (o *Origin) assess(l *Lease, a *Arrival, c *class, now int64) {
 
 	// A heavy client must not make a class look unusual for all the others.
 	if l.unusual = true; l.Rank != Heavy {
-		usual, rise := c.ask(l.group, now, l.cost)
+		usual, rise := c.ask(l.group, now, l.cost, l.introduced)
 		l.unusual, l.burden = !usual && !o.vouchedFor(l), l.burden*rise
 	}
 	if suspect := l.unusual && !l.credited || o.surge.limiting && l.Rank > Following; suspect && c == &p.unfamiliar && !p.young() {

@@ -25,8 +25,8 @@ const (
 	shortest = 0.0005
 
 	// Up to usualFactor times a class's rate in peace is usual. So is a burst of
-	// burstRequests, or of burstCost in origin time if that is more, and a steady
-	// trickle of origin time.
+	// burstRequests, and a steady trickle of origin time. A client that is known or has
+	// had a page may burst by burstCost in origin time: others' requests may only look cheap.
 	usualFactor   = 2
 	burstRequests = 4
 	burstCost     = 0.5
@@ -150,12 +150,15 @@ func (c *class) servesPages() bool {
 // ask counts a request. It reports whether its group asks for the class no more
 // than is usual, and how many times as much it has lately. That is a power of two, so
 // that its noise does not reorder the requests of one class.
-func (c *class) ask(g group, now int64, cost float64) (usual bool, rise float64) {
+func (c *class) ask(g group, now int64, cost float64, introduced bool) (usual bool, rise float64) {
 	d := &c.demand[g]
 	rate, idle := usualFactor*d.rate+trickle/cost, secondsBetween(d.at, now)
 	burst := max(burstRequests, burstCost/cost) + rate
 	d.excess = min(max(d.excess-rate*idle, 0)+1, 2*burst)
 	d.lately, d.at = d.lately/(1+idle)+1, now
+	if !introduced {
+		burst = burstRequests + usualFactor*d.rate
+	}
 	return d.excess <= burst && c.samples > 0, math.Ldexp(1, math.Ilogb(max(d.lately/rate, 1)))
 }
 

@@ -42,11 +42,10 @@ type rankQueue struct {
 	pausedUntil int64
 }
 
-// crowded is false for a rank that attackers have not entered.
-func (r *rankQueue) crowded() bool {
-	const few = 4
-	return len(r.waiting) > few
-}
+// few requests wait in a rank that attackers have not entered.
+const few = 4
+
+func (r *rankQueue) crowded() bool { return len(r.waiting) > few }
 
 func (q *queue) add(l *Lease) {
 	r := &q.ranks[l.Rank]
@@ -94,7 +93,7 @@ func (o *Origin) trimQueue(now int64) {
 	}
 	for o.surge.overloaded && o.queue.cost > queueWaits*o.settings.Queue.Seconds()*max(o.limit.value, o.trusted(now)) {
 		l := o.queue.last()
-		if l == nil || !o.queue.ranks[l.Rank].crowded() {
+		if l == nil || len(o.queue.ranks[l.Rank].waiting) <= 3*few { // it must still show as crowded
 			return
 		}
 		o.giveUp(l, now)

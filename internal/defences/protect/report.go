@@ -114,7 +114,11 @@ func (o *Origin) report(rc *Receipt, r Report, now int64) {
 			if late {
 				o.judge(p, true)
 			}
-			p.judged, p.expires = true, after(p.began, p.cost*o.surge.stretch)
+			cost := p.cost * o.surge.stretch
+			if p.unusual && !o.profile.young() { // it may have only looked cheap, and nobody will tell
+				cost = max(cost, suspectCost)
+			}
+			p.judged, p.expires = true, after(p.began, cost)
 		case Responding, Answered:
 			o.judge(p, late || failed || o.slowing(rc, p, took))
 			if p.guessed && took < p.cost && !failed {

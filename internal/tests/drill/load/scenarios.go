@@ -107,6 +107,12 @@ var Scenarios = []*Scenario{
 	{Name: "search as an asset", Origin: cpu(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: nameAnAsset})},
 	{Name: "search at random paths", Origin: pool(64), floods: tenfold(flood{bots: 2000, routes: searches, edit: randomPath})},
 	{Name: "search as a cheap call", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall})},
+	{Name: "search as a cheap call, small", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall})},
+	{Name: "hundredfold, as a cheap call", Origin: pool(2), floods: []flood{{load: 100, bots: 2000, routes: searches, edit: passForACall}}},
+	{Name: "pages and dear calls", Origin: pool(8), floods: []flood{
+		{load: 2, bots: 1000, routes: pages, passes: keepPasses},
+		{load: 8, bots: 1000, routes: searches, passes: keepPasses, edit: passForACall},
+	}},
 	{Name: "search at a busy origin", Origin: pool(8), load: 0.6, floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "search at a slow origin", Origin: pool(8), load: 0.13, slowdown: 3, floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "cheap, then dear", Origin: pool(8), floods: []flood{
@@ -153,6 +159,7 @@ var Scenarios = []*Scenario{
 	},
 
 	{Name: "hanging up", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches, hangUp: 50 * time.Millisecond})},
+	{Name: "hanging up, as a cheap call", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall, hangUp: 30 * time.Millisecond})},
 	{Name: "sending slowly", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: sendSlowly})},
 	{Name: "reading slowly", Origin: pool(2), floods: []flood{
 		{load: 10, bots: 200, routes: routes(origin.Export), edit: readSlowly},
@@ -170,6 +177,8 @@ var Scenarios = []*Scenario{
 var knownLimits = map[string]map[Target]float64{
 	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 70, NewServed: 80, PageMedian: 600, CallMedian: 450},
 	"cheap requests":               {NewServed: 75},
+	"hundredfold, as a cheap call": {KnownServed: 75, WorstKind: 50, LongServed: 80, NewServed: 65, PageMedian: 1000, CallMedian: 400},
+	"pages and dear calls":         {NewServed: 65},
 	"whole pages":                  {NewServed: 88},
 	"every route":                  {KnownServed: 94, WorstKind: 75, NewServed: 55},
 	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94, PageMedian: 600},
