@@ -151,14 +151,17 @@ func (o *Origin) judge(p *place, late bool) {
 	if p.judged {
 		return
 	}
-	p.judged = true
+	// A usual request of no class may be a long poll that has not been seen to end yet.
+	if p.judged = true; late && p.guessed && !p.unusual {
+		return
+	}
 	if o.period.judged++; late {
 		o.period.judgedLate++
 	}
 	switch round := &o.limit.round; {
 	case late && !p.underLimit:
 		round.binds = false // an earlier backlog is no reason to cut, but one not to rise
-	case p.round == round.number || late && p.began >= o.limit.cutAt:
+	case p.round == round.number || !o.surge.limiting || late && p.began >= o.limit.cutAt:
 		round.count(late, p.cost)
 	}
 }

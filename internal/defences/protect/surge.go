@@ -126,6 +126,9 @@ func (o *Origin) answerLateness(now int64) {
 		return
 	}
 	s.overloaded, s.heldAt = true, now
+	if l.cutFrom == 0 { // from now on the limit counts usual requests too
+		l.value += float64(o.places.held - o.places.unusual)
+	}
 	l.cut(now, o.places.held, safe)
 }
 

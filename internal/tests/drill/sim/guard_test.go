@@ -194,6 +194,18 @@ func TestTheTargetsAreMetByReceiptsToo(t *testing.T) {
 	}
 }
 
+// With these seeds, the first long polls outlast their guessed time together, while rates are still rough.
+func TestANewGuardTakesNoPeaceForAnOverload(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{2, 6, 2, 6} {
+		for _, m := range Run(t, named(t, "peace, large"), seed, recommended(middleware)).Misses() {
+			if m.Target != load.HeldInPeace { // a few are, in the first second
+				t.Errorf("seed %d: %v", seed, m)
+			}
+		}
+	}
+}
+
 func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
 	calm := []string{"peace, small", "peace, large", "slow origin"}
 	for name, c := range map[string]struct {
