@@ -39,7 +39,7 @@ const acquaintance = 5 * time.Second
 
 func TestRealClients(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe} {
+	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxServe} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			origin := testbed.StartOrigin(t, newSite(t))
@@ -50,7 +50,11 @@ func TestRealClients(t *testing.T) {
 			})
 			var visits []visit
 			for i, c := range clients {
-				visits = append(visits, c.make(t, relay(t, door, net.IPv4(127, 1, byte(i), 1))))
+				addr := door.Addr
+				if c.name == "gRPC" {
+					addr = door.H2C
+				}
+				visits = append(visits, c.make(t, relay(t, addr, net.IPv4(127, 1, byte(i), 1))))
 			}
 			visitAll := func(t *testing.T) {
 				for i, c := range clients {
@@ -74,13 +78,13 @@ func TestRealClients(t *testing.T) {
 
 // relay returns a way to the door on which connections come from the given
 // loopback address. So each client has its own, with no setting that it may lack.
-func relay(t *testing.T, door *testbed.Door, from net.IP) (addr string) {
+func relay(t *testing.T, door string, from net.IP) (addr string) {
 	listener, err := net.Listen("tcp", testbed.FreeAddr(t))
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	carry := func(near net.Conn) {
 		defer near.Close()
-		far, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: from}}).Dial("tcp", door.Addr)
+		far, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: from}}).Dial("tcp", door)
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-// Drill loads test sites on loopback, behind real Caddy and real Envoy, and
+// Drill loads test sites on loopback, behind real Caddy, Envoy and nginx, and
 // reports how their users fare. docs/drill.md has the method.
 package main
 
@@ -28,12 +28,12 @@ const (
 	noRules = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 )
 
-var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe}
+var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxServe}
 
 var (
 	ruleFile = flag.String("rules", "testdata/examples/recommended.conf", "the rule `file`, or \"bare\" for no rules")
 	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
-	door     = flag.String("door", "", "run through this `proxy` alone: caddy or envoy")
+	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy or nginx")
 	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
 	long     = flag.Bool("long", false, "include the attack of ten minutes")
 	timeline = flag.Bool("timeline", false, "print each second of each scenario")

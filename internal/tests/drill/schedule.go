@@ -13,6 +13,7 @@ var requestCPU = map[testbed.Kind]time.Duration{
 	noProxy:            100 * time.Microsecond,
 	testbed.Caddy:      250 * time.Microsecond,
 	testbed.EnvoyServe: 430 * time.Microsecond,
+	testbed.NginxServe: 300 * time.Microsecond,
 }
 
 // startCores is what starting a door's programs takes, for a second.

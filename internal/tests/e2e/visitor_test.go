@@ -27,7 +27,7 @@ type visitor struct {
 
 func TestVisitorsLoseNothing(t *testing.T) {
 	t.Parallel()
-	for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), middlewareDoor} {
+	for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), string(testbed.NginxServe), middlewareDoor} {
 		t.Run(door, func(t *testing.T) {
 			s := startVisitorSite(t, door, envoyEdit(t, envoyPatient...))
 			t.Run("headers", func(t *testing.T) { refusalsKeepTheirHeaders(t, s) })

@@ -53,7 +53,7 @@ func benchEnvoy(t testbed.T, e effort) {
 	}
 	addrs := []string{testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)}
 	listeners, clusters := fmt.Sprintf(envoyListener, port(addrs[0]), ""), ""
-	for i, g := range []guard{startIdle(t), startCcguard(t)} {
+	for i, g := range []guard{startIdle(t, idleFlag), startCcguard(t, "ext_authz")} {
 		listeners += fmt.Sprintf(envoyListener, port(addrs[1+i]), fmt.Sprintf(envoyFilter, port(g.addr)))
 		clusters += fmt.Sprintf(envoyCluster, port(g.addr))
 	}
@@ -65,11 +65,15 @@ func benchEnvoy(t testbed.T, e effort) {
 		{name: "With ccguard", run: wrk(t, addrs[2], manyClients)},
 	}
 	interleave(t, e, subjects)
+	printProxy("Envoy", e, subjects)
+}
 
+// printProxy takes a proxy alone, with a server that does nothing, and with ccguard.
+func printProxy(name string, e effort, subjects []*subject) {
 	alone, idle := subjects[0], subjects[1]
-	printHead("Envoy, end to end",
-		fmt.Sprintf("One Envoy worker answering by itself at full load, the server on one core, wrk on %d connections, %d clients, all admitted. %v", inFlight, manyClients, e),
-		"Envoy", "Requests a second", "× alone", "× do-nothing", "p99, ms", "× alone", "× do-nothing")
+	printHead(name+", end to end",
+		fmt.Sprintf("One %s worker answering by itself at full load, the server on one core, wrk on %d connections, %d clients, all admitted. %v", name, inFlight, manyClients, e),
+		name, "Requests a second", "× alone", "× do-nothing", "p99, ms", "× alone", "× do-nothing")
 	for _, s := range subjects {
 		fmt.Printf("| %s | %.0f | %s | %s | %.2f | %s | %s |\n", s.name,
 			s.median(sample.perSecond), s.ratio(alone, sample.perSecond), s.ratio(idle, sample.perSecond),

@@ -68,9 +68,17 @@ func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 // The shipped Envoy config reports on a request so often, for so long, and at its end.
 const progressEvery, progressFor = 250 * time.Millisecond, 3 * time.Second
 
+// envoy reports on a request in progress too.
+func envoy(delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
+	return reporting(progressFor, delay, lost)
+}
+
+// nginx reports on a request only at its end.
+var nginx = reporting(0, time.Millisecond, never)
+
 // reporting is a proxy that reports by receipt, after a delay. It loses the
 // reports of every request whose number lost picks.
-func reporting(delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
+func reporting(progressFor, delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
 	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 		var requests atomic.Int64
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -190,7 +198,13 @@ func TestTheRecommendedRulesMeetTheTargets(t *testing.T) {
 
 func TestTheTargetsAreMetByReceiptsToo(t *testing.T) {
 	for _, s := range load.Scenarios {
-		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(reporting(5*time.Millisecond, never))) })
+		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(envoy(5*time.Millisecond, never))) })
+	}
+}
+
+func TestTheTargetsAreMetWithReportsOnlyAtTheEnd(t *testing.T) {
+	for _, s := range load.Scenarios {
+		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(nginx)) })
 	}
 }
 
@@ -222,7 +236,7 @@ func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
 	} {
 		for _, scenario := range c.scenarios {
 			t.Run(name+"/"+scenario, func(t *testing.T) {
-				holdToTargets(t, named(t, scenario), recommended(reporting(c.delay, c.lost)), c.excused...)
+				holdToTargets(t, named(t, scenario), recommended(envoy(c.delay, c.lost)), c.excused...)
 			})
 		}
 	}
