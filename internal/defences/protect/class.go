@@ -53,6 +53,8 @@ type class struct {
 	samples, guesses int
 	fastest          float64
 	seen             int64
+	// ends is how its requests have lately ended behind a proxy that reports nothing else.
+	ends ends
 
 	// The answers of the current period count only if it ends in peace.
 	answers          int

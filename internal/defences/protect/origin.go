@@ -61,7 +61,7 @@ type Origin struct {
 // New returns an Origin that knows nothing yet.
 func New(s Settings, clients *known.Table, now func() int64) *Origin {
 	o := &Origin{now: now, clients: clients, instance: rand.Uint32()}
-	o.profile.classes = map[uint64]*class{}
+	o.profile.classes, o.profile.unreported = map[uint64]*class{}, newUnreported()
 	o.surge.stretch = 1
 	o.Configure(s)
 	return o

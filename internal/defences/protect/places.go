@@ -27,6 +27,9 @@ type place struct {
 	group           group
 	// guessed means that the request had no class, and was given a high cost to be safe.
 	guessed bool
+	// ends is as its class had it at the admission.
+	ends ends
+	kind Kind
 	// heard means that a remote request has been reported on.
 	heard           bool
 	cost, lateAfter float64
@@ -120,7 +123,7 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 		round.inForce, o.limit.longest = true, max(o.limit.longest, l.cost)
 	}
 	p := place{
-		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, group: l.group,
+		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, group: l.group, kind: l.kind, ends: c.ends,
 		cost: l.cost, lateAfter: o.profile.lateAfter(c) * o.surge.stretch, began: now, expires: now + int64(longestLease),
 	}
 	switch {
@@ -167,22 +170,23 @@ func (o *Origin) judge(p *place, late bool) {
 }
 
 // watchPlaces counts requests as soon as they are late, and ends the places that
-// have expired. A remote request is late only if a report says so.
+// have expired. A remote request is late if a report says so, or if presumedAtOrigin.
 func (o *Origin) watchPlaces(now int64) {
 	for i := 0; i < len(o.places.all); i++ {
 		p := &o.places.all[i]
 		if p.serial == 0 {
 			continue
 		}
-		if !p.parked && (p.sending && now > after(p.began, p.cost) || p.remote && !p.heard && now > after(p.began, p.lateAfter)) {
+		overdue, watched := now > after(p.began, p.lateAfter), !p.remote || !p.heard && o.presumedAtOrigin(p)
+		if !p.parked && (p.sending && now > after(p.began, p.cost) || overdue && !watched && !p.heard) {
 			o.places.park(p, true)
 		}
-		if !p.remote && !p.sending && !p.judged && now > after(p.began, p.lateAfter) {
+		if overdue && watched && !p.sending {
 			o.judge(p, true)
 		}
 		if now >= p.expires {
 			if p.remote && !p.heard {
-				o.reports.miss(now, p.began)
+				o.miss(p, now)
 			}
 			o.endPlace(uint32(i))
 		}

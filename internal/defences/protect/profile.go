@@ -31,6 +31,7 @@ type profile struct {
 	classes map[uint64]*class
 	// unfamiliar stands for all requests of no class.
 	unfamiliar class
+	unreported unreported
 	// peace is the seconds that have been learnt from, up to longMemory.
 	peace float64
 	// load is the seconds of origin time that each group takes in a second.
@@ -63,6 +64,8 @@ func (p *profile) classOf(k Kind) *class {
 		return fine
 	case coarse != nil:
 		return coarse
+	case p.unreported.kinds[k.Coarse].trusted:
+		return &p.unreported.class
 	}
 	return &p.unfamiliar
 }
@@ -152,6 +155,7 @@ func (p *profile) endPeriod(ended *period, now int64, length float64, untroubled
 	p.pages += (float64(ended.pages)/length - p.pages) * l.gain
 	p.following += (ended.following/length - p.following) * l.gain
 	p.unfamiliar.endPeriod(l)
+	p.unreported.endPeriod(l)
 	for _, c := range p.classes {
 		c.endPeriod(l)
 	}
@@ -175,6 +179,7 @@ func (p *profile) sumLoad() {
 		p.longLoad += c.longRate * c.usual
 	}
 	add(&p.unfamiliar)
+	add(&p.unreported.class)
 	for _, c := range p.classes {
 		if !c.waitsForEvents() {
 			add(c)

@@ -62,6 +62,7 @@ func (o *Origin) HandOver(l *Lease) {
 		if !l.hasBody {
 			p.sentAt = o.now()
 		}
+		o.awaitReport(p, o.profile.classOf(l.kind))
 	}
 	// Nobody is held before the proxy has shown that it reports, to this process or to an earlier one.
 	o.reports.missing = o.reports.missing || o.reports.heardAt == 0 && len(o.profile.classes) == 0
@@ -79,7 +80,12 @@ func (o *Origin) ReportRemote(rc *Receipt, r Report) {
 		}
 		return
 	}
-	if p := o.places.find(rc.place, rc.serial); p != nil {
+	delete(o.profile.unreported.kinds, rc.kind.Coarse)
+	p := o.places.find(rc.place, rc.serial)
+	if o.reports.progress = o.reports.progress || r.Phase < Answered; !o.reports.progress {
+		o.hearEnd(rc.kind, p, r.Took, now)
+	}
+	if p != nil {
 		p.heard, p.expires = true, now+int64(reportGap)
 		o.reports.hear(now)
 		if r.Phase == Waiting { // a proxy need not say for how long
@@ -160,23 +166,5 @@ func (o *Origin) learn(rc *Receipt, now int64, took float64, success bool) {
 		if id != 0 {
 			o.clients.Succeed(id, now)
 		}
-	}
-}
-
-// reports is whether a proxy tells of the requests that it was let to send.
-type reports struct {
-	// missing suspends all limits. overdue means that reports have been expected in vain.
-	missing, overdue bool
-	heardAt          int64
-}
-
-func (r *reports) hear(now int64) { *r = reports{heardAt: now} }
-
-// miss notes a request of which nothing was heard. That alone is only a lost
-// report, and a short silence is a busy proxy.
-func (r *reports) miss(now, began int64) {
-	const silence = 2 * time.Second
-	if r.heardAt < began && time.Duration(now-r.heardAt) >= silence {
-		r.missing, r.overdue = true, true
 	}
 }

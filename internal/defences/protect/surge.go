@@ -130,6 +130,7 @@ func (o *Origin) answerLateness(now int64) {
 		l.value += float64(o.places.held - o.places.unusual)
 	}
 	l.cut(now, o.places.held, safe)
+	o.profile.unreported.distrustNew(now)
 }
 
 // noteHeld notes that a request could not go on at once.

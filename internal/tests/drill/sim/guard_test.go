@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -68,17 +69,19 @@ func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 // The shipped Envoy config reports on a request so often, for so long, and at its end.
 const progressEvery, progressFor = 250 * time.Millisecond, 3 * time.Second
 
+// losses picks the requests that are not reported on. n is their number.
+type losses func(n int64, r *http.Request) bool
+
 // envoy reports on a request in progress too.
-func envoy(delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
+func envoy(delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.Handler) http.Handler {
 	return reporting(progressFor, delay, lost)
 }
 
 // nginx reports on a request only at its end.
 var nginx = reporting(0, time.Millisecond, never)
 
-// reporting is a proxy that reports by receipt, after a delay. It loses the
-// reports of every request whose number lost picks.
-func reporting(progressFor, delay time.Duration, lost func(n int64) bool) func(*testing.T, *core.Guard, http.Handler) http.Handler {
+// reporting is a proxy that reports by receipt, after a delay.
+func reporting(progressFor, delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.Handler) http.Handler {
 	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 		var requests atomic.Int64
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -91,7 +94,7 @@ func reporting(progressFor, delay time.Duration, lost func(n int64) bool) func(*
 			}
 			policy, receipt := ticket.Policy(), string(ticket.AppendReceipt(nil))
 			ticket.Finish()
-			e, silent := &exchange{ResponseWriter: w, ReadCloser: r.Body}, lost(requests.Add(1))
+			e, silent := &exchange{ResponseWriter: w, ReadCloser: r.Body}, lost(requests.Add(1), r)
 			if r.Body = e; r.ContentLength == 0 {
 				e.sent = time.Now()
 			}
@@ -166,7 +169,7 @@ func (e *exchange) response(pending bool) core.Response {
 	return r
 }
 
-func never(int64) bool { return false }
+func never(int64, *http.Request) bool { return false }
 
 // plays is how often a scenario may be played to meet its targets. The traffic is
 // seeded, but the order of goroutines that wake at one instant is not, and on a
@@ -202,9 +205,13 @@ func TestTheTargetsAreMetByReceiptsToo(t *testing.T) {
 	}
 }
 
+// These are the scenarios in which it matters that nothing is heard of a request until its end.
 func TestTheTargetsAreMetWithReportsOnlyAtTheEnd(t *testing.T) {
-	for _, s := range load.Scenarios {
-		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(nginx)) })
+	for _, name := range []string{
+		"peace, small", "slow origin", "churn", "every route", "reading slowly", "sending slowly", "restart",
+		"300 behave first, then pages", "search as a cheap call, small", "hanging up, as a cheap call",
+	} {
+		t.Run(name, func(t *testing.T) { holdToTargets(t, named(t, name), recommended(nginx)) })
 	}
 }
 
@@ -220,19 +227,26 @@ func TestANewGuardTakesNoPeaceForAnOverload(t *testing.T) {
 	}
 }
 
+func TestAssetsThatNginxDoesNotLogHurtNobody(t *testing.T) {
+	unlogged := reporting(0, time.Millisecond, func(_ int64, r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/static/") })
+	for _, name := range []string{"peace, small", "peace, large", "search", "search as an asset"} {
+		t.Run(name, func(t *testing.T) { holdToTargets(t, named(t, name), recommended(unlogged)) })
+	}
+}
+
 func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
 	calm := []string{"peace, small", "peace, large", "slow origin"}
 	for name, c := range map[string]struct {
 		delay     time.Duration
-		lost      func(int64) bool
+		lost      losses
 		scenarios []string
 		excused   []load.Target
 	}{
-		"all lost": {0, func(int64) bool { return true }, calm, nil},
+		"all lost": {0, func(int64, *http.Request) bool { return true }, calm, nil},
 		"4 s late": {4 * time.Second, never, calm, nil},
 		// In these two, places end late, so a few requests wait. With half lost, a long poll may be shed.
 		"50 ms late": {50 * time.Millisecond, never, []string{"peace, large", "search", "1,000 solvers"}, []load.Target{load.HeldInPeace}},
-		"half lost":  {0, func(n int64) bool { return n%2 == 0 }, append([]string{"search"}, calm...), []load.Target{load.HeldInPeace, load.LongServed}},
+		"half lost":  {0, func(n int64, _ *http.Request) bool { return n%2 == 0 }, append([]string{"search"}, calm...), []load.Target{load.HeldInPeace, load.LongServed}},
 	} {
 		for _, scenario := range c.scenarios {
 			t.Run(name+"/"+scenario, func(t *testing.T) {

@@ -1,0 +1,78 @@
+package protect
+
+import "time"
+
+// Requests go unheard of for so long before a proxy is taken not to report. A
+// short silence is a busy proxy, and in overload a long one is the origin's backlog.
+const longestSilence, longestSilenceInOverload = 2 * time.Second, 10 * time.Second
+
+// reports is whether and how a proxy tells of the requests that it was let to send.
+type reports struct {
+	// missing suspends all limits. overdue means that reports have been expected in vain.
+	missing, overdue bool
+	heardAt          int64
+	// progress means that it tells of requests in progress, as Envoy does. nginx tells only of their ends.
+	progress bool
+}
+
+func (r *reports) hear(now int64) { r.missing, r.overdue, r.heardAt = false, false, now }
+
+// miss notes a request of which nothing was heard. That alone is only a lost report.
+func (o *Origin) miss(p *place, now int64) {
+	r, silence := &o.reports, longestSilence
+	if p.guessed && r.heardAt != 0 && !r.progress {
+		o.noteSilent(p.kind.Coarse, now)
+		return
+	}
+	if c := o.profile.classOf(p.kind); !o.surge.limiting {
+		c.ends = min(c.ends, 0)
+	}
+	if o.surge.overloaded && !r.progress {
+		silence = longestSilenceInOverload
+	}
+	if r.heardAt < p.began && time.Duration(now-r.heardAt) >= silence {
+		r.missing, r.overdue = true, true
+	}
+}
+
+// ends counts a class's requests in a row, in peace, whose report came before they would have been late.
+type ends int8
+
+const (
+	// lingering means that the last one ended long after its answer began, as a stream does.
+	lingering ends = -1
+	prompt    ends = 16
+)
+
+// presumedAtOrigin reports whether silence is taken to mean that the origin still
+// works on a remote request. It may as well be a stream or a lost report. So
+// this is for a class that has had neither, and for a surge's own requests.
+func (o *Origin) presumedAtOrigin(p *place) bool {
+	if o.reports.progress || p.sentAt == 0 || p.ends == lingering {
+		return false
+	}
+	return p.ends == prompt || p.unusual && (o.surge.overloaded || o.surge.limiting && !o.profile.young())
+}
+
+// hearEnd takes in the only report on a request. p is nil if its place has expired.
+func (o *Origin) hearEnd(k Kind, p *place, took time.Duration, now int64) {
+	c := o.profile.classOf(k)
+	late := took.Seconds() > o.profile.lateAfter(c)*o.surge.stretch
+	switch {
+	case late || o.surge.limiting || c == &o.profile.unfamiliar:
+	case p != nil && now <= after(p.began, p.lateAfter):
+		c.ends = min(c.ends+1, prompt)
+	default:
+		c.ends = lingering
+	}
+	switch {
+	case p != nil && !late:
+		o.profile.unreported.awaitedSince = 0
+	case p == nil && took >= reportGap: // the origin has outlasted the place
+		o.reports.hear(now)
+		// In peace, one of no class is likely a long poll.
+		if late && !c.waitsForEvents() && (c != &o.profile.unfamiliar || o.surge.limiting) {
+			o.judge(&place{began: now - int64(took), cost: o.profile.cost(c), underLimit: true}, true)
+		}
+	}
+}
