@@ -124,7 +124,10 @@ const longestLoggedName = 100
 // settle waits for a request's turn, and logs it if another policy decides than the one named.
 func (s *Server) settle(c *conn, t *core.Ticket, named string) {
 	if named != "" && named != t.Policy() {
-		s.log.Warn("the proxy names an unknown policy", zap.String("policy", named[:min(len(named), longestLoggedName)]), zap.String("using", t.Policy()))
+		name := strings.Clone(named[:min(len(named), longestLoggedName)])
+		if last := s.lastUnknown.Swap(&name); last == nil || *last != name {
+			s.log.Warn("the proxy names an unknown policy", zap.String("policy", name), zap.String("using", t.Policy()))
+		}
 	}
 	if t.Decision().Verdict == core.Delay {
 		ctx, stop := c.watch(s.serving)

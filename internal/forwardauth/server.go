@@ -16,6 +16,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +33,8 @@ type Server struct {
 	guard    *core.Guard
 	selector *selector.Selector
 	log      *zap.Logger
+	// lastUnknown is the name last logged as no policy's.
+	lastUnknown atomic.Pointer[string]
 
 	// Shutdown ends accepting, and then ends serving if calls take too long.
 	accepting, serving   context.Context

@@ -132,8 +132,11 @@ func TestAConnectionServesCallAfterCallWhateverTheirBodies(t *testing.T) {
 
 func TestAnUnknownPolicyIsLoggedAndTheDefaultDecides(t *testing.T) {
 	r := newRig(t, "rule none {\naction deny\n}")
-	if got := r.dial().ask(strings.Replace(plainCall, "/", "/shop", 1)); got.status != http.StatusForbidden || r.logs.FilterField(zap.String("policy", "shop")).Len() != 1 {
-		t.Errorf("%+v, and the log %v", got, r.logs.All())
+	for range 2 {
+		got := r.dial().ask(strings.Replace(plainCall, "/", "/shop", 1))
+		if got.status != http.StatusForbidden || r.logs.FilterField(zap.String("policy", "shop")).Len() != 1 {
+			t.Errorf("%+v, and the log %v", got, r.logs.All())
+		}
 	}
 }
 

@@ -56,7 +56,7 @@ func (t *trial) run(seed uint64) {
 			Rules: t.rules, Files: files, Origin: server, Unreported: true,
 			EditEnvoy: func(config string) string { return allowWebSockets(bed, config) },
 		})
-		s.addr = s.door.Addr
+		s.addr, s.buffersBodies = s.door.Addr, s.door.Nginx != nil
 		t.result = t.scenario.Run(s, o, seed)
 		t.result.CountBans(s.banned)
 	})

@@ -29,7 +29,9 @@ var errTooManyOpen = errors.New("too many requests are under way")
 // without http.Transport, which would take as much of the machine as the door.
 type connections struct {
 	addr string
-	open atomic.Int64
+	// buffersBodies is true of nginx.
+	buffersBodies bool
+	open          atomic.Int64
 
 	mu   sync.Mutex
 	idle []*wire
@@ -59,13 +61,18 @@ func (c *connections) Do(ctx context.Context, r *load.Request) (response load.Re
 	stop := context.AfterFunc(ctx, func() { w.conn.Close() })
 	// The answer may come before the body is sent.
 	var uploaded atomic.Bool
+	var uploadTime atomic.Int64
 	if r.Body != nil {
 		go func() {
 			_, err := io.Copy(w.conn, r.Body)
+			uploadTime.Store(int64(time.Since(sent)))
 			uploaded.Store(err == nil)
 		}()
 	}
 	reusable := response.Read(w.Reader, r.Sink)
+	if c.buffersBodies {
+		response.Buffering = time.Duration(uploadTime.Load())
+	}
 	if stop() && reusable && !r.ReadsSlowly && (r.Body == nil || uploaded.Load()) {
 		c.put(w)
 	} else {

@@ -240,6 +240,9 @@ func refusalsKeepTheirHeaders(t *testing.T, s *visitorSite) {
 		if s.door == string(testbed.EnvoyServe) && i == 1 {
 			c.want = "[50] [48]" // ccguard does not see the response
 		}
+		if s.door == string(testbed.NginxServe) {
+			c.want = "[99] [" + c.left + "]" // nginx cannot compare the two
+		}
 		h := s.do(t, testbed.Request{Path: "/quota?left=" + c.left}).Header
 		if got := fmt.Sprint(h.Values("X-RateLimit-Limit"), h.Values("X-RateLimit-Remaining")); got != c.want {
 			t.Errorf("with %s left at the origin, limit and remainder are %s, want %s", c.left, got, c.want)

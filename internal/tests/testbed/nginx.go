@@ -26,7 +26,7 @@ const nginxConfig = `daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr warn;
-events { worker_connections 30000; }
+events { worker_connections 19000; }
 http {
 client_body_temp_path temp;
 proxy_temp_path temp;
@@ -69,6 +69,7 @@ func StartNginx(t T, o NginxOptions) *Process {
 // nginxSite is an ordinary reverse proxy. Like Envoy's, it gives /api/ to the policy api.
 const nginxSite = `
 upstream origin { server %[3]s; keepalive 1024; }
+upstream origin_grpc { server %[3]s; }
 map $http_upgrade $upgrading { "" ""; default upgrade; }
 keepalive_requests 1000000;
 server {
@@ -86,7 +87,7 @@ proxy_set_header Connection $upgrading;
 const nginxLocations = `
 location / { proxy_pass http://origin; }
 location /api/ { set $ccguard_policy api; proxy_pass http://origin; }
-location /grpc. { grpc_pass origin; }`
+location /grpc. { grpc_pass origin_grpc; }`
 
 func (d *Door) startNginx() *Process {
 	d.t.Helper()

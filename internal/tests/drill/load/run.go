@@ -133,7 +133,7 @@ func (r *run) act(a *action) {
 		a.cost += cost
 		if response.refused() {
 			r.secondOf(response).refused++
-		} else if cost > 0 && arrived.Sub(response.Sent) > r.site.Latency() {
+		} else if cost > 0 && arrived.Sub(response.Sent)-response.Buffering > r.site.Latency() {
 			r.secondOf(response).held++
 		}
 	}

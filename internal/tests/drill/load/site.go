@@ -43,6 +43,8 @@ type Request struct {
 type Response struct {
 	// Sent is when the request's header left, or zero if it never did.
 	Sent time.Time
+	// Buffering is how long the body took to reach a proxy that reads it all before it calls the origin.
+	Buffering time.Duration
 	// Status is 0 if no header came.
 	Status int
 	Header http.Header
