@@ -50,7 +50,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} hears of no responses, so protect limits nothing in {{ $labels.policy }}"
-          description: "Envoy must report responses to the node that it asked. Compare its config with the shipped envoy.yaml."
+          description: "Envoy or nginx must report responses to the node that it asked. Compare its config with the shipped one."
 
       - alert: CCGuardAttackStateLeftForced
         expr: max by (policy) (ccguard_attack_forced) == 1

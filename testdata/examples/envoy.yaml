@@ -151,8 +151,8 @@ static_resources:
                             peer=%FILTER_STATE(ccguard.peer:PLAIN)%
                             verdict=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:verdict)%
                             rule=%DYNAMIC_METADATA(envoy.filters.http.ext_authz:rule)%
-                  # Tells ccguard how the origin answers, for protect, count_status
-                  # and the latency and errors signals.
+                  # Tells ccguard how the origin answers, for protect, concurrency,
+                  # count_status and the latency and errors signals.
                   - name: envoy.access_loggers.http_grpc
                     filter:
                       and_filter:
@@ -166,7 +166,7 @@ static_resources:
                                 value: { present_match: true }
                               match_if_key_not_found: false
                           # A long stream is reported for 3 s, and at its end.
-                          # One that counts under `concurrency` is throughout.
+                          # One that counts under `concurrency` is reported throughout.
                           - or_filter:
                               filters:
                                 - log_type_filter: { types: [DownstreamPeriodic], exclude: true }
