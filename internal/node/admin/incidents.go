@@ -3,9 +3,7 @@ package admin
 import (
 	"fmt"
 	"net/url"
-	"slices"
 
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/node/incidents"
 )
 
@@ -20,8 +18,6 @@ type Incidents struct {
 type Incident struct {
 	incidents.Incident
 	Summary string `json:"summary"`
-	// HowToApply comes with a rule, in words that may change.
-	HowToApply string `json:"how_to_apply,omitempty"`
 }
 
 // incidents takes any policy's name, since a record outlasts its policy.
@@ -36,7 +32,7 @@ func (b Backend) incidents(query url.Values) (Incidents, error) {
 			continue
 		}
 		if reply.Total++; reply.Total <= most {
-			reply.Incidents = append(reply.Incidents, Incident{i, i.Summary(), b.howToApply(&i)})
+			reply.Incidents = append(reply.Incidents, Incident{i, i.Summary()})
 		}
 	}
 	if id != "" && reply.Total == 0 {
@@ -46,17 +42,4 @@ func (b Backend) incidents(query url.Values) (Incidents, error) {
 		_, err = b.policies(policy)
 	}
 	return reply, err
-}
-
-// howToApply warns where `protect` may only be implied. A rule pasted there would take its place, in the middle of an attack.
-func (b Backend) howToApply(i *incidents.Incident) string {
-	if i.Rule == nil {
-		return ""
-	}
-	text := "To apply it, paste it into the policy and reload."
-	policies, err := b.policies(i.Policy)
-	if err == nil && slices.ContainsFunc(policies[0].Members, func(p *engine.Policy) bool { return p.Config().Protect != nil && len(p.Config().Rules) == 0 }) {
-		text += ` If the policy has no line "protect", as in a bare ccguard directive, write that line too: the rule alone would turn it off.`
-	}
-	return text
 }

@@ -30,8 +30,6 @@ func showsIncidents(t *testing.T, b browser.Tab) {
 	b.Click("#incident-a summary")
 	b.Sees("#incident-a", "97% of the attack, 0.4% of ordinary requests")
 	b.Sees("#incident-a pre", hostile)
-	s.load("policy default { protect }")
-	b.Sees("#incident-a", "write that line too: the rule alone would turn it off")
 	if got := b.Eval(`[document.querySelectorAll("#incidents img").length, document.documentElement.scrollWidth > innerWidth].join()`); got != "0,false" {
 		t.Errorf("images and overflow: %s", got)
 	}

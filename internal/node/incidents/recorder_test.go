@@ -11,10 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
@@ -124,6 +126,27 @@ func TestAnAttackLeavesItsAccountAndARuleThatWorks(t *testing.T) {
 	r.force(engine.On)
 	if search, article := r.send("/search"), r.send("/article/1"); inPeace != engine.Allow || search != engine.Denied || article != engine.Allow {
 		t.Errorf("the pasted rule gives a search %v in peace and %v in an attack, and an article %v", inPeace, search, article)
+	}
+}
+
+func TestAProposalThatIsPastedAsGivenKeepsProtect(t *testing.T) {
+	directive := func(lines string) *config.Policy {
+		d, err := rulefile.ParseDirective(caddyfile.NewTestDispenser("ccguard {\n" + lines + "}"))
+		must(t, err)
+		d.Inline.Name = config.DefaultPolicy
+		return d.Inline
+	}
+	for _, lines := range []string{"", "error_routes\n", "protect\n", "protect {\nqueue 2s\n}\n"} {
+		r := start(t, t.TempDir())
+		g, err := r.engine.Stage(&config.Config{Policies: []config.Policy{*directive(lines)}})
+		must(t, err)
+		g.Commit()
+		r.run(20, 0)
+		r.force(engine.On)
+		r.run(7, 400)
+		if text := r.List()[0].Rule.Text; directive(lines+text).Protect == nil {
+			t.Errorf("%q loses protect with %s", lines, text)
+		}
 	}
 }
 

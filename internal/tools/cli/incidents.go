@@ -71,7 +71,7 @@ func writeIncident(w io.Writer, i *admin.Incident) {
 		fmt.Fprintf(w, "\nNo rule is proposed: %s.\n", i.NoRule)
 		return
 	}
-	fmt.Fprintf(w, "\nThis rule fits %s of the attack, %s of ordinary requests and %s of ordinary page loads.\n%s\n\n",
-		marks.Percent(i.Rule.Attack), marks.Percent(i.Rule.Ordinary), marks.Percent(i.Rule.OrdinaryPages), i.HowToApply)
+	fmt.Fprintf(w, "\nThis rule fits %s of the attack, %s of ordinary requests and %s of ordinary page loads. To apply it, paste it into the policy and reload.\n\n",
+		marks.Percent(i.Rule.Attack), marks.Percent(i.Rule.Ordinary), marks.Percent(i.Rule.OrdinaryPages))
 	fmt.Fprint(w, strings.ReplaceAll(i.Rule.Text, "\t", "    ")) // w takes a tab for a column
 }

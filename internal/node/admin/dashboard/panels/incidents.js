@@ -18,10 +18,10 @@ function marks({ marks }) {
   return t;
 }
 
-function proposal({ rule, no_rule, how_to_apply }) {
+function proposal({ rule, no_rule }) {
   if (!rule) return [element("p", "quiet", `No rule is proposed: ${no_rule}.`)];
   const fits = `${share(rule.attack_share)} of the attack, ${share(rule.ordinary_share)} of ordinary requests and ${share(rule.ordinary_page_share)} of ordinary page loads`;
-  return [element("p", "", `This rule fits ${fits}. ${how_to_apply}`), element("pre", "key", rule.text)];
+  return [element("p", "", `This rule fits ${fits}. To apply it, paste it into the policy and reload.`), element("pre", "key", rule.text)];
 }
 
 function entry(i, several, open) {
