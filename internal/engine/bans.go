@@ -79,21 +79,19 @@ func (e *Engine) banned(event Event) {
 }
 
 // Unban lifts a key's bans in a policy, or in all if that is empty, and clears
-// its counts and strikes. An address or network also stands for the bans inside
+// its strikes, and its counts but for quotas. An address or network also stands for the bans inside
 // it, and for the automatic ones that it earned or lies in. It returns the
 // records that went, including ended ones.
-func (e *Engine) Unban(policy string, k key.Key) []Ban { return e.unban(policy, k, false) }
+func (e *Engine) Unban(policy string, k key.Key) []Ban { return e.Lift(Event{Policy: policy, Key: k}) }
 
-// Lift is an Unban that was made on another node.
-func (e *Engine) Lift(policy string, k key.Key) []Ban { return e.unban(policy, k, true) }
-
-func (e *Engine) unban(policy string, k key.Key, remote bool) []Ban {
-	lifted := e.bans.Remove(func(b Ban) bool { return lifts(policy, k, b) })
-	for c, k := range e.Unbanned(policy, k, lifted) {
+// Lift is the Unban of an event's Policy and Key, which may be Remote. If its Rule is a quota, that is reset too.
+func (e *Engine) Lift(unban Event) []Ban {
+	unban.Kind, unban.Lifted = EventUnbanned, e.bans.Remove(func(b Ban) bool { return lifts(unban.Policy, unban.Key, b) })
+	for c, k := range e.Unbanned(unban) {
 		c.Forget(k)
 	}
-	e.emit(Event{Kind: EventUnbanned, Policy: policy, Key: k, Lifted: lifted, Remote: remote})
-	return lifted
+	e.emit(unban)
+	return unban.Lifted
 }
 
 // lifts reports whether an Unban of a key would lift b.
@@ -106,17 +104,21 @@ func lifts(policy string, k key.Key, b Ban) bool {
 }
 
 // Unbanned yields the counts that an unban clears.
-func (e *Engine) Unbanned(policy string, k key.Key, lifted []Ban) iter.Seq2[*Counter, key.Key] {
-	keys := []key.Key{k}
-	for _, b := range lifted {
-		if b.Key != k {
+// A quota has been paid for, so it is among them only if it is named, and then for no other key.
+func (e *Engine) Unbanned(unban Event) iter.Seq2[*Counter, key.Key] {
+	keys := []key.Key{unban.Key}
+	for _, b := range unban.Lifted {
+		if b.Key != unban.Key {
 			keys = append(keys, b.Key)
 		}
 	}
 	return func(yield func(*Counter, key.Key) bool) {
-		for _, p := range e.policies(policy) {
+		for _, p := range e.policies(unban.Policy) {
 			for _, r := range p.counted {
 				for _, k := range keys {
+					if r.counter.Periodic != nil && (r.config.Name != unban.Rule || k != unban.Key) {
+						continue
+					}
 					// A network stands for what the rule makes of a bare request from it.
 					if network, ok := k.Prefix(); ok && r.keyer.Form != request.ByNothing {
 						k = r.keyer.Key(&request.Request{}, network.Addr())

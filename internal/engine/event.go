@@ -15,7 +15,7 @@ const (
 	EventRefused EventKind = iota
 	// EventBanned has Ban, Rule, Key, Client, Shadow and Remote.
 	EventBanned
-	// EventUnbanned has Key, Lifted and Remote.
+	// EventUnbanned has Key, Lifted and Remote, and the Rule by which the key was named, if any.
 	EventUnbanned
 	// EventAttack is the signals turning the state on or off: On, Signal.
 	EventAttack

@@ -90,19 +90,21 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 	}
 	k := who.key
 	lifted, records := b.Engine.Lifted(o.Policy, k), 0
-	if _, err := b.policies(o.Policy); err != nil && len(lifted) == 0 { // a void ban outlives its policy
+	policies, err := b.policies(o.Policy)
+	if err != nil && len(lifted) == 0 { // a void ban outlives its policy
 		return Unbanned{}, err
 	}
+	w := quotaWarnings(b.explain(policies, o.Policy, who), o.Rule)
 	if !o.DryRun {
-		now, gone := b.Engine.Now(), b.Engine.Unban(o.Policy, k)
+		now, gone := b.Engine.Now(), b.Engine.Lift(engine.Event{Policy: o.Policy, Rule: o.Rule, Key: k})
 		records, lifted = len(gone), slices.DeleteFunc(slices.Clone(gone), func(r engine.Ban) bool { return !r.Until.After(now) })
 	}
 	covering := slices.DeleteFunc(b.covering(o.Policy, k), func(r engine.Ban) bool { return o.DryRun && slices.Contains(lifted, r) })
 	reply := Unbanned{Key: k, Lifted: len(lifted), Bans: b.listed(lifted, usualBans), Remaining: b.listed(covering, usualBans)}
 	if !o.DryRun {
-		reply.Warnings = b.stillRefused(who, reply.Bans)
+		w = append(w, b.stillRefused(who, reply.Bans)...)
 	}
-	if records == 0 {
+	if reply.Warnings = w; records == 0 {
 		return reply, nil
 	}
 	return reply, b.save("the unban of", k)

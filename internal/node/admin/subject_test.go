@@ -126,3 +126,28 @@ func TestBadValuesAreExplainedWithoutRepeatingThem(t *testing.T) {
 	}
 	expect(t, "[]", s.engine.Bans())
 }
+
+func TestAnUnbanResetsOnlyTheQuotaThatItNames(t *testing.T) {
+	s := startSite(t, "")
+	s.load(`policy default { rule rate { key header:Authorization; sliding_log 9/1m }
+		rule day { key header:Authorization; quota 50/day }; rule month { key header:Authorization; quota 99/month } }`)
+	s.call("ann", 3)
+	ann := []string{"ann"}
+	digest := post[Ban](s, "ban", Order{Rule: "rate", Values: ann, Duration: "1h"}).Key
+	for _, c := range []struct {
+		order Order
+		used  [3]int
+		says  string
+	}{
+		{Order{Key: digest.String()}, [3]int{0, 3, 3}, ""},
+		{Order{Rule: "rate", Values: ann}, [3]int{0, 3, 3}, "Quota month of policy default stays at 3"},
+		{Order{Rule: "day", Values: ann, DryRun: true}, [3]int{0, 3, 3}, "resets quota day"},
+		{Order{Rule: "day", Values: ann}, [3]int{0, 0, 3}, "resets quota day"},
+	} {
+		said := strings.Join(post[Unbanned](s, "unban", c.order).Warnings, " ")
+		r := post[Why](s, "why", Order{Rule: "rate", Values: ann}).Policies[0].Rules
+		if used := [3]int{r[0].Used, r[1].Used, r[2].Used}; used != c.used || !strings.Contains(said, c.says) {
+			t.Errorf("%+v left %v, and said %q", c.order, used, said)
+		}
+	}
+}

@@ -88,6 +88,18 @@ func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
 	}
 }
 
+// quotaWarnings says what an unban by a rule, which may be "", does to the quotas that a key has drawn on.
+func quotaWarnings(why Why, rule string) (w warnings) {
+	for _, p := range why.Policies {
+		for _, r := range p.Rules {
+			drawn := r.quota && r.Used > 0
+			w.add(drawn && r.Name == rule, "This resets quota %s of policy %s, of which %d is used.", r.Name, p.Name, r.Used)
+			w.add(drawn && r.Name != rule, "Quota %s of policy %s stays at %d used. To reset it, name the client by that rule.", r.Name, p.Name, r.Used)
+		}
+	}
+	return w
+}
+
 // stillRefused names what refuses a key after an unban, in any policy. A digest
 // also stands for the address that earned its ban.
 func (b Backend) stillRefused(who subject, lifted []Ban) []string {

@@ -87,6 +87,7 @@ func (b Backend) policyWhy(p *engine.Policy, who subject, x engine.Explanation) 
 		rule := RuleWhy{
 			Name: r.Rule, Summary: b.summary(r, who, unknown), Limit: r.Limit, Remaining: r.Remaining, Used: r.Used, Reset: seconds(r.Reset),
 			RetryAfter: seconds(r.Wait), Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress, Fleet: r.OfFleet,
+			quota: r.Config.Algorithm == config.Quota,
 		}
 		switch counted = counted || r.Used > 0; {
 		case !rule.Enforcing:
@@ -123,10 +124,10 @@ func (b Backend) policyWhy(p *engine.Policy, who subject, x engine.Explanation) 
 	return why
 }
 
-// unbanFor returns the key whose unban clears a client's count, or none where all clients share that.
+// unbanFor returns the key whose unban clears a client's count, or none where all clients share that, or it is a quota.
 func unbanFor(r engine.RuleExplanation, client key.Key) key.Key {
 	switch {
-	case r.Key == key.Key{}:
+	case r.Key == key.Key{}, r.Config.Algorithm == config.Quota:
 		return key.Key{}
 	case r.Recalled:
 		return r.Key

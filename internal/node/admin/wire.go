@@ -113,7 +113,7 @@ type Unbanned struct {
 	Bans []Ban `json:"bans"`
 	// Remaining are the bans that still cover the key: wider, or of every policy.
 	Remaining []Ban `json:"remaining"`
-	// Warnings name all that still refuses the key, in any policy, in words that may change.
+	// Warnings name the key's quotas, and all that still refuses it in any policy, in words that may change.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -159,6 +159,8 @@ type RuleWhy struct {
 	Fleet bool `json:"fleet"`
 	// Unban is set while the rule refuses the client, if an unban of that key would let it in.
 	Unban key.Key `json:"unban,omitzero"`
+
+	quota bool
 }
 
 // Order is the body of every POST.

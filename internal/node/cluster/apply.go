@@ -38,7 +38,7 @@ func (s *session) prepare(n *notice) error {
 // unwatch drops the unsent counts that an unban clears, and returns their subjects.
 func (s *session) unwatch(unban engine.Event) (subjects []subject) {
 	s.absorb()
-	for counter, k := range s.engine.Unbanned(unban.Policy, unban.Key, unban.Lifted) {
+	for counter, k := range s.engine.Unbanned(unban) {
 		if counter.Shared != nil || s.strict && counter.Leasing != nil {
 			subjects = append(subjects, subject{counter, k})
 			delete(s.watches, subject{counter, k})
@@ -61,9 +61,10 @@ func (s *session) apply(text string) {
 	case e.Kind == banEntry:
 		s.engine.Restore(e.ban(s.clockOffset()))
 	case e.Kind == unbanEntry:
-		lifted := s.engine.Lift(e.Policy, e.Key)
-		s.unwatch(engine.Event{Policy: e.Policy, Key: e.Key, Lifted: lifted})
-		l.withhold(lifted, localTime(e.At, s.clockOffset()))
+		unban := engine.Event{Policy: e.Policy, Rule: e.Rule, Key: e.Key, Remote: true}
+		unban.Lifted = s.engine.Lift(unban)
+		s.unwatch(unban)
+		l.withhold(unban.Lifted, localTime(e.At, s.clockOffset()))
 	case e.Kind == modeEntry && modeErr == nil:
 		l.noteMode(e.Policy, mode)
 		_ = s.engine.SetAttack(e.Policy, mode, true) // this node need not have the policy

@@ -151,7 +151,7 @@ func TestUnsentCountsAreBounded(t *testing.T) {
 	t.Parallel()
 	n := loadNode(t, setup{rules: rule("a", "sliding_window 10/1d")})
 	var counter *engine.Counter
-	for counter = range n.Unbanned("", keyOf(t, alice), nil) {
+	for counter = range n.Unbanned(engine.Event{Key: keyOf(t, alice)}) {
 		break
 	}
 	s := (&Cluster{engine: n.Engine}).newSession(t.Context())

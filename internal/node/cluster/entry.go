@@ -69,16 +69,20 @@ func (n *notice) arguments(node string, now time.Time, offset time.Duration) []s
 		e.Kind, e.Client, e.Rule, e.Level = banEntry, b.Client, b.Rule, b.Level
 		e.Until, e.Forget = fleetTime(b.Until), fleetTime(b.Forget)
 	case engine.EventUnbanned:
-		e.Kind, e.Forget = unbanEntry, fleetTime(now.Add(unbanLife))
+		e.Kind, e.Rule, e.Forget = unbanEntry, n.Rule, fleetTime(now.Add(unbanLife))
 		for _, b := range n.Lifted {
 			e.Forget, lifted = max(e.Forget, fleetTime(b.Forget)), append(lifted, entryID(banEntry, b.Policy, b.Key))
 		}
 	default:
 		e.Kind, e.Forget, e.Mode = modeEntry, fleetTime(now.Add(modeLife)), n.Mode.String()
 	}
+	id := entryID(e.Kind, e.Policy, e.Key)
+	if e.Kind == unbanEntry && e.Rule != "" { // the reset of one quota must not replace that of another
+		id += "#" + e.Rule
+	}
 	text, _ := json.Marshal(e) // every field can be written
 	return []string{
-		entryID(e.Kind, e.Policy, e.Key), strconv.FormatInt(e.At, 10), strconv.FormatInt(e.Forget, 10), string(text), strings.Join(lifted, " "),
+		id, strconv.FormatInt(e.At, 10), strconv.FormatInt(e.Forget, 10), string(text), strings.Join(lifted, " "),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
@@ -29,5 +30,30 @@ func TestAQuotaResetsByRedissClockOnEveryNode(t *testing.T) {
 			nodes[1].flush(nodes[0])
 			clock.advance(wait)
 		}
+	})
+}
+
+func TestAFleetResetsAQuotaOnlyByItsName(t *testing.T) {
+	t.Parallel()
+	forEachSync(t, func(t *testing.T, sync string) {
+		r := testbed.StartRedis(t)
+		clock := newStillClock(t, r)
+		s := setup{url: r.URL(), redis: sync, rules: rule("a", "quota 5/month"), now: clock.now, lua: clock.scripts()}
+		a, b := startNode(t, s), startNode(t, s)
+		b.passes(alice, 5, 5)
+		b.flush(a)
+		unban := func(rules ...string) {
+			a.ban(bob, time.Hour)
+			b.awaitBanned(bob, true)
+			for _, name := range rules {
+				a.Lift(engine.Event{Rule: name, Key: keyOf(t, alice)})
+			}
+			a.Unban("", keyOf(t, bob))
+			b.awaitBanned(bob, false)
+		}
+		unban("", "other")
+		b.passes(alice, 1, 0)
+		unban("a", "")
+		b.passes(alice, 6, 5)
 	})
 }

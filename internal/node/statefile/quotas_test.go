@@ -42,8 +42,8 @@ func TestQuotasSurviveKillsUntilTheirPeriodEnds(t *testing.T) {
 		p.use(i, 10*(i+1))
 	}
 	must(t, p.Sync())
-	p.engine.Unban("", client(1))
-	p.engine.Unban("", client(2))
+	p.engine.Lift(engine.Event{Rule: p.engine.Current().Default().Config().Rules[0].Name, Key: client(1)})
+	p.engine.Lift(engine.Event{Rule: p.engine.Current().Default().Config().Rules[0].Name, Key: client(2)})
 	p.use(2, 4)
 	must(t, p.Sync())
 

@@ -90,7 +90,7 @@ export const unban = carryOut(async (client, policy) => {
   const key = inWords(client, client);
   const effect = `This ${planned.lifted ? `lifts ${plural(planned.lifted, "ban")}, and ` : ""}clears its counts and strikes under every rule of ${scope(policy)}.`;
   const [question, verb] = planned.lifted ? [`Unban ${key}?`, "Unban"] : client.rule ? [`Reset ${key}?`, "Reset"] : [`Let ${key} in?`, "Let in"];
-  if (!(await ask(question, verb, element("p", "", effect), list("", describe(planned))))) return;
+  if (!(await ask(question, verb, element("p", "", effect), list("", describe(planned)), list("warning", planned.warnings)))) return;
   const { lifted, bans, warnings } = await post("unban", { ...naming(client), policy });
   const keys = [...new Set(bans.map((b) => b.key))];
   const went = keys.slice(0, shown).join(", ") + (keys.length > shown || lifted > bans.length ? " and more" : "");

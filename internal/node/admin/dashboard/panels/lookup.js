@@ -37,8 +37,9 @@ function offerWays({ policies }, several) {
   for (const p of policies) {
     for (const { name, algorithm, key = [] } of p.rules) {
       const parts = key.filter((part) => part !== "global");
-      const label = `By ${parts.join(" ")}${several ? ` in ${p.name}` : ""}`;
-      if (algorithm && parts.some((part) => part !== "client_ip") && !ways.has(label)) ways.set(label, { rule: name, policy: p.name, parts });
+      const quota = algorithm === "quota"; // which is reset only by its own name
+      const label = `By ${parts.join(" ")}${quota ? ` for quota ${name}` : ""}${several ? ` in ${p.name}` : ""}`;
+      if (algorithm && parts.some((part) => quota || part !== "client_ip") && !ways.has(label)) ways.set(label, { rule: name, policy: p.name, parts });
     }
   }
   const [labels, chosen] = [["By address", ...ways.keys()], menu.value];
