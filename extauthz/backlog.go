@@ -4,12 +4,14 @@ import (
 	"context"
 	"net/http"
 	"runtime"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/mem"
 
 	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/envoywire"
+	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
@@ -57,7 +59,10 @@ func (s *service) admit(ctx context.Context, view *core.Request, size int) *core
 		if !s.large.take(ctx) {
 			return nil
 		}
-		defer func() { <-s.large }()
+		// A request over its `concurrency` must not wait on the turn of other keys.
+		release := sync.OnceFunc(func() { <-s.large })
+		defer release()
+		(*request.Request)(view).OnPause(release)
 	}
 	view.MaxWait = maxWait(ctx)
 	return s.guard.Admit(view)

@@ -3,6 +3,7 @@ package extauthz
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,5 +59,27 @@ func TestABacklogOfLargeChecksIsRefusedInTimeAndDelaysNoOthers(t *testing.T) {
 		time.AfterFunc(time.Millisecond, func() { <-g.service.large })
 		expect(large, 0, time.Millisecond)
 		expect(large, 0, 0)
+	})
+}
+
+func TestALargeCheckGivesUpItsTurnWhileItWaitsForALease(t *testing.T) {
+	g := start(t, rule("key header:key\nconcurrency 1"))
+	synctest.Test(t, func(t *testing.T) {
+		g.service.large = make(turns, 1)
+		send := func(key string, want int) {
+			a := ask{headers: map[string]string{"key": key, "x": strings.Repeat("x", largeCheck)}}
+			if r, err := g.handleNow(t.Context(), a); err != nil || refusal(r) != want {
+				t.Errorf("%s got %v, %v; want %d", key, r, err, want)
+			}
+		}
+		send("ann", 0)
+		var over sync.WaitGroup
+		over.Go(func() { send("ann", 429) })
+		synctest.Wait()
+		if len(g.service.large) != 0 {
+			t.Error("the large checks of other keys wait behind it")
+		}
+		over.Wait()
+		send("bob", 0)
 	})
 }

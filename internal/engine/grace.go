@@ -87,6 +87,7 @@ func (p *Policy) awaitGrace(w *waiters, q *query) {
 	if w == nil {
 		return
 	}
+	q.request.Pause()
 	g, began := &p.engine.grace, mono.Now()
 	select {
 	case <-w.ended:

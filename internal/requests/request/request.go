@@ -47,6 +47,7 @@ type Request struct {
 	JoinedHeaders bool
 
 	unreported   bool
+	onPause      func()
 	identity     identity
 	encounter    Encounter
 	traits       pathTraits
@@ -59,6 +60,16 @@ func (r *Request) ExpectNoReport() { r.unreported = true }
 
 // Unreported reports whether ExpectNoReport was called.
 func (r *Request) Unreported() bool { return r.unreported }
+
+// OnPause names a function to call each time that the decision stops to wait for other requests.
+func (r *Request) OnPause(f func()) { r.onPause = f }
+
+// Pause calls that function, if there is one.
+func (r *Request) Pause() {
+	if r.onPause != nil {
+		r.onPause()
+	}
+}
 
 // Hostname returns the host in lower case, without port or IPv6 brackets.
 func (r *Request) Hostname() string { return strings.ToLower(withoutPort(r.Host)) }
