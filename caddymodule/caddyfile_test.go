@@ -121,3 +121,14 @@ func TestTwinsAndLongNamesStayApartAndValid(t *testing.T) {
 		t.Errorf("counts %v under names %v", ids, names)
 	}
 }
+
+func TestAnInlineQuotaKeepsItsCountsWhenItsTermsChange(t *testing.T) {
+	id := func(site, lines string) string {
+		return must(extract(must(adapt("Caddyfile", site+"\nccguard {\n"+lines+"\n}")))).Policies[0].Rules[0].ID
+	}
+	const plan = "rule plan {\nquota 100/month\n}"
+	before := id(":80", plan)
+	if after := id(":80", "quota_headers legacy\nrule plan {\nquota 200/month\ncost 2\n}"); after != before || id(":81", plan) == before {
+		t.Errorf("the id %s became %s, or is that of another site", before, after)
+	}
+}

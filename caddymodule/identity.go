@@ -47,10 +47,14 @@ func (n *namer) identify(p config.Policy, at location) config.Policy {
 	// Other rules and the deny list may change without a rule losing its counts.
 	frame := p
 	frame.Rules, frame.Deny, frame.DenyFiles = nil, nil, nil
-	where += digest(frame)
+	framed := where + digest(frame)
 	p.Rules = slices.Clone(p.Rules)
-	for i := range p.Rules {
-		p.Rules[i].ID = n.id(at, where+digest(p.Rules[i]))
+	for i, r := range p.Rules {
+		text := framed + digest(r)
+		if r.Algorithm == config.Quota { // an edit must not give every customer a new month
+			text = where + digest(r.Name)
+		}
+		p.Rules[i].ID = n.id(at, text)
 	}
 
 	if p.Name == "" {
