@@ -20,6 +20,15 @@ func TestAFloodOfNewKeysLeavesALightCustomersQuota(t *testing.T) {
 	r.admits(from(0), 1000, 990)
 }
 
+func TestAFloodOfDearRequestsLeavesAPayingCustomersQuota(t *testing.T) {
+	r := newRig(t, "rule plan { quota 10000/month; cost 20 }", "memory 1MiB")
+	r.admits(from(0), 200, 200)
+	for i := range 200_000 {
+		r.send(from(i + 1))
+	}
+	r.admits(from(0), 500, 300)
+}
+
 func TestAQuotaFollowsTheWallClockAndGainsNothingWhenItIsSetBack(t *testing.T) {
 	r := newRig(t, "rule plan { quota 1/hour }")
 	r.now = r.now.Truncate(time.Hour)

@@ -15,7 +15,7 @@ type rank uint16
 
 const (
 	spans   = 160 // the values of span
-	weights = 4   // light keys that used 1, 2-3, 4-7, or more
+	weights = 24  // light keys that used 1, 2-3, 4-7, and so on
 
 	heavy   = spans * weights
 	limited = heavy + spans
