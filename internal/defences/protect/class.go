@@ -53,7 +53,7 @@ type class struct {
 	samples, guesses int
 	fastest          float64
 	seen             int64
-	// ends is how its requests have lately ended behind a proxy that reports nothing else.
+	// ends is how its requests have lately ended behind a proxy.
 	ends ends
 
 	// The answers of the current period count only if it ends in peace.

@@ -81,9 +81,10 @@ func (o *Origin) ReportRemote(rc *Receipt, r Report) {
 		return
 	}
 	delete(o.profile.unreported.kinds, rc.kind.Coarse)
-	p := o.places.find(rc.place, rc.serial)
+	c, p := o.profile.classOf(rc.kind), o.places.find(rc.place, rc.serial)
+	o.noteEnd(c, p, r, now)
 	if o.reports.progress = o.reports.progress || r.Phase < Answered; !o.reports.progress {
-		o.hearEnd(rc.kind, p, r.Took, now)
+		o.hearEnd(c, p, r.Took, now)
 	}
 	if p != nil {
 		p.heard, p.expires = true, now+int64(reportGap)

@@ -35,36 +35,37 @@ func (o *Origin) miss(p *place, now int64) {
 	}
 }
 
-// ends counts a class's requests in a row, in peace, whose report came before they would have been late.
+// ends counts a class's requests in a row, in peace, whose end was reported before they would have been late.
 type ends int8
 
 const (
-	// lingering means that the last one ended long after its answer began, as a stream does.
+	// lingering means that the last one went on after its answer began, as a stream does.
 	lingering ends = -1
 	prompt    ends = 16
 )
 
-// presumedAtOrigin reports whether silence is taken to mean that the origin still
-// works on a remote request. It may as well be a stream or a lost report. So
-// this is for a class that has had neither, and for a surge's own requests.
-func (o *Origin) presumedAtOrigin(p *place) bool {
-	if o.reports.progress || p.sentAt == 0 || p.ends == lingering {
-		return false
-	}
-	return p.ends == prompt || p.unusual && (o.surge.overloaded || o.surge.limiting && !o.profile.young())
-}
-
-// hearEnd takes in the only report on a request. p is nil if its place has expired.
-func (o *Origin) hearEnd(k Kind, p *place, took time.Duration, now int64) {
-	c := o.profile.classOf(k)
-	late := took.Seconds() > o.profile.lateAfter(c)*o.surge.stretch
+// noteEnd learns from a report how a class's requests end. p is nil if its place has expired.
+func (o *Origin) noteEnd(c *class, p *place, r Report, now int64) {
 	switch {
-	case late || o.surge.limiting || c == &o.profile.unfamiliar:
-	case p != nil && now <= after(p.began, p.lateAfter):
+	case r.Phase != Answered && r.Phase != Responding, o.surge.limiting, c == &o.profile.unfamiliar, r.Took.Seconds() > c.lateAfter:
+	case p != nil && r.Phase == Answered && now <= after(p.began, p.lateAfter):
 		c.ends = min(c.ends+1, prompt)
 	default:
 		c.ends = lingering
 	}
+}
+
+// presumedAtOrigin reports whether silence is taken to mean that the origin still
+// works on a remote request. It may as well be a stream or a lost report. So this is
+// for a class that has had neither and, if no more will be told, for a surge's own requests.
+func (o *Origin) presumedAtOrigin(p *place) bool {
+	surge := o.surge.overloaded || o.surge.limiting && !o.profile.young()
+	return p.sentAt != 0 && (p.ends == prompt || p.ends != lingering && p.unusual && surge && !o.reports.progress)
+}
+
+// hearEnd takes in the only report on a request. p is nil if its place has expired.
+func (o *Origin) hearEnd(c *class, p *place, took time.Duration, now int64) {
+	late := took.Seconds() > o.profile.lateAfter(c)*o.surge.stretch
 	switch {
 	case p != nil && !late:
 		o.profile.unreported.awaitedSince = 0
