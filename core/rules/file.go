@@ -3,8 +3,8 @@
 //
 // The file's global lines work as they do in Caddy. Bans are saved in state_dir,
 // counts are shared through redis, and list files are reread when they change.
-// An admin line serves the API, the dashboard and the metrics, and an ext_authz
-// line answers Envoy. There are no defaults for these: without state_dir nothing
+// An admin line serves the API, the dashboard and the metrics, and ext_authz and
+// forward_auth answer proxies. None has a default: without state_dir nothing
 // is saved, and without a line nothing listens.
 //
 // The package is apart from core because it links Caddy's lexer, gRPC and a Redis client.

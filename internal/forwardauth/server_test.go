@@ -170,8 +170,8 @@ func TestAWaitEndsInTimeForNginxOrWhenTheProxyHangsUp(t *testing.T) {
 		leaving.Close()
 		synctest.Wait()
 		p, began := r.dial(), time.Now()
-		for turn := range time.Duration(2) {
-			if got := p.ask(nginxCall); got.header.Get(verdictHeader) != "delay" || time.Since(began) != (turn+1)*time.Second {
+		for _, turn := range []time.Duration{time.Second, 2 * time.Second} {
+			if got := p.ask(nginxCall); got.header.Get(verdictHeader) != "delay" || time.Since(began) != turn {
 				t.Errorf("after %v: %+v", time.Since(began), got)
 			}
 		}

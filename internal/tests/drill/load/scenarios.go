@@ -177,6 +177,7 @@ var Scenarios = []*Scenario{
 var knownLimits = map[string]map[Target]float64{
 	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 70, NewServed: 80, PageMedian: 600, CallMedian: 450},
 	"cheap requests":               {NewServed: 75},
+	"hanging up, as a cheap call":  {PageMedian: 600},
 	"hundredfold, as a cheap call": {KnownServed: 75, WorstKind: 50, LongServed: 80, NewServed: 65, PageMedian: 1000, CallMedian: 400},
 	"pages and dear calls":         {NewServed: 65},
 	"whole pages":                  {NewServed: 88},
