@@ -31,16 +31,19 @@ var errLongHead = errors.New("the call's header is too long")
 type conn struct {
 	net.Conn
 	in       *bufio.Reader
-	head     []byte
-	out      []byte
-	found    []string
-	refusal  respond.Reply         // kept for its buffers
 	original func(string) []string // originalLines, kept since making it allocates
+	call
+}
 
-	// The call under way.
+// call is the one under way, with buffers that serve the next.
+type call struct {
 	method, path string
 	header       []respond.Field
 	last         bool // the connection ends with it
+
+	head, out []byte
+	found     []string
+	refusal   respond.Reply
 }
 
 func newConn(socket net.Conn) *conn {
@@ -74,7 +77,7 @@ func (c *conn) exchange(answer func(*conn)) bool {
 		return false
 	}
 	if cap(c.head) > keptBytes || cap(c.out) > keptBytes || cap(c.header) > keptFields {
-		*c = conn{Conn: c.Conn, in: c.in, original: c.original, last: c.last}
+		c.call = call{last: c.last}
 	}
 	return !c.last
 }

@@ -63,14 +63,19 @@ func (s *Server) report(line string) error {
 		return errReport
 	}
 	signature, text, _ := strings.Cut(fields[3], " ")
+	policy, receipt, _ := strings.Cut(text, " ")
 	if subtle.ConstantTimeCompare([]byte(signature), []byte(s.sign(text))) == 0 {
+		// After a start with a new secret, only these show at once that nginx reports.
+		// If they are forged, `protect` finds that out within seconds.
+		if p := s.selector.Lookup(policy); p != nil && p.Origin() != nil {
+			p.Origin().ReportForeign()
+		}
 		return errSignature
 	}
 	response, err := parseResponse(fields[0], fields[1], fields[2])
 	if err != nil {
 		return err
 	}
-	policy, receipt, _ := strings.Cut(text, " ")
 	return s.guard.Report(policy, receipt, response)
 }
 

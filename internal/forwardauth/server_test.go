@@ -229,6 +229,23 @@ func TestOnlyAWholeReportWithItsSignatureCounts(t *testing.T) {
 	}
 }
 
+func TestReportsForAnEarlierSecretLetProtectLimitAtOnce(t *testing.T) {
+	const rules = "protect {\nmax_concurrency 1\nqueue 10ms\n}"
+	for told, want := range map[bool]int{false: http.StatusNoContent, true: http.StatusUnauthorized} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, rules)
+			if earlier := newRig(t, rules).dial().ask(nginxCall).header.Get(receiptHeader); told {
+				_ = r.report("ccguard: 200|0.1|0.1|" + earlier) // which is not believed
+			}
+			p := r.dial()
+			p.ask(nginxCall)
+			if got := p.ask(nginxCall); got.status != want {
+				t.Errorf("told %t: %+v", told, got)
+			}
+		})
+	}
+}
+
 func TestLatencyIsThatOfTheLastUpstream(t *testing.T) {
 	for fields, want := range map[[3]string]core.Response{
 		{"200", "0.012", "3.000"}:                       {Status: 200, Latency: 12 * time.Millisecond},

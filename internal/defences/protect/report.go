@@ -68,18 +68,15 @@ func (o *Origin) HandOver(l *Lease) {
 	o.reports.missing = o.reports.missing || o.reports.heardAt == 0 && len(o.profile.classes) == 0
 }
 
-// ReportRemote takes in news of a request that goes on in a proxy. The receipts
-// of other processes took no place here, and only show that the proxy reports.
+// ReportRemote takes in news of a request that goes on in a proxy.
 func (o *Origin) ReportRemote(rc *Receipt, r Report) {
+	if rc.instance != o.instance {
+		o.ReportForeign()
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
-	if rc.instance != o.instance {
-		if o.reports.heardAt == 0 && !o.reports.overdue { // after a restart, these come first
-			o.reports.hear(now)
-		}
-		return
-	}
 	delete(o.profile.unreported.kinds, rc.kind.Coarse)
 	c, p := o.profile.classOf(rc.kind), o.places.find(rc.place, rc.serial)
 	o.noteEnd(c, p, r, now)
@@ -95,6 +92,16 @@ func (o *Origin) ReportRemote(rc *Receipt, r Report) {
 		}
 	}
 	o.report(rc, r, now)
+}
+
+// ReportForeign takes in a report on another process's request. That took no place
+// here, and only shows that the proxy reports. After a restart, these come first.
+func (o *Origin) ReportForeign() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.reports.heardAt == 0 && !o.reports.overdue {
+		o.reports.hear(o.now())
+	}
 }
 
 func overloadStatus(status int) bool {
