@@ -18,6 +18,7 @@ type place struct {
 	// limited that the limit itself admitted the request.
 	underLimit, limited bool
 	unusual, remote     bool
+	introduced          bool
 	// judged means that the request has counted as late or on time, or never will.
 	judged bool
 	// sending means that the origin waits for the client's body. After the request's
@@ -123,7 +124,8 @@ func (o *Origin) takePlace(l *Lease, now int64, limited bool) {
 		round.inForce, o.limit.longest = true, max(o.limit.longest, l.cost)
 	}
 	p := place{
-		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, group: l.group, kind: l.kind, ends: c.ends,
+		round: round.number, underLimit: round.inForce || !o.surge.limiting, limited: limited, unusual: l.unusual, group: l.group,
+		kind: l.kind, ends: c.ends, introduced: l.introduced,
 		cost: l.cost, lateAfter: o.profile.lateAfter(c) * o.surge.stretch, began: now, expires: now + int64(longestLease),
 	}
 	switch {
@@ -184,7 +186,7 @@ func (o *Origin) watchPlaces(now int64) {
 		if overdue && watched && !p.sending {
 			o.judge(p, true)
 		}
-		if now >= p.expires {
+		if now >= p.expires && !(watched && p.remote && !overdue) {
 			if p.remote && !p.heard {
 				o.miss(p, now)
 			}

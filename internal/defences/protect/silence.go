@@ -21,7 +21,7 @@ func (r *reports) hear(now int64) { r.missing, r.overdue, r.heardAt = false, fal
 func (o *Origin) miss(p *place, now int64) {
 	r, silence := &o.reports, longestSilence
 	if p.guessed && r.heardAt != 0 && !r.progress {
-		o.noteSilent(p.kind.Coarse, now)
+		o.noteSilent(p, now)
 		return
 	}
 	if c := o.profile.classOf(p.kind); !o.surge.limiting {
@@ -59,8 +59,14 @@ func (o *Origin) noteEnd(c *class, p *place, r Report, now int64) {
 // works on a remote request. It may as well be a stream or a lost report. So this is
 // for a class that has had neither and, if no more will be told, for a surge's own requests.
 func (o *Origin) presumedAtOrigin(p *place) bool {
-	surge := o.surge.overloaded || o.surge.limiting && !o.profile.young()
+	surge := o.surge.overloaded || o.surge.limiting && !o.profile.young() || o.startedUnderLoad(p)
 	return p.sentAt != 0 && (p.ends == prompt || p.ends != lingering && p.unusual && surge && !o.reports.progress)
+}
+
+// startedUnderLoad is for a stranger's request in a surge, before anything has been learnt.
+// No answer that is due can show then whether its silence is a backlog.
+func (o *Origin) startedUnderLoad(p *place) bool {
+	return o.surge.limiting && o.profile.young() && !p.introduced
 }
 
 // hearEnd takes in the only report on a request. p is nil if its place has expired.

@@ -51,8 +51,8 @@ func (o *Origin) awaitReport(p *place, c *class) {
 }
 
 // noteSilent takes in an unfamiliar request whose place has ended with no report.
-func (o *Origin) noteSilent(coarse uint64, now int64) {
-	u := &o.profile.unreported
+func (o *Origin) noteSilent(p *place, now int64) {
+	u, coarse := &o.profile.unreported, p.kind.Coarse
 	k, found := u.kinds[coarse]
 	if !found {
 		k.since = now
@@ -63,7 +63,7 @@ func (o *Origin) noteSilent(coarse uint64, now int64) {
 			delete(u.kinds, other)
 		}
 	}
-	trouble := o.surge.overloaded || u.awaitedSince != 0 && time.Duration(now-u.awaitedSince) > stallTime
+	trouble := o.surge.overloaded || o.startedUnderLoad(p) || u.awaitedSince != 0 && time.Duration(now-u.awaitedSince) > stallTime
 	k.trusted = k.trusted || !trouble || time.Duration(now-k.since) >= longestLease
 	u.kinds[coarse] = k
 }
