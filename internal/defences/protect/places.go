@@ -186,7 +186,7 @@ func (o *Origin) watchPlaces(now int64) {
 		if overdue && watched && !p.sending {
 			o.judge(p, true)
 		}
-		if now >= p.expires && !(watched && p.remote && !overdue) {
+		if now >= p.expires && (overdue || !watched || !p.remote) { // a presumed one lasts until it is judged
 			if p.remote && !p.heard {
 				o.miss(p, now)
 			}

@@ -55,12 +55,12 @@ func (o *Origin) noteEnd(c *class, p *place, r Report, now int64) {
 	}
 }
 
-// presumedAtOrigin reports whether silence is taken to mean that the origin still
-// works on a remote request. It may as well be a stream or a lost report. So this is
-// for a class that has had neither and, if no more will be told, for a surge's own requests.
+// presumedAtOrigin reports whether silence is taken to mean that the origin still works
+// on a remote request. It may as well be a stream or a lost report. So this is for a class
+// that has had neither and, if no more will be told, for an overload and a surge's own requests.
 func (o *Origin) presumedAtOrigin(p *place) bool {
-	surge := o.surge.overloaded || o.surge.limiting && !o.profile.young() || o.startedUnderLoad(p)
-	return p.sentAt != 0 && (p.ends == prompt || p.ends != lingering && p.unusual && surge && !o.reports.progress)
+	suspect := o.surge.overloaded || p.unusual && (o.surge.limiting && !o.profile.young() || o.startedUnderLoad(p))
+	return p.sentAt != 0 && (p.ends == prompt || p.ends != lingering && suspect && !o.reports.progress)
 }
 
 // startedUnderLoad is for a stranger's request in a surge, before anything has been learnt.
@@ -77,8 +77,8 @@ func (o *Origin) hearEnd(c *class, p *place, took time.Duration, now int64) {
 		o.profile.unreported.awaitedSince = 0
 	case p == nil && took >= reportGap: // the origin has outlasted the place
 		o.reports.hear(now)
-		// In peace, one of no class is likely a long poll.
-		if late && !c.waitsForEvents() && (c != &o.profile.unfamiliar || o.surge.limiting) {
+		// In overload its silence has counted already. In peace, one of no class is likely a long poll.
+		if late && !o.surge.overloaded && !c.waitsForEvents() && (c != &o.profile.unfamiliar || o.surge.limiting) {
 			o.judge(&place{began: now - int64(took), cost: o.profile.cost(c), underLimit: true}, true)
 		}
 	}
