@@ -17,7 +17,6 @@ const (
 	EnvoyServe   Kind = "envoy+serve"   // Envoy asking ccguard serve
 	EnvoyCaddy   Kind = "envoy+caddy"   // Envoy asking the listener that Caddy hosts
 	NginxServe   Kind = "nginx+serve"   // nginx asking ccguard serve
-	NginxCaddy   Kind = "nginx+caddy"   // nginx asking the listener that Caddy hosts
 	TraefikServe Kind = "traefik+serve" // Traefik asking ccguard serve
 )
 
