@@ -14,7 +14,7 @@ import (
 func main() {
 	root := &cobra.Command{
 		Use:           "ccguard",
-		Short:         "Stop HTTP floods at Caddy or Envoy",
+		Short:         "Stop HTTP floods at Caddy, Envoy, nginx or Traefik",
 		Version:       cli.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

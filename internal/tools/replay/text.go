@@ -16,7 +16,7 @@ const listedInText, sharesInText = 10, 5
 // WriteText writes the summary for a terminal.
 func (r *Report) WriteText(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%s\n%s requests from %s %s, %s\n", r.Log.Sources(), humanize.Comma(r.Log.Requests),
+	fmt.Fprintf(w, "%s\n%s %s from %s %s, %s\n", r.Log.Sources(), humanize.Comma(r.Log.Requests), english.PluralWord(int(r.Log.Requests), "request", ""),
 		r.Log.ClientCount(), english.PluralWord(int(r.Log.Clients), "client", ""), r.Log.Period())
 	r.writeResult(w, &r.Result)
 	if r.Compare != nil {
