@@ -57,7 +57,7 @@ location /own/ {
 	add_header X-Own yes;
 	include ccguard/headers.conf;
 	error_page 500 /sorry.html;
-	error_page 401 = @ccguard;
+	error_page 401 = $ccguard_refuse;
 	proxy_pass http://origin;
 }`
 
@@ -168,6 +168,18 @@ func TestNginxDoesNotLoadWhereCcguardWouldSatisfyAServersPassword(t *testing.T) 
 	})
 	if nginx := testbed.Start(t, c); nginx.Wait() == nil || !strings.Contains(nginx.Log(), `"satisfy" directive is duplicate`) {
 		t.Error(nginx.Log())
+	}
+}
+
+// A balancer would otherwise send its next request on a connection that nginx is closing.
+func TestNginxSaysThatItClosesAfterRefusingABody(t *testing.T) {
+	t.Parallel()
+	d := testbed.StartDoor(t, testbed.NginxServe, testbed.DoorOptions{Rules: "policy default {\nrule none {\naction deny\n}\n}"})
+	for _, body := range []string{"Content-Length: 5", "Transfer-Encoding: chunked"} {
+		answer := sendInPieces(t, d.Addr, 0, "GET / HTTP/1.1\r\nHost: a.test\r\n\r\nPOST / HTTP/1.1\r\nHost: a.test\r\n"+body+"\r\n\r\n")
+		if strings.Count(answer, "HTTP/1.1 403") != 2 || strings.Count(answer, "Connection: close") != 1 {
+			t.Errorf("%s: %q", body, answer)
+		}
 	}
 }
 
