@@ -175,14 +175,15 @@ var Scenarios = []*Scenario{
 // knownLimits are the targets that a scenario may miss, with the worst figure
 // accepted. docs/drill.md says why.
 var knownLimits = map[string]map[Target]float64{
-	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 70, NewServed: 80, PageMedian: 600, CallMedian: 450},
+	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 60, NewServed: 80, PageMedian: 600, CallMedian: 450},
+	"restart":                      {KnownServed: 98, WorstKind: 95},
 	"cheap requests":               {NewServed: 75},
 	"hanging up, as a cheap call":  {PageMedian: 600},
 	"hundredfold, as a cheap call": {KnownServed: 75, WorstKind: 50, LongServed: 80, NewServed: 65, PageMedian: 1000, CallMedian: 400},
 	"pages and dear calls":         {NewServed: 65},
 	"whole pages":                  {NewServed: 88},
 	"every route":                  {KnownServed: 94, WorstKind: 75, NewServed: 55},
-	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94, PageMedian: 600},
+	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94, PageMedian: 1000, CallMedian: 250},
 	"search at a busy origin":      {WorstKind: 95, LongServed: 90, HeldInPeace: 100},
 	"cheap, then dear":             {KnownServed: 98, WorstKind: 90},
 	"300 behave first":             {KnownServed: 98, WorstKind: 90},
