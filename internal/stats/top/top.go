@@ -1,9 +1,9 @@
 // Package top finds the busiest values of the last minute or two in fixed memory.
 //
-// It is the Space-Saving algorithm over a sample. Up to about a thousand events
-// a second the sample is everything, and counts are exact or, for a value that
-// replaced another, low. Beyond that it thins out, so that a flood costs no
-// more than that, and counts are estimates. Times are Unix nanoseconds.
+// It is the Space-Saving algorithm over a sample. While events are few the
+// sample is everything, and counts are exact or, for a value that replaced
+// another, low. Beyond that it thins out, so that a flood costs no more, and
+// counts are estimates. Times are Unix nanoseconds.
 package top
 
 import (
@@ -98,6 +98,9 @@ type Table struct {
 	hashes  []uint64
 	weights []float32
 	entries []entry
+	// Entries from next on that weigh no more than light are the next to be replaced.
+	next  int
+	light float32
 }
 
 type entry struct {
@@ -131,18 +134,22 @@ func (t *Table) makeRoom() (slot int) {
 		t.hashes, t.weights, t.entries = append(t.hashes, 0), append(t.weights, 0), append(t.entries, entry{})
 		return len(t.entries) - 1
 	}
-	least := t.weights[0]
-	for i, weight := range t.weights {
-		if weight < least {
-			slot, least = i, weight
+	// Any entry that is nearly the lightest will do, so one search for that serves many.
+	const nearly = 1 + 1.0/16
+	for {
+		for ; t.next < Size; t.next++ {
+			if t.weights[t.next] <= t.light {
+				t.next++
+				return t.next - 1
+			}
 		}
+		t.next, t.light = 0, slices.Min(t.weights)*nearly
 	}
-	return slot
 }
 
 func (t *Table) advance(now int64) {
 	for t.epoch = max(t.epoch, now/period-2); t.epoch < now/period; t.epoch++ {
-		t.total = recent{previous: t.total.current}
+		t.total, t.light = recent{previous: t.total.current}, 0
 		for i := range t.entries {
 			e := &t.entries[i]
 			e.recent = recent{previous: e.current}

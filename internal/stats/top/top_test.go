@@ -85,3 +85,28 @@ func TestAFloodIsSampledAndItsHeavyValuesAreFound(t *testing.T) {
 		t.Errorf("%d events were sampled", sampled)
 	}
 }
+
+func TestASparseSampleTakesABurstWholeAndSteadyTrafficThinly(t *testing.T) {
+	s := Sampler{Sparse: true}
+	var serial uint64
+	play := func(from, seconds, rate int64) (taken, estimate uint64) {
+		for i := range seconds * rate {
+			now := from*int64(time.Second) + i*int64(time.Second)/rate
+			if serial++; s.Wants(serial) {
+				taken, estimate = taken+1, estimate+s.Take(now)
+			}
+		}
+		return taken, estimate
+	}
+	if taken, _ := play(1, 5, 500); taken != 2500 {
+		t.Errorf("%d of a burst of 2500 were taken", taken)
+	}
+	play(6, 60, 500)
+	if taken, estimate := play(66, 60, 500); taken > 60*2*sparsePerSecond || estimate < 29_000 || estimate > 31_000 {
+		t.Errorf("%d of 30,000 were taken, and stood for %d", taken, estimate)
+	}
+	play(126, 10, 20)
+	if taken, _ := play(136, 60, 20); taken != 1200 {
+		t.Errorf("%d of a quiet site's 1200 were taken", taken)
+	}
+}

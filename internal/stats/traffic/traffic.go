@@ -45,7 +45,9 @@ type Rule struct {
 
 // New returns statistics that start at now.
 func New(now int64) *Policy {
-	return &Policy{clients: hll.New(clientSpan, now), rules: map[string]*Rule{}}
+	p := &Policy{clients: hll.New(clientSpan, now), rules: map[string]*Rule{}}
+	p.admissions.Sparse = true // ranking a request costs as much as deciding it
+	return p
 }
 
 // Rule returns the counts under a name, which start at zero.
