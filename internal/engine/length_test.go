@@ -13,6 +13,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/requests/match"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
 
 func TestOnlyWhatAMatcherReadsCanBeTooLong(t *testing.T) {
@@ -74,6 +75,9 @@ func shippedPolicies(b *testing.B) map[string]*engine.Policy {
 		texts[filepath.Base(path)] = text
 	}
 	policies, dir := map[string]*engine.Policy{}, b.TempDir()
+	for name, content := range load.RecipeFiles() {
+		must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
 	for name, text := range texts {
 		for _, list := range regexp.MustCompile(`[\w-]+\.(txt|json)`).FindAll(text, -1) {
 			content := map[string]string{".txt": "203.0.113.1\n", ".json": `["203.0.113.1"]`}[filepath.Ext(string(list))]

@@ -21,7 +21,7 @@ func benchRefusals(t testbed.T, e effort) {
 	}{
 		{"Bare `respond`", anything, manyClients, false, 2},
 		{"Bare, with a body that fits one write", navigation, manyClients, false, 3500},
-		{"Bare, with a body of the challenge page's size", navigation, manyClients, false, 5000},
+		{"Bare, with a body that takes two, as the challenge page does", navigation, manyClients, false, 5000},
 		{"A botnet, `Accept: */*`", anything, manyClients, true, 2},
 		{"A botnet that gets the challenge page", navigation, manyClients, true, 2},
 		{"A banned client", anything, oneClient, true, 2},
