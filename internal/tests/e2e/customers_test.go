@@ -18,13 +18,14 @@ import (
 const customerKey = "k_only-the-customer-knows"
 
 // byValue runs a command about the customer on a node, with the value on standard input.
-func byValue(t *testing.T, d *testbed.Door, args ...string) string {
+// The rule is r0, unless args name another.
+func byValue(t *testing.T, d *testbed.Door, command string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testbed.Program(t, "ccguard"), append(args, "--admin", d.Admin, "--rule", "r0", "--key", "-")...)
+	cmd := exec.CommandContext(t.Context(), testbed.Program(t, "ccguard"), append([]string{command, "--admin", d.Admin, "--rule", "r0", "--key", "-"}, args...)...)
 	cmd.Stdin = strings.NewReader(customerKey + "\n")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		t.Fatalf("%s: %v\n%s", args, err, out)
+		t.Fatalf("%s %s: %v\n%s", command, args, err, out)
 	}
 	return string(out)
 }
@@ -70,7 +71,10 @@ func TestAFleetShowsResetsAndBansACustomerByValue(t *testing.T) {
 			shows(busy, "limited", 3, true)
 			shows(idle, "limited", 3, true)
 
-			if out := byValue(t, idle, "unban"); strings.Contains(out, "Still") {
+			if out := byValue(t, idle, "unban"); !strings.Contains(out, "Quota r3 of policy default stays at 3 used") {
+				t.Errorf("an unban that names no quota said %s", out)
+			}
+			if out := byValue(t, idle, "unban", "--rule", "r3"); strings.Contains(out, "Still") {
 				t.Errorf("unban said %s", out)
 			}
 			shows(idle, "clear", 0, true)
