@@ -142,6 +142,19 @@ func TestOneVisitorsGalleryIsNoAttack(t *testing.T) {
 	}
 }
 
+func TestGalleriesInARowAreNoAttack(t *testing.T) {
+	protected(t, 2, "protect", func(s *protectedSite) {
+		s.peace()
+		for i, size := range []int{20, 40, 80} {
+			client := visitor + 1 + i
+			s.do(page(client, "/gallery", 40*time.Millisecond))
+			if served := s.together(size, func(i int) *http.Request { return request(client, fmt.Sprintf("/thumbs/%d.jpg", i), 200*time.Millisecond) }); served != size {
+				s.Errorf("%d of %d thumbnails were served", served, size)
+			}
+		}
+	})
+}
+
 func TestAnOriginWithRoomServesAnyBurst(t *testing.T) {
 	for _, history := range []bool{false, true} {
 		protected(t, 10_000, "protect", func(s *protectedSite) {

@@ -26,11 +26,13 @@ type burst struct {
 	longest                int
 }
 
+// note takes in a request that has to wait. Until one is shed, each that finds the
+// queue empty begins a new burst: batches in a row are not one queue that grows.
 func (b *burst) note(l *Lease, queued int, now int64) {
-	if b.last = now; b.first == 0 {
-		b.first = now
+	if b.first == 0 || queued == 1 && !b.shed {
+		*b = burst{first: now, shed: b.shed}
 	}
-	if queued > b.longest {
+	if b.last = now; queued > b.longest {
 		b.longest, b.longestAt = queued, now
 	}
 	if slices.Contains(b.addresses[:], l.ids.Address) {
