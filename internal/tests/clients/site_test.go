@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/cgi" //nolint:gosec // The flaw that it warns of was fixed in Go 1.6.3.
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -37,7 +38,7 @@ var (
 func newSite(t *testing.T) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/git/", behindPassword(gitServer(t)))
-	mux.Handle("/dav/", behindPassword(&webdav.Handler{Prefix: "/dav", FileSystem: webdav.NewMemFS(), LockSystem: webdav.NewMemLS()}))
+	mux.Handle("/dav/", behindPassword(davServer()))
 	mux.Handle("/v2/", behindPassword(newRegistry()))
 	mux.Handle("/socket", websocket.Handler(func(c *websocket.Conn) { _, _ = io.Copy(c, c) }))
 	calls := grpc.NewServer()
@@ -75,6 +76,17 @@ func behindPassword(h http.Handler) http.Handler {
 			return
 		}
 		h.ServeHTTP(w, r)
+	})
+}
+
+// davServer takes one request at a time. It would answer 423 to parallel uploads that each make their folder.
+func davServer() http.Handler {
+	var mu sync.Mutex
+	dav := &webdav.Handler{Prefix: "/dav", FileSystem: webdav.NewMemFS(), LockSystem: webdav.NewMemLS()}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		dav.ServeHTTP(w, r)
 	})
 }
 
