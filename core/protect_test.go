@@ -148,7 +148,9 @@ func TestGalleriesInARowAreNoAttack(t *testing.T) {
 		for i, size := range []int{20, 40, 80} {
 			client := visitor + 1 + i
 			s.do(page(client, "/gallery", 40*time.Millisecond))
-			if served := s.together(size, func(i int) *http.Request { return request(client, fmt.Sprintf("/thumbs/%d.jpg", i), 200*time.Millisecond) }); served != size {
+			if served := s.together(size, func(i int) *http.Request {
+				return request(client, fmt.Sprintf("/thumbs/%d.jpg", i), 200*time.Millisecond)
+			}); served != size {
 				s.Errorf("%d of %d thumbnails were served", served, size)
 			}
 		}
