@@ -157,6 +157,25 @@ func TestGalleriesInARowAreNoAttack(t *testing.T) {
 	})
 }
 
+func TestGalleriesAtOnceAreNoAttack(t *testing.T) {
+	const visitors, size = 6, 30
+	protected(t, 8, "protect", func(s *protectedSite) {
+		s.peace()
+		for i := range 20 {
+			s.do(request(visitor, fmt.Sprintf("/thumbs/%d.jpg", i), 100*time.Millisecond))
+			time.Sleep(400 * time.Millisecond)
+		}
+		for i := range visitors {
+			s.do(page(visitor+1+i, "/gallery", 40*time.Millisecond))
+		}
+		if served := s.together(visitors*size, func(i int) *http.Request {
+			return request(visitor+1+i%visitors, fmt.Sprintf("/thumbs/%d.jpg", i), 100*time.Millisecond)
+		}); served != visitors*size {
+			s.Errorf("%d of %d thumbnails were served", served, visitors*size)
+		}
+	})
+}
+
 func TestAnOriginWithRoomServesAnyBurst(t *testing.T) {
 	for _, history := range []bool{false, true} {
 		protected(t, 10_000, "protect", func(s *protectedSite) {

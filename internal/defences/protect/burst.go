@@ -12,13 +12,15 @@ const (
 	burstPause = 300 * time.Millisecond
 	// Bursts get graceCost of origin time past the limit, which returns at graceRate.
 	graceCost, graceRate = 40, 0.1
+	// More addresses than burstAddresses waiting together are a crowd or an attack.
+	burstAddresses = 16
 )
 
-// A burst tells a surge that is one visitor's gallery, or one client's batch,
+// A burst tells a surge that is a few visitors' galleries, or a client's batch,
 // from an attack. The bare origin would work it off, so it must not be shed.
 type burst struct {
 	// addresses are those whose requests have had to wait.
-	addresses [2]known.ID
+	addresses [burstAddresses]known.ID
 	// many means that more addresses have, and shed that a request has been.
 	many, shed bool
 	// first and last are when requests began to wait, and longestAt when the queue was longest.
