@@ -23,6 +23,7 @@ import (
 //	HeaderFunc     func(lowerCaseName string) []string   replaces Headers
 //	JoinedHeaders  bool         repeated header lines may have been joined with commas
 //	Policy         string       decides in place of the Guard's own, if the rule file has it
+//	Origin         string       the backend, which `protect` learns apart; never a name that the client chooses
 //	Placeholder    func(name string) string   gives the value of a {placeholder}
 //	MaxWait        time.Duration   if positive, a longer wait in a queue becomes a refusal
 //	Blameless      bool         the address may not be the sender's, so it earns no ban
@@ -44,6 +45,12 @@ type Response struct {
 	// by receipt. Without a Status, Latency is the least that the origin has had the
 	// whole request for, which may be 0, or negative while the client is still sending it.
 	Pending bool
+	// Stream marks a response that goes on for as long as there are events to send,
+	// so that its length is not the origin's work. Status 101 needs no mark.
+	Stream bool
+	// Duration is for the last report by receipt: the time from when the origin had
+	// the whole request until it sent its last byte. It is 0 if unknown.
+	Duration time.Duration
 }
 
 // Ticket is one request's way through a Guard. Every server takes the same steps:

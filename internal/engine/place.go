@@ -177,6 +177,9 @@ type Response struct {
 	Latency time.Duration
 	// Pending means that a later Response will follow.
 	Pending bool
+	// Stream and Duration are as in core.Response.
+	Stream   bool
+	Duration time.Duration
 }
 
 func (r Response) forProtect() protect.Report {

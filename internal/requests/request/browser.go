@@ -15,18 +15,18 @@ func (r *Request) OpensPage() bool {
 	return (r.Method == "GET" || r.Method == "POST") && r.acceptsHTML()
 }
 
-// Origin returns the origin of the page that made the request, if the browser names it.
-func (r *Request) Origin() string { return r.Header(origin) }
+// OriginHeader returns the origin of the page that made the request, if the browser names it.
+func (r *Request) OriginHeader() string { return r.Header(origin) }
 
 // Preflight reports whether r asks whether a script may make a cross-origin request.
 func (r *Request) Preflight() bool {
-	return r.Method == "OPTIONS" && r.Origin() != "" && r.Header(requestMethod) != ""
+	return r.Method == "OPTIONS" && r.OriginHeader() != "" && r.Header(requestMethod) != ""
 }
 
 // Foreign reports whether a page of another origin led to r. Over plain HTTP
 // browsers tell less, and a POST is then foreign unless it shows that it is not.
 func (r *Request) Foreign() bool {
-	site, source := r.Header(fetchSite), r.Origin()
+	site, source := r.Header(fetchSite), r.OriginHeader()
 	if source == "" {
 		source = r.Header(referer)
 	}

@@ -35,6 +35,9 @@ type Request struct {
 	HeaderFunc func(name string) []string
 	// Policy, if the configuration has one of this name, decides in place of the guard's own.
 	Policy string
+	// Origin names the backend that will get the request, so that `protect` learns
+	// each apart. The client must not be able to invent one.
+	Origin string
 	// Placeholder resolves a Caddy placeholder, named without braces. It may be nil.
 	Placeholder func(name string) string
 	// MaxWait, if positive, makes a longer queueing wait a refusal.

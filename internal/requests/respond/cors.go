@@ -37,7 +37,7 @@ func allowedOrigin(cors []string, r *request.Request) string {
 	if len(cors) == 0 {
 		return ""
 	}
-	origin := r.Origin()
+	origin := r.OriginHeader()
 	i := slices.IndexFunc(cors, func(allowed string) bool { return allowed == origin || allowed == config.AnyOrigin })
 	if origin == "" || i < 0 {
 		return ""
