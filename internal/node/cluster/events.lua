@@ -35,7 +35,7 @@ if redis.call('PTTL', meta) < MONTH / 2 then redis.call('PEXPIRE', meta, MONTH) 
 
 -- Redis evicts keys one by one. The three that hold the entries must agree in
 -- size. That all three are gone shows by a mark among the entries, which meta
--- knows of. Earlier releases keep to both, though they check neither.
+-- knows of.
 local size, mark = redis.call('ZCARD', order), redis.call('HEXISTS', entries, 'mark')
 if redis.call('HLEN', entries) - mark ~= size or redis.call('ZCARD', expiry) ~= size or marked and mark == 0 then
   local first, losses = string.match(epoch, '^([^.]*)%.?(%d*)')

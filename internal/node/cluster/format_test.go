@@ -106,7 +106,7 @@ func writeDump(t *testing.T, path, rules string, fill func(*node)) {
 	must(t, os.WriteFile(path, dump, 0o600))
 }
 
-// The names were made by release a8ccd8c.
+// Counts that a release has stored are found under these names.
 func TestKeyNamesAreThoseOfTheRelease(t *testing.T) {
 	t.Parallel()
 	r := testbed.StartRedis(t)

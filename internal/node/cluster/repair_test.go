@@ -85,30 +85,6 @@ func TestCountsAreEvictedBeforeBans(t *testing.T) {
 	equal(t, "losses", a.health().Losses, 0)
 }
 
-// The script is that of release a8ccd8c, which every node of a fleet runs until its upgrade.
-func TestEventLogIsSharedWithTheRelease(t *testing.T) {
-	t.Parallel()
-	r := testbed.StartRedis(t)
-	s := setup{url: r.URL(), redis: async, rules: tenADay}
-	upgraded := startNode(t, s)
-	s.lua = new(newScripts())
-	s.lua.events = newScript(string(fixture(t, "ledger-a8ccd8c.lua")))
-	release := startNode(t, s)
-
-	upgraded.ban(alice, time.Hour)
-	release.ban(bob, time.Hour)
-	release.awaitBans(2)
-	upgraded.awaitBans(2)
-	release.Unban("", keyOf(t, alice))
-	upgraded.awaitBans(1)
-	equal(t, "losses", upgraded.health().Losses, 0)
-
-	// The release cannot notice this by itself.
-	r.Do("DEL", eventLogKey+"order")
-	release.ban(address(1), time.Hour)
-	startNode(t, s).awaitBans(2)
-}
-
 func TestRefillsAreSpacedOut(t *testing.T) {
 	t.Parallel()
 	var r refill

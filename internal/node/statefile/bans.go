@@ -2,20 +2,14 @@ package statefile
 
 import (
 	"errors"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
-
-// maxExported bounds the bans that Close writes as JSON, which takes ten times as long.
-const maxExported = 10_000
 
 // Note queues what an event changed. It never waits for the disk.
 func (s *Store) Note(ev engine.Event) {
@@ -84,40 +78,11 @@ func (s *Store) restoreBans(tx *bolt.Tx) error {
 	return replayBans(tx, s.engine.WallNow(), s.bans.unwritten(), func(b engine.Ban) { s.engine.Restore(b.Shifted(-offset)) })
 }
 
-// emptyJSONBans leaves the bucket, without which earlier releases refuse the file.
+// emptyJSONBans is for when the journal has them all. A file without the bucket counts as damaged.
 func emptyJSONBans(tx *bolt.Tx) error {
 	if err := tx.DeleteBucket(bansBucket); err != nil {
 		return err
 	}
 	_, err := tx.CreateBucket(bansBucket)
 	return err
-}
-
-// exportBans leaves the bans where releases without the journal look for them, so
-// that one can go back. If they are too many, those get the first, and the journal stays.
-func (s *Store) exportBans(tx *bolt.Tx) error {
-	var records []engine.Ban
-	for part := 0; part < ban.Parts && len(records) <= maxExported; part++ {
-		s.engine.EachRecord(part, func(b engine.Ban) { records = append(records, b) })
-	}
-	if len(records) > maxExported {
-		records, _ = s.engine.FirstBans(maxExported, nil)
-	} else if err := bansJournal.clear(tx); err != nil {
-		return err
-	}
-	named := map[string]engine.Ban{}
-	for _, b := range records {
-		named[recordName(b)] = b.Shifted(s.engine.WallOffset())
-	}
-	// bbolt splits pages only on commit, so a large batch out of order takes quadratic time.
-	for _, name := range slices.Sorted(maps.Keys(named)) {
-		value, err := encode(named[name])
-		if err == nil {
-			err = tx.Bucket(bansBucket).Put([]byte(name), value)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -3,11 +3,8 @@ package statefile
 import (
 	"bytes"
 	"math/rand/v2"
-	"path/filepath"
 	"testing"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/ccguard/ccguard/internal/engine"
 )
@@ -80,36 +77,6 @@ func TestDamageToAJournalIsNoticedBeforeAnythingIsRestored(t *testing.T) {
 		t.Errorf("%d bans were restored", n)
 	}
 	next.expectOneComplaint("checksum")
-}
-
-// asTheRelease changes a closed file as release a8ccd8c would, which knows only the JSON bucket.
-func asTheRelease(t *testing.T, dir string, use func(bans *bolt.Bucket)) {
-	db, err := bolt.Open(filepath.Join(dir, fileName), 0o600, nil)
-	must(t, err)
-	must(t, db.Update(func(tx *bolt.Tx) error {
-		if format := string(tx.Bucket(metaBucket).Get(formatKey)); format != "1" {
-			t.Errorf("the format is %s", format)
-		}
-		use(tx.Bucket(bansBucket))
-		return nil
-	}))
-	must(t, db.Close())
-}
-
-func TestOneCanGoBackToTheReleaseAndForwardAgain(t *testing.T) {
-	for _, c := range []struct{ bans, exported, afterwards int }{{100, 100, 99}, {maxExported + 5, maxExported, maxExported + 5}} {
-		dir := t.TempDir()
-		p := start(t, dir)
-		p.ban(0, c.bans, time.Hour)
-		p.Close()
-		asTheRelease(t, dir, func(bans *bolt.Bucket) {
-			if n := bans.Stats().KeyN; n != c.exported {
-				t.Errorf("the release finds %d of %d bans", n, c.bans)
-			}
-			must(t, bans.Delete([]byte(" 10.0.0.1")))
-		})
-		start(t, dir).expectOnDisk(c.afterwards)
-	}
 }
 
 // The file must never change. Its journal has a fifth ban, and then the unban of that.

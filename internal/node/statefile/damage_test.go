@@ -30,11 +30,13 @@ func boltFile(t *testing.T, bucket, name, value string) []byte {
 // goodFile returns a file and all the bans that it ever held.
 func goodFile(t *testing.T) (data []byte, bans string) {
 	p := start(t, t.TempDir())
-	p.ban(0, 400, time.Hour)
-	must(t, p.Sync())
+	for i := 0; i < 400; i += 10 { // each write is a block, and many blocks need branch pages
+		p.ban(i, i+10, time.Hour)
+		must(t, p.Sync())
+	}
 	bans = describe(p.engine.Records())
 	for i := 300; i < 400; i++ {
-		p.engine.Unban("", client(i)) // leaves free pages
+		p.engine.Unban("", client(i))
 	}
 	p.Close()
 	return read(t, p.path), bans
@@ -53,6 +55,7 @@ func withBranches(good []byte, spoil func(page []byte)) []byte {
 
 func TestUnreadableFileIsKeptUntilMovedAway(t *testing.T) {
 	good, _ := goodFile(t)
+	released := read(t, "../../../testdata/formats/state-v1.db")
 	page := os.Getpagesize()
 	for name, tc := range map[string]struct {
 		data  []byte
@@ -62,7 +65,7 @@ func TestUnreadableFileIsKeptUntilMovedAway(t *testing.T) {
 		"zeros":              {make([]byte, 8*page), "damaged"},
 		"cut short":          {good[:5*page], "damaged"},
 		"data pages zeroed":  {slices.Concat(good[:2*page], make([]byte, len(good)-2*page)), "damaged"},
-		"a changed address":  {bytes.ReplaceAll(good, []byte(`"10.0.0.77"`), []byte(`"0.0.0.0/0"`)), "checksum"},
+		"a changed address":  {bytes.ReplaceAll(released, []byte(`"192.0.2.1"`), []byte(`"0.0.0.0/0"`)), "checksum"},
 		"a branch to itself": {withBranches(good, func(p []byte) { copy(p[headerSize+8:], p[:8]) }), "two uses"},
 		"an endless page":    {withBranches(good, func(p []byte) { copy(p[12:], "\xff\xff\xff\xff") }), "two uses"},
 		"another program's":  {boltFile(t, "songs", "a", "b"), "not a ccguard state file"},

@@ -22,7 +22,7 @@ import (
 //	quotas                   a journal of the counts of `quota` rules, as packQuota writes them
 //	origins                  a journal with a history in each block, in JSON
 //
-// A running process keeps its bans in banlog. It reads those in bans too, and writes them there as it closes.
+// Only earlier releases wrote to bans. What it holds moves to banlog at the first start.
 // A bucket may be added within a version, since a reader passes over those that it does not know.
 // A sealed value starts with the big-endian CRC-32 of the rest. bbolt checks
 // none of its data pages, and one wrong bit could widen a ban to a whole network.
@@ -43,7 +43,7 @@ var (
 	originsJournal = journal("origins")
 )
 
-// record is a ban as it is stored. Its own type keeps a change in the engine
+// record is a ban in the bucket bans. Its own type keeps a change in the engine
 // from changing the format.
 type record struct {
 	Policy string     `json:"policy,omitempty"`
@@ -53,13 +53,6 @@ type record struct {
 	Until  time.Time  `json:"until"`
 	Level  int        `json:"level,omitempty"`
 	Forget time.Time  `json:"forget"`
-}
-
-func recordName(b engine.Ban) string { return b.Policy + " " + b.Key.String() }
-
-func encode(b engine.Ban) ([]byte, error) {
-	text, err := json.Marshal(record{b.Policy, b.Key, b.Client, b.Rule, b.Until.UTC(), b.Level, b.Forget.UTC()})
-	return seal(text), err
 }
 
 func decode(name, value []byte) (engine.Ban, error) {
@@ -72,7 +65,7 @@ func decode(name, value []byte) (engine.Ban, error) {
 		return engine.Ban{}, err
 	}
 	b := engine.Ban{Policy: r.Policy, Key: r.Key, Client: r.Client, Rule: r.Rule, Until: r.Until, Level: r.Level, Forget: r.Forget}
-	if recordName(b) != string(name) {
+	if b.Policy+" "+b.Key.String() != string(name) {
 		return engine.Ban{}, errors.New("a ban is filed under another's name")
 	}
 	return b, nil

@@ -102,11 +102,7 @@ func (s *Store) Close() {
 	}
 	s.closed = true
 	s.origins.rewrite()
-	err := s.sync()
-	if err == nil {
-		err = s.file.update(s.exportBans)
-	}
-	s.report(err)
+	s.report(s.sync())
 	s.drop()
 }
 
