@@ -57,6 +57,12 @@ func (n *namer) identify(p config.Policy, at location) config.Policy {
 		p.Rules[i].ID = n.id(at, text)
 	}
 
+	for _, s := range at.steps {
+		s.rewritten = false // which a load does not know
+		if matchers, ok := s.conditions(); ok && !s.siteBlock {
+			p.Route = append(p.Route, matchers...)
+		}
+	}
 	if p.Name == "" {
 		p.Name = at.name()
 	}

@@ -14,6 +14,8 @@ import (
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -137,5 +139,20 @@ func TestAnExtAuthzLineAnswersEnvoyFromTheSameCounts(t *testing.T) {
 	answer, err := authv3.NewAuthorizationClient(conn).Check(t.Context(), &authv3.CheckRequest{})
 	if err != nil || answer.GetDeniedResponse().GetStatus().GetCode() != http.StatusTooManyRequests {
 		t.Errorf("got %v, %v", answer, err)
+	}
+}
+
+func TestOpenAndReloadLogWhatCheckWouldSay(t *testing.T) {
+	logs, seen := observer.New(zap.WarnLevel)
+	path := testbed.WriteFile(t, filepath.Join(t.TempDir(), "rules.conf"), "secret short\npolicy p {\nprotect\n}\n")
+	f, err := rules.Open(path, zap.New(logs))
+	must(t, err)
+	defer f.Close(t.Context())
+	testbed.WriteFile(t, path, policy("p", "key path\ndistinct 5/s path"))
+	must(t, f.Reload())
+	for _, want := range []string{"rules.conf:1: secret is under 16", "rule r: each key has only one path", "this reload turns protect off"} {
+		if got := fmt.Sprint(seen.All()); strings.Count(got, want) != 1 {
+			t.Errorf("%q is not once in %s", want, got)
+		}
 	}
 }

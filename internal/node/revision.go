@@ -154,6 +154,7 @@ func (r *Revision) Start() error {
 		return err
 	}
 	r.stopDownloads = n.downloads.Follow(r.Lists(), r.stateDir)
+	n.warnOf(r.generation)
 	n.revisions = append(n.revisions, r)
 	r.generation.Commit()
 	n.applySoleRevision() // before any socket is served, so that the first call meets the stored bans

@@ -1,5 +1,7 @@
 package config
 
+import "slices"
+
 // Policy is a set of lists and rules that decides requests.
 type Policy struct {
 	// Names the policy in metrics, logs and bans.
@@ -7,6 +9,8 @@ type Policy struct {
 	// Tells this policy's counts from those of others, across reloads and
 	// nodes. Default: the name.
 	ID string `json:"-"`
+	// The matchers of the Caddy routes that lead to an inline policy. Only warnings read them.
+	Route []Match `json:"-"`
 	// Clients that pass over bans and rules.
 	Allow      Prefixes `json:"allow,omitempty"`
 	AllowFiles []string `json:"allow_files,omitempty"`
@@ -32,6 +36,16 @@ type Policy struct {
 	// The signals that start the attack state.
 	UnderAttack *UnderAttack `json:"under_attack,omitempty"`
 	Pos         Pos          `json:"-"`
+}
+
+// RateAlone returns the policy of the directive `ccguard <rate>`.
+func RateAlone(rate Rate) Policy {
+	return Policy{Rules: []Rule{{Name: "limit", Algorithm: SlidingWindow, Rate: rate}}}
+}
+
+// MayChallenge reports whether anything in the policy can challenge a request.
+func (p *Policy) MayChallenge() bool {
+	return p.Protect != nil || slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Action == ActionChallenge })
 }
 
 // The words that settings choose between.

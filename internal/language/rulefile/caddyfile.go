@@ -8,9 +8,6 @@ import (
 	"github.com/ccguard/ccguard/internal/language/config"
 )
 
-// RateRule names the one rule of `ccguard <rate>`.
-const RateRule = "limit"
-
 const directiveUsage = "write `ccguard` alone, `ccguard [<matcher>] <rate>`, `ccguard [<matcher>] <policy name>`, or `ccguard [<matcher>] {` with policy lines below it"
 
 // Directive is a `ccguard` directive of a Caddy site. It has a PolicyName or an Inline policy.
@@ -56,7 +53,7 @@ func ParseDirective(d *caddyfile.Dispenser) (Directive, error) {
 		if err != nil {
 			return Directive{}, head.blame(err)
 		}
-		policy.Rules = []config.Rule{{Name: RateRule, Algorithm: config.SlidingWindow, Rate: rate}}
+		policy.Rules = config.RateAlone(rate).Rules
 	}
 	err = p.each(allowed, head.block, func(l line) error {
 		if l.word == "error_routes" {

@@ -70,7 +70,7 @@ var (
 		{"deny_file <path>", 1, 1, repeats},
 		{"skip { … }", 0, 0, mustOpen | repeats},
 		{"rule <name> { … }", 1, 1, mustOpen | repeats},
-		{"protect [{ … }]", 0, 0, mayOpen},
+		{"protect [{ … }]", 0, 0, mayOpen | repeats},
 		{"shadow", 0, 0, 0},
 		{"quota_headers draft10|legacy", 1, 1, 0},
 		{"refusal_page <path>", 1, 1, 0},

@@ -39,7 +39,7 @@ func (p parser) policyLine(policy *config.Policy, l line) (err error) {
 	case "challenge":
 		policy.Challenge, err = p.challenge(l.block)
 	case "protect":
-		policy.Protect, err = p.protect(l)
+		err = p.addProtect(policy, l)
 	case "under_attack":
 		policy.UnderAttack, err = p.underAttack(l.block)
 	}

@@ -1,6 +1,22 @@
 package rulefile
 
-import "github.com/ccguard/ccguard/internal/language/config"
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/ccguard/ccguard/internal/language/config"
+)
+
+// addProtect lets the bare word stand beside another `protect`, since a proposal that is pasted brings it along.
+func (p parser) addProtect(policy *config.Policy, l line) (err error) {
+	switch x := policy.Protect; {
+	case x == nil || reflect.DeepEqual(*x, config.Protect{Pos: x.Pos}):
+		policy.Protect, err = p.protect(l)
+	case len(l.block) > 0:
+		err = fmt.Errorf("`protect` is already set at %s; merge the two blocks", x.Pos)
+	}
+	return err
+}
 
 func (p parser) protect(head line) (*config.Protect, error) {
 	x := &config.Protect{Pos: head.pos}

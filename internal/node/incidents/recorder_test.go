@@ -144,8 +144,11 @@ func TestAProposalThatIsPastedAsGivenKeepsProtect(t *testing.T) {
 		r.run(20, 0)
 		r.force(engine.On)
 		r.run(7, 400)
-		if text := r.List()[0].Rule.Text; directive(lines+text).Protect == nil {
-			t.Errorf("%q loses protect with %s", lines, text)
+		text, queue := r.List()[0].Rule.Text, directive(lines).Protect.Queue
+		for _, pasted := range []string{lines + text, text + lines, "protect\n" + lines + text} {
+			if x := directive(pasted).Protect; x == nil || x.Queue != queue {
+				t.Errorf("protect is %+v in %s", x, pasted)
+			}
 		}
 	}
 }

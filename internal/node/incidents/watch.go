@@ -100,12 +100,12 @@ func (w *watch) review(now time.Time) {
 		w.incident.NoRule = "only a policy with protect or under_attack has its requests sampled"
 	}
 	if rule := w.incident.Rule; rule != nil && slices.ContainsFunc(w.policy.Members, mayImplyProtect) {
-		rule.Text = "protect # keeps it on beside the rule; leave out if the policy has this line\n" + rule.Text
+		rule.Text = "protect # keeps it on beside the rule\n" + rule.Text
 	}
 }
 
 // mayImplyProtect reports whether a rule that is pasted alone could take the place of `protect`.
-// A line of a rule file has a position. Caddy's JSON does not tell a bare directive from one that says `protect`.
+// Caddy's JSON does not tell a bare directive from one that says `protect`.
 func mayImplyProtect(p *engine.Policy) bool {
 	c := p.Config()
 	return c.Protect != nil && len(c.Rules) == 0 && reflect.DeepEqual(c.Protect.WithDefaults(), config.Protect{}.WithDefaults())

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/language/lint"
 	"github.com/ccguard/ccguard/internal/node"
 	"github.com/ccguard/ccguard/internal/node/download"
 	"github.com/ccguard/ccguard/internal/requests/lists"
@@ -37,11 +38,10 @@ func checkCommand(h Host) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			sizes, empty := describeLists(named)
-			if _, err := io.WriteString(cmd.OutOrStdout(), describeConfig(cfg)+sizes+"\n"+path+" is valid.\n"); err != nil {
+			if _, err := io.WriteString(cmd.OutOrStdout(), describeConfig(cfg)+describeLists(named)+"\n"+path+" is valid.\n"); err != nil {
 				return err
 			}
-			for _, warning := range append(configWarnings(cfg), empty...) {
+			for _, warning := range lint.Warnings(cfg, named) {
 				cmd.PrintErrln("warning:", warning)
 			}
 			return nil

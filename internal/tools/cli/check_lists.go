@@ -1,13 +1,9 @@
 package cli
 
-import (
-	"fmt"
+import "github.com/ccguard/ccguard/internal/requests/lists"
 
-	"github.com/ccguard/ccguard/internal/requests/lists"
-)
-
-// describeLists gives the size of each list, and a warning for each empty one.
-func describeLists(all []*lists.List) (text string, warnings []string) {
+// describeLists gives the size of each list.
+func describeLists(all []*lists.List) string {
 	p := new(prose)
 	p.sayIf(len(all) > 0, 0, "\nlists")
 	for _, list := range all {
@@ -18,10 +14,7 @@ func describeLists(all []*lists.List) (text string, warnings []string) {
 			p.say(1, "%s has 1 entry.", list.Name())
 		default:
 			p.say(1, "%s has %d entries.", list.Name(), entries)
-			if entries == 0 {
-				warnings = append(warnings, fmt.Sprintf("%s is empty, so it lists nobody", list.Name()))
-			}
 		}
 	}
-	return p.String(), warnings
+	return p.String()
 }

@@ -85,7 +85,7 @@ func (p *prose) policy(policy *config.Policy, redis *config.Redis) {
 	p.sayIf(policy.QuotaHeaders != "", 1, "Responses carry %s quota headers.", policy.QuotaHeaders)
 	p.sayIf(len(policy.CORS) > 0, 1, "Scripts from %s may read refusals and quota headers.", strings.Join(policy.CORS, ", "))
 	p.sayIf(policy.RefusalPage != "", 1, "Refused browsers get %s.", policy.RefusalPage)
-	if mayChallenge(policy) {
+	if policy.MayChallenge() {
 		c := policy.ChallengeSettings()
 		p.say(1, "A challenge takes %d bits of work. Its pass lasts %v, for up to %v.", c.Difficulty, c.PassTTL, c.PerPass)
 		p.sayIf(c.Domain != "", 2, "One pass serves %s and its subdomains.", c.Domain)
@@ -104,10 +104,6 @@ func (p *prose) policy(policy *config.Policy, redis *config.Redis) {
 }
 
 func challenges(r config.Rule) bool { return r.Action == config.ActionChallenge }
-
-func mayChallenge(p *config.Policy) bool {
-	return p.Protect != nil || slices.ContainsFunc(p.Rules, challenges)
-}
 
 // listedNetworks is how many networks a sentence names before it counts the rest.
 const listedNetworks = 8

@@ -1,4 +1,4 @@
-package cli
+package lint
 
 import (
 	"fmt"
@@ -21,6 +21,28 @@ func narrowPath(blocks []config.Match, limits bool) string {
 			}
 		}
 		if mistake := narrowPath(m.Not, !limits); mistake != "" {
+			return mistake
+		}
+	}
+	return ""
+}
+
+// pathMistake explains the first path pattern that is written like a line of
+// nginx's, a list with commas or a whole URL.
+func pathMistake(blocks []config.Match) string {
+	for _, m := range blocks {
+		for _, path := range m.Path {
+			_, query, _ := strings.Cut(path, "?")
+			switch {
+			case strings.TrimRight(path, ",;") != path:
+				return fmt.Sprintf("the last character of %q is part of the path; only spaces separate values, and nothing ends a line", path)
+			case strings.Contains(path, ",/"):
+				return fmt.Sprintf("%q is one path; only spaces separate values", path)
+			case strings.Contains(query, "="):
+				return fmt.Sprintf("%q is compared with the path alone, which has no query; add a line `query <name>=<value>` instead", path)
+			}
+		}
+		if mistake := pathMistake(m.Not); mistake != "" {
 			return mistake
 		}
 	}
