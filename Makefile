@@ -18,9 +18,10 @@ export PATH := $(PATH):$(CURDIR)/bin
 LDFLAGS := -s -w -X $(MODULE)/internal/tools/cli.version=$(VERSION)
 XCADDY  := bin/tools/xcaddy-$(XCADDY_VERSION)
 LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
+APPS    := internal/tests/drill/apps
 RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
 
-.PHONY: build run test test-programs lint bench fuzz drill soak dist clean
+.PHONY: build run test test-programs lint bench fuzz drill drill-apps soak dist clean
 # Go knows best what is out of date.
 .PHONY: bin/ccguard bin/caddy bin/test/ccguard bin/test/caddy
 
@@ -76,15 +77,24 @@ lint: $(LINT)
 	$(LINT) run --build-tags $(TAGS) ./...
 	cd internal/tests/bench && ../../../$(LINT) run --build-tags $(TAGS) ./...
 
-bench drill soak: export CCGUARD_BIN := $(CURDIR)/bin
+bench drill drill-apps soak: export CCGUARD_BIN := $(CURDIR)/bin
 
 bench: build
 	.ci/install envoy nginx redis-server goaccess wrk
 	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name; done
 
-drill: build
+# A miss in the first part does not keep the second from running.
+drill: build bin/apps/installed
 	.ci/install envoy nginx
-	go run ./internal/tests/drill
+	go run ./internal/tests/drill; status=$$?; go run ./$(APPS) && exit $$status
+
+drill-apps: build bin/apps/installed
+	.ci/install envoy nginx
+	go run ./$(APPS)
+
+bin/apps/installed: $(APPS)/install $(APPS)/testdata/python/requirements.txt $(APPS)/testdata/react/package-lock.json
+	.ci/install git pip npm
+	$(APPS)/install
 
 soak: build
 	.ci/install envoy promtool
