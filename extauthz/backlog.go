@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/doors/bypath"
 	"github.com/ccguard/ccguard/internal/envoywire"
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/requests/respond"
@@ -65,5 +66,5 @@ func (s *service) admit(ctx context.Context, view *core.Request, size int) *core
 		(*request.Request)(view).OnPause(release)
 	}
 	view.MaxWait = maxWait(ctx)
-	return s.guard.Admit(view)
+	return bypath.Admit(s.guard, view)
 }

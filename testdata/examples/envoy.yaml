@@ -3,6 +3,8 @@
 #
 #   ccguard serve
 #   envoy -c envoy.yaml
+#
+# ccguard adds filters, an access log and a cluster. Keep your own routes as they are.
 
 # The Access Log Service needs a node.
 node: { id: edge, cluster: edge }
@@ -56,52 +58,24 @@ static_resources:
                       mutations:
                         - remove: x-ja4
                         - append: { header: { key: x-ja4, value: "%TLS_JA4_FINGERPRINT%" } }
-                        # A client must not choose the routes for unchecked requests.
-                        - remove: x-envoy-auth-failure-mode-allowed
 
                 route_config:
                   virtual_hosts:
                     - name: site
                       domains: ["*"]
+                      # Optional. `policy api { … }` decides the paths under /api/,
+                      # however they are spelt, and `policy default` the rest.
+                      typed_per_filter_config:
+                        envoy.filters.http.ext_authz:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                          check_settings:
+                            context_extensions: { policy: /api/=api }
+                      # Envoy's default timeout would cut a download or a stream at 15 s.
                       routes:
-                        # These three take the requests whose check has failed. gRPC and
-                        # WebSockets have bounds of their own, since streams keep their places.
-                        - match:
-                            prefix: /
-                            grpc: {}
-                            headers: [{ name: x-envoy-auth-failure-mode-allowed }]
-                          route: { cluster: origin_grpc, priority: HIGH, timeout: 0s }
-                        - match:
-                            prefix: /
-                            headers: [{ name: x-envoy-auth-failure-mode-allowed }, { name: upgrade }]
-                          route: { cluster: origin_unchecked, priority: HIGH }
-                        - match:
-                            prefix: /
-                            headers: [{ name: x-envoy-auth-failure-mode-allowed }]
-                          route: { cluster: origin_unchecked }
-                        # This route is decided by `policy api { … }`.
-                        - match: { prefix: /api/ }
-                          route: { cluster: origin }
-                          typed_per_filter_config:
-                            envoy.filters.http.ext_authz:
-                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
-                              check_settings:
-                                context_extensions: { policy: api }
-                        # gRPC needs HTTP/2 to the origin, and its streams no deadline.
                         - match: { prefix: /, grpc: {} }
                           route: { cluster: origin_grpc, timeout: 0s }
-                        # A route that names no policy gets `default`.
                         - match: { prefix: / }
-                          route: { cluster: origin }
-
-                # Without these, //api/x, /x/../api/x and /api%2Fx would miss the
-                # route above, and its policy with it. For an origin that needs %2F,
-                # see docs/envoy.md.
-                normalize_path: true
-                merge_slashes: true
-                path_with_escaped_slashes_action: UNESCAPE_AND_FORWARD
-                # And without this, "example.com." would miss a rule on that host.
-                strip_trailing_host_dot: true
+                          route: { cluster: origin, timeout: 0s }
 
                 upgrade_configs: [{ upgrade_type: websocket }]
 
@@ -117,14 +91,8 @@ static_resources:
                         timeout: 1.25s
                       # Serve the site when ccguard is down or does not answer.
                       failure_mode_allow: true
-                      failure_mode_allow_header_add: true
                       # Send headers byte for byte, as Caddy would see them.
                       encode_raw_headers: true
-                  # Picks the route again, now that a failed check shows in a header.
-                  - name: envoy.filters.http.set_filter_state
-                    typed_config:
-                      "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
-                      clear_route_cache: true
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -165,13 +133,13 @@ static_resources:
                                 path: [{ key: receipt }]
                                 value: { present_match: true }
                               match_if_key_not_found: false
-                          # A long stream is reported for 3 s, and at its end.
+                          # A long stream is reported for 60 s, and at its end.
                           # One that counts under `concurrency` is reported throughout.
                           - or_filter:
                               filters:
                                 - log_type_filter: { types: [DownstreamPeriodic], exclude: true }
                                 - duration_filter:
-                                    comparison: { op: LE, value: { default_value: 3000, runtime_key: ccguard.progress_ms } }
+                                    comparison: { op: LE, value: { default_value: 60000, runtime_key: ccguard.progress_ms } }
                                 - metadata_filter:
                                     matcher:
                                       filter: envoy.filters.http.ext_authz
@@ -185,7 +153,7 @@ static_resources:
                         transport_api_version: V3
                         grpc_service:
                           envoy_grpc: { cluster_name: ccguard }
-                        # A request is under way until it is reported.
+                        # A request is in flight until it is reported.
                         buffer_flush_interval: 0.005s
 #tls      transport_socket:
 #tls        name: envoy.transport_sockets.tls
@@ -225,7 +193,7 @@ static_resources:
       circuit_breakers:
         thresholds:
           - { max_connections: 65536, max_requests: 65536, max_pending_requests: 65536 }
-      load_assignment: &origin
+      load_assignment:
         cluster_name: origin
         endpoints:
           - lb_endpoints:
@@ -238,8 +206,6 @@ static_resources:
       circuit_breakers:
         thresholds:
           - { max_requests: 65536, max_pending_requests: 65536 }
-          # Unchecked calls. A priority is only a second set of thresholds.
-          - { max_requests: 128, max_pending_requests: 128, priority: HIGH }
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -252,13 +218,3 @@ static_resources:
               - endpoint:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 8080 }
-
-    # The same origin, for requests that pass unchecked. It gets 128 at once, 512
-    # more wait, and the rest get a 503. Set the 128 to what your origin can take.
-    - name: origin_unchecked
-      connect_timeout: 1s
-      circuit_breakers:
-        thresholds:
-          - { max_connections: 128, max_requests: 128, max_pending_requests: 512 }
-          - { max_connections: 128, max_requests: 128, max_pending_requests: 32, priority: HIGH }
-      load_assignment: *origin

@@ -43,7 +43,10 @@ var (
 	paths        = joined(6, "/", "/", "a", "A", "b", ".", "..", "/../", "%2F", "%2f", "%61", "%2e", "%25", "%40", "@", "É", "%C3%89", "\u212a", "%ff", "[", "#")
 	pathPatterns = joined(5, "/", "/", "a", "A", "b", "*", "*", ".", "//", "?", "[ab]", `\[`, "%2F", "%*", "%40", "%", "@", "é", "k")
 	pathRegexps  = rapid.SampledFrom([]string{"^/a", "^/A/?$", `\.$`, "//", "%", "a/b", "É", "^/$"})
-	hostNames    = joined(5, "a", "A", "b", ".", ".", ":80", ":", "[", "]", "::1", "xn--9ca")
+	// Caddy takes a final dot for part of the name. To ccguard, as to most origins, it is the same host.
+	hostNames = joined(5, "a", "A", "b", ".", ".", ":80", ":", "[", "]", "::1", "xn--9ca").Filter(func(host string) bool {
+		return !strings.Contains(strings.NewReplacer("]", ":").Replace(host)+":", ".:")
+	})
 	hostPatterns = joined(3, "a", "A", "b", ".", "*", "*.", "::1", "é")
 	methods      = rapid.SampledFrom([]string{"GET", "POST", "get"})
 	queries      = joined(6, "a=", "b=", "a", "1", "2", "&", "&", "=", "+", "%20", "%61", "%", ";")
@@ -63,8 +66,10 @@ var conditions = map[string]func(*rapid.T, *config.Match){
 	},
 	"path_regexp": func(t *rapid.T, m *config.Match) { m.PathRegexp = pathRegexps.Draw(t, "path_regexp") },
 	"method":      func(t *rapid.T, m *config.Match) { m.Method = some(methods).Draw(t, "method") },
-	"host":        func(t *rapid.T, m *config.Match) { m.Host = []string{hostPatterns.Draw(t, "host")} },
-	"client_ip":   func(t *rapid.T, m *config.Match) { m.ClientIP = some(networks).Draw(t, "client_ip") },
+	"host": func(t *rapid.T, m *config.Match) {
+		m.Host = []string{strings.TrimRight(hostPatterns.Draw(t, "host"), ".")}
+	},
+	"client_ip": func(t *rapid.T, m *config.Match) { m.ClientIP = some(networks).Draw(t, "client_ip") },
 	"query": func(t *rapid.T, m *config.Match) {
 		m.Query = rapid.MapOfN(queryTexts, some(queryTexts), 0, 2).Draw(t, "query")
 	},

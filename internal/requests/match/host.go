@@ -19,7 +19,7 @@ func compileHosts(patterns []string) (*hosts, error) {
 	}
 	h := &hosts{exact: map[string]bool{}}
 	for _, pattern := range patterns {
-		name, err := idna.ToASCII(pattern)
+		name, err := idna.ToASCII(strings.TrimSuffix(pattern, "."))
 		if err != nil {
 			return nil, fmt.Errorf("host %.60q: %w", pattern, err)
 		}

@@ -74,8 +74,10 @@ func (r *Request) Pause() {
 	}
 }
 
-// Hostname returns the host in lower case, without port or IPv6 brackets.
-func (r *Request) Hostname() string { return strings.ToLower(withoutPort(r.Host)) }
+// Hostname returns the host in lower case, without port, IPv6 brackets or final dot.
+func (r *Request) Hostname() string {
+	return strings.ToLower(strings.TrimSuffix(withoutPort(r.Host), "."))
+}
 
 // withoutPort is the host of net.SplitHostPort or, where that would fail (and
 // allocate an error), all of s without its brackets.

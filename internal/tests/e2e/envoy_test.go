@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -72,7 +73,7 @@ func TestEnvoyRoutesHeadersAndAccessLog(t *testing.T) {
 	envoyExpect(t, d, testbed.Request{Path: "/page"}, 200, 200, 429)
 	envoyAwaitLog(t, d, `^\[.*\] "GET /page HTTP/1.1" 200 .* peer=127.0.0.1:\d+ verdict=- rule=-$`)
 	envoyAwaitLog(t, d, `"GET /page HTTP/1.1" 429 UAEX .* verdict=reject rule=default-rule$`)
-	envoyAwaitLog(t, d, `"GET /api/b HTTP/1.1" 429 UAEX .* verdict=reject rule=calls$`)
+	envoyAwaitLog(t, d, `"GET //x/../api/b HTTP/1.1" 429 UAEX .* verdict=reject rule=calls$`)
 
 	if err := d.Reload(envoyPolicy("default", "sliding_log 2/1m")); err != nil {
 		t.Fatal(err)
@@ -101,6 +102,32 @@ func envoySend(t *testing.T, d *testbed.Door, client, target, lines, body string
 	}
 	defer r.Body.Close()
 	return r.StatusCode
+}
+
+func TestNoSpellingEscapesItsPolicyOrIsRewrittenInEnvoy(t *testing.T) {
+	t.Parallel()
+	var got atomic.Value
+	d := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{
+		Rules:     envoyPolicy("default", "match {\npath /login\n}\nmatch {\nhost closed.test\n}\naction deny") + envoyPolicy("api", "match {\nmethod POST\n}\naction deny"),
+		Origin:    testbed.StartOrigin(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got.Store(r.RequestURI) })),
+		EditEnvoy: envoyEdit(t, envoyPatient...),
+	})
+	for _, path := range []string{"/pkg/a%2Fb", "/pub/..%2Fadmin", "/a%5Cb", "//a/./b/../c", "/x/api/y", "/apiary"} {
+		if status := envoySend(t, d, "192.0.2.1", path, "", ""); status != 200 || got.Load() != path {
+			t.Errorf("%s: status %d, and the origin got %v", path, status, got.Load())
+		}
+	}
+	for _, path := range []string{
+		"/api/x", "/API/x", "//api/x", "/api%2Fx", "/api%2fx", "/%2Fapi/x", "/x%2F..%2Fapi/x", "/x/%2e%2e/api/x", "/%61pi/x", "/api%5Cx",
+		"/api/x%2F..%2F..%2Fy",
+	} {
+		if status := envoySend(t, d, "192.0.2.1", path, "", ""); status != 403 {
+			t.Errorf("%s: status %d", path, status)
+		}
+	}
+	envoyExpect(t, d, testbed.Request{Path: "/api/x"}, 200)
+	envoyExpect(t, d, testbed.Request{Path: "/api/../login"}, 403)
+	envoyExpect(t, d, testbed.Request{Host: "closed.test."}, 403)
 }
 
 func TestEnvoyHeaderEncodingsAndHostileBytes(t *testing.T) {

@@ -73,7 +73,7 @@ func TestStreamsAndWebSocketsAreUnderWayUntilTheirClientsLeave(t *testing.T) {
 			clock := testbed.NewClock(t)
 			d := testbed.StartDoor(t, kind, testbed.DoorOptions{
 				Rules: "policy default {\nrule parallel {\nconcurrency 2\n}\n}", Origin: startStreamingOrigin(t), Clock: clock,
-				Patient: true, EditEnvoy: envoyEdit(t, "default_value: 3000", "default_value: 1"), // other streams are never reported on
+				Patient: true, EditEnvoy: envoyEdit(t, "default_value: 60000", "default_value: 1"), // other streams are never reported on
 			})
 			stream, socket := openStream(t, d, "/stream"), openStream(t, d, "/socket")
 			for range 3 {

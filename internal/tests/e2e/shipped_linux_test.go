@@ -11,22 +11,6 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-func TestNoSpellingOfAPathMissesItsRouteInEnvoy(t *testing.T) {
-	t.Parallel()
-	d := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{
-		Rules: "policy default {\n}\n" + envoyPolicy("api", "action deny"), EditEnvoy: envoyEdit(t, envoyPatient...),
-	})
-	envoyExpect(t, d, testbed.Request{Path: "/x%2Fy"}, 200)
-	for _, path := range []string{"/api%2Fx", "/api%2fx", "/%2Fapi/x", "/x%2F..%2Fapi/x", "/x/%2e%2e/api/x", "/%61pi/x", "/api%5Cx"} {
-		if got := envoySend(t, d, "192.0.2.1", path, "", ""); got != 403 {
-			t.Errorf("%s: status %d", path, got)
-		}
-	}
-	if got := envoySend(t, d, "192.0.2.1", "/api/x", "X-Envoy-Auth-Failure-Mode-Allowed: true\r\n", ""); got != 403 {
-		t.Errorf("a request that claims to be unchecked: status %d", got)
-	}
-}
-
 func TestEnvoyLogsTheAddressThatTheProxyProtocolGave(t *testing.T) {
 	t.Parallel()
 	d := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{

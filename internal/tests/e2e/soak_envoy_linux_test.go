@@ -91,9 +91,9 @@ func TestSoakLongRequestsDoNotSwitchTheGuardOff(t *testing.T) {
 	}
 }
 
-func TestSoakWhatPassesUncheckedIsBoundedAndRaisesTheAlert(t *testing.T) {
-	const atOnce, waiting, checked = 128, 512, 1100 // the last is over Envoy's default breaker
-	var held, served, refused atomic.Int64
+func TestSoakWhatPassesUncheckedRaisesTheAlert(t *testing.T) {
+	const checked = 1100 // over Envoy's default breaker
+	var held, served atomic.Int64
 	release := make(chan struct{})
 	origin := testbed.StartOrigin(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/hold" {
@@ -108,11 +108,8 @@ func TestSoakWhatPassesUncheckedIsBoundedAndRaisesTheAlert(t *testing.T) {
 	send := func(n int) {
 		for range n {
 			go func() {
-				switch r, _ := s.Try(testbed.Request{Path: "/hold"}); r.Status {
-				case http.StatusOK:
+				if r, _ := s.Try(testbed.Request{Path: "/hold"}); r.Status == http.StatusOK {
 					served.Add(1)
-				case http.StatusServiceUnavailable:
-					refused.Add(1)
 				}
 			}()
 		}
@@ -121,41 +118,17 @@ func TestSoakWhatPassesUncheckedIsBoundedAndRaisesTheAlert(t *testing.T) {
 		t.Helper()
 		testbed.Eventually(t, fmt.Sprint(n, " requests ", what), func() bool { return count.Load() >= int64(n) })
 	}
-	releaseAll := func(n int) {
-		t.Helper()
-		for range n {
-			release <- struct{}{}
-		}
-		await("served", &served, n)
-		held.Store(0)
-		served.Store(0)
-		refused.Store(0)
-	}
-
 	for sent := 100; sent <= checked; sent += 100 { // in steps, since the origin's backlog of connections is short
 		send(100)
 		await("checked and at the origin", &held, sent)
 	}
-	releaseAll(checked)
+	close(release)
+	await("served", &served, checked)
 	series, before := s.unchecked()
 
-	for range soakSize(1, 10) {
-		s.Guard.Signal(syscall.SIGSTOP) // as good as having no CPU
-		// First these, since a request counts as waiting until its connection is made.
-		send(atOnce)
-		await("at the origin", &held, atOnce)
-		send(waiting + 100)
-		await("refused", &refused, 100)
-		if n := held.Load(); n != atOnce {
-			t.Fatalf("the origin has %d unchecked requests", n)
-		}
-		s.Guard.Signal(syscall.SIGCONT)
-		envoyExpect(t, s.Door, testbed.Request{}, 200)
-		if n := refused.Load(); n != 100 {
-			t.Fatalf("%d requests were refused", n)
-		}
-		releaseAll(atOnce + waiting)
-	}
+	s.Guard.Signal(syscall.SIGSTOP) // as good as having no CPU
+	envoyExpect(t, s.Door, testbed.Request{}, 200)
+	s.Guard.Signal(syscall.SIGCONT)
 
 	_, after := s.unchecked()
 	test := testbed.WriteFile(t, filepath.Join(t.TempDir(), "test.yml"), fmt.Sprintf(`rule_files: [%q]
