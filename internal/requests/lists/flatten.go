@@ -28,6 +28,15 @@ type network struct {
 	first point
 	bits  uint8
 	is4   bool
+	// exception takes it out of the networks around it.
+	exception bool
+}
+
+func (n network) depth() depth {
+	if n.exception {
+		return unlisted
+	}
+	return depth(n.bits + 1)
 }
 
 // depth is the length of the longest listed prefix around an address, plus one.
@@ -60,7 +69,7 @@ type span struct {
 
 // flatten settles which network wins where, and returns spans that cover every address.
 func flatten(networks []network) []span {
-	// Outer networks sort before inner ones.
+	// Outer networks sort before inner ones, and an exception after its equal.
 	slices.SortFunc(networks, func(a, b network) int {
 		switch {
 		case a.first.before(b.first):
@@ -68,7 +77,7 @@ func flatten(networks []network) []span {
 		case b.first.before(a.first):
 			return 1
 		}
-		return cmp.Compare(a.bits, b.bits)
+		return cmp.Or(cmp.Compare(a.bits, b.bits), cmp.Compare(b.depth(), a.depth()))
 	})
 	networks = slices.Compact(networks)
 	spans := make([]span, 1, 2*len(networks)+1)
@@ -90,14 +99,14 @@ func flatten(networks []network) []span {
 			if open = open[:len(open)-1]; len(open) == 0 {
 				mark(end, unlisted)
 			} else {
-				mark(end, depth(open[len(open)-1].bits+1))
+				mark(end, open[len(open)-1].depth())
 			}
 		}
 	}
 	for _, n := range networks {
 		closeUpTo(n.first)
 		open = append(open, n)
-		mark(n.first, depth(n.bits+1))
+		mark(n.first, n.depth())
 	}
 	closeUpTo(point{math.MaxUint64, math.MaxUint64})
 	return spans

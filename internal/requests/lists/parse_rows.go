@@ -15,18 +15,22 @@ import (
 type rowReader struct {
 	verb     string
 	networks []network
+	geo      geoReader
 	header   string // the row of column names, if there is one
 	// semicolons is set if they separate the names in header, and so start no comment.
 	semicolons bool
 }
 
-func (r *rowReader) atStart() bool { return r.header == "" && len(r.networks) == 0 }
+func (r *rowReader) atStart() bool { return r.header == "" && len(r.networks)+len(r.geo.rows) == 0 }
 
 var (
 	// columnNames has neither dots nor colons, so that a mistyped address is not taken for it.
 	columnNames         = regexp.MustCompile(`^["']?\pL[\pL\pN\s"',|()/_-]*$`)
 	namesWithSemicolons = regexp.MustCompile(`^"?\pL[\pL\pN "_-]*(;"?\pL[\pL\pN "_-]*)+$`)
-	maskColumn          = regexp.MustCompile(`(?i)mask|len|bits|cidr|prefix`)
+	addressColumn       = regexp.MustCompile(`(?i)(^|[,|\t])[ "']*(\w+_|(source|client|remote) )?(ip(s|v4|v6)?([ _-]?address)?|addr(ess)?|cidr|network|prefix|range|subnet)[ "']*($|[,|\t])`)
+	// separatorLine is Excel's hint, before the first row.
+	separatorLine = regexp.MustCompile(`(?i)^"?sep=.?"?$`)
+	maskColumn    = regexp.MustCompile(`(?i)mask|len|bits|cidr|prefix`)
 	// rangeDash finds the spaces in "192.0.2.1 - 192.0.2.9", and maskSlash those in "192.0.2.0 / 24".
 	rangeDash = regexp.MustCompile(`\s*[-–]\s*(\d|[[:xdigit:]]*:)`)
 	maskSlash = regexp.MustCompile(`\s*/\s*(\d)`)
@@ -34,25 +38,37 @@ var (
 
 func parseRows(text []byte, verb string) ([]network, error) {
 	r, headerLine := rowReader{verb: verb}, 0
-	err := eachLine(text, func(number int, line string) error {
+	err := eachLine(withoutQuotedNotes(text), func(number int, line string) error {
 		if r.header == "" {
 			headerLine = number
 		}
-		return r.read(line)
+		return r.read(number, line)
 	})
 	// A few words alone are a server's error message, which must not pass for an empty list.
-	if r.header != "" && len(r.networks) == 0 && (err == nil || !strings.ContainsAny(r.header, ",|\t")) {
+	if r.header != "" && len(r.networks)+len(r.geo.rows) == 0 && !addressColumn.MatchString(r.header) && (err == nil || !strings.ContainsAny(r.header, ",|\t")) {
 		err = atLine(headerLine, notAnEntry(r.header))
 	}
-	return r.networks, err
+	if err != nil {
+		return nil, err
+	}
+	return r.geo.appendTo(r.networks, r.verb)
 }
 
-func (r *rowReader) read(line string) (err error) {
+func (r *rowReader) read(number int, line string) (err error) {
 	if e := parseEntry(line); e.valid() {
 		r.networks, err = e.appendTo(r.networks)
 		return err
 	}
+	if r.atStart() && separatorLine.MatchString(line) {
+		r.semicolons = strings.Contains(line, ";")
+		return nil
+	}
 	line, _, _ = strings.Cut(line, "#")
+	if !r.semicolons {
+		if isGeo, err := r.geo.read(number, line); isGeo {
+			return err
+		}
+	}
 	if r.semicolons = r.semicolons || r.atStart() && namesWithSemicolons.MatchString(line); r.semicolons {
 		line = strings.ReplaceAll(line, ";", ",")
 	}

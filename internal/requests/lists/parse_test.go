@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -60,6 +61,13 @@ var publishedForms = map[string]string{
 	"ranges":                     "192.0.2.0-192.0.2.130\n192.0.2.131 - 192.0.2.255 office\n198.51.100.7-198.51.100.7\n2001:db8::-2001:db8:ffff:ffff:ffff:ffff:ffff:ffff\n",
 	"realip":                     "set_real_ip_from 192.0.2.0/24;\nset_real_ip_from 198.51.100.7;\nset_real_ip_from 2001:db8::/32;\nreal_ip_header CF-Connecting-IP;\n",
 	"notes":                      "192.0.2.0 / 24 the office\n198.51.100.7 - a scanner\n2001:db8::/32\n",
+	"nginx geo":                  "geo $bad {\n\tdefault 0;\n\tproxy 198.51.100.8;\n\t192.0.2.0/23 1;\n\t192.0.3.0/24 0; # ours\n\t198.51.100.7 \"a b\";\n\t2001:db8::/32 1;\n}\n",
+	"nginx geo, inverted":        "geo $remote_addr $ok {\nranges;\ndefault yes;\n192.0.2.0-192.0.2.255 0;\n198.51.100.7-198.51.100.7 no;\n198.51.100.8 yes;\n2001:db8::/32 0;\n}\n",
+	"nginx geo, included":        "192.0.2.0/24 1;\n198.51.100.0/24 1;\n198.51.100.0/25 0;\n198.51.100.7 1;\n2001:db8::/32 1;\n",
+	"Excel's separator":          "sep=,\nip,note\n192.0.2.0/24,a\n198.51.100.7,b\n2001:db8::/32,c\n",
+	"Excel's semicolon":          "sep=;\n1;192.0.2.0/24\n2;198.51.100.7\n3;2001:db8::/32\n",
+	"quoted notes":               "note,ip,more\n\"seen with\n198.51.100.8\n\n# twice\",192.0.2.0/24,\n\"#1; \"\"a\"\", 198.51.100.8\",198.51.100.7,5\" disk\n,2001:db8::/32,\"one\ntwo\"\n",
+	"rows in one cell":           "\"192.0.2.0/24,a\"\n\"198.51.100.7,b\"\n2001:db8::/32,\"unclosed\n",
 	"typed":                      "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
 }
 
@@ -99,6 +107,12 @@ func TestABadListNamesFileLineAndCause(t *testing.T) {
 		"<!doctype html>\n<title>502</title>":              `:1: "<!doctype html>" is not`,
 		"\x1b[2J":                                          `:1: "\x1b[2J" is not`,
 		"deny 192.0.2.1;\nallow 192.0.2.2;":                `:2: "allow" in a list of "deny" lines`,
+		"192.0.2.77 0;":                                    `:1: in nginx's ` + "`geo`" + `, 0 may mark an exception`,
+		"geo $a {\n192.0.2.1 1;":                           ":1: the `geo` block does not end",
+		"geo $a {\ninclude more.conf;\n}":                  ":2: nginx's `include` is not followed",
+		"geo $a { 192.0.2.1 1; }":                          ":1: a list can be one `geo` block",
+		"ip,note\n192.0.2.1,\"a\nb\"\nnonsense,c":          `:4: "nonsense,c" is not`,
+		"Sorry, too many requests":                         `:1: "Sorry, too many requests" is not`,
 		"deny all;":                                        `:1: "all" is not`,
 		"# a list\r192.0.2.1\r":                            `:1: a carriage return`,
 		"; a list\r192.0.2.1\r":                            `:1: a carriage return`,
@@ -166,6 +180,23 @@ func TestMembersTakeEitherVerbButNotBoth(t *testing.T) {
 	}
 }
 
+func TestAHeaderAloneIsAnEmptyList(t *testing.T) {
+	for _, text := range []string{"ip,note\n", "sep=;\r\nNote;IP Address\r\n", `"first_seen","dst_ip"`, "cidr", "geo $a {\ndefault 0;\n}"} {
+		if networks, err := parseNetworks([]byte(text), "deny", ""); err != nil || len(networks) != 0 {
+			t.Errorf("%q has %v: %v", text, networks, err)
+		}
+	}
+}
+
+func TestZerosWithoutADefaultAreAllowedOnlyIfTheyStandAlone(t *testing.T) {
+	if networks, err := parseNetworks([]byte("10.0.0.0/8 0;"), "allow", ""); err != nil || len(networks) != 1 || networks[0].exception {
+		t.Errorf("got %v, %v", networks, err)
+	}
+	if _, err := parseNetworks([]byte("10.0.0.0/8 0;\n10.0.0.1 1;"), "allow", ""); err == nil {
+		t.Error("it guessed which is the exception")
+	}
+}
+
 func TestFamiliesStayApart(t *testing.T) {
 	list, err := new(Library).Members(listFile(t, "::/0\n::ffff:192.0.2.0/120"))
 	if err != nil {
@@ -211,6 +242,9 @@ func FuzzParse(f *testing.F) {
 			if err != nil && (len(err.Error()) > 1000 || strings.ContainsAny(err.Error(), "\n\r\x1b")) {
 				t.Fatalf("the error is not one short line: %q", err)
 			}
+		}
+		if slices.ContainsFunc(networks, func(n network) bool { return n.exception }) {
+			return
 		}
 		table := newTable(networks)
 		for _, n := range networks {
