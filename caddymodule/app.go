@@ -114,9 +114,7 @@ func (a *app) emitBan(b ban.Ban) {
 }
 
 // readsForwarded reports whether the engine finds the client itself, in place of Caddy.
-func (a *app) readsForwarded() bool {
-	return len(a.TrustedProxies) > 0 || len(a.TrustedProxiesFiles) > 0
-}
+func (a *app) readsForwarded() bool { return a.Proxies() != nil }
 
 // warnIfForgeable warns once for each server on which a client can choose its own client_ip.
 func (a *app) warnIfForgeable(s *caddyhttp.Server) {

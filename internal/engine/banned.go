@@ -7,7 +7,6 @@ import (
 
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/requests/key"
-	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
 // strikeLife is the least time for which strikes are remembered after the last.
@@ -15,7 +14,7 @@ const strikeLife = time.Minute
 
 // blames reports whether the request's refusal may count toward a ban.
 func (p *Policy) blames(q *query) bool {
-	return !q.request.Blameless && q.addr.IsValid() && (p.proxies == nil || p.proxies.Lookup(*q.addr) != lists.Allowed)
+	return !q.request.Blameless && q.addr.IsValid() && !p.proxies.Trust(*q.addr)
 }
 
 // ban carries out a check's last strike, and reports whether the decision now names its rule.

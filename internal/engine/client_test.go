@@ -49,3 +49,25 @@ func TestAnAddressInsideAnotherIsNotATrustedProxy(t *testing.T) {
 		t.Errorf("the client is %v", got)
 	}
 }
+
+func TestBeforeTheProxiesAreDownloadedTheirVisitorsAreApartAndNoNameIsBelieved(t *testing.T) {
+	const cdn, forger, denied = 1, 2, 3
+	r := newRig(t, "allow 192.0.2.9; deny 10.0.0.3; rule r {sliding_log 2/1m; ban 1h {after 1}}", "trusted_proxies_file http://127.0.0.1:1/never-asked")
+	via := func(peer int, client string) request.Request { return get(peer, "X-Forwarded-For", client) }
+	for _, visitor := range []string{"192.0.2.1", "192.0.2.2", "192.0.2.3"} {
+		r.admits(via(cdn, visitor), 3, 2)
+	}
+	r.admits(via(forger, "192.0.2.4"), 3, 2)
+	r.admits(via(forger, "192.0.2.9"), 3, 2)
+	r.admits(via(denied, "192.0.2.5"), 1, 0)
+	r.admits(get(forger), 3, 2)
+	r.admits(via(forger, "192.0.2.6"), 1, 0)
+
+	if err := r.Current().Lists().All()[0].Accept([]byte("10.0.0.1")); err != nil {
+		t.Fatal(err)
+	}
+	if d := r.answers(via(cdn, "192.0.2.4"), engine.Allow, 0); d.Client.String() != "192.0.2.4" {
+		t.Errorf("the client is %v", d.Client)
+	}
+	r.admits(get(cdn), 1, 1)
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/limits/queue"
 	"github.com/ccguard/ccguard/internal/reload"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	// OnQuota hears of each key whose count under a `quota` may have risen, or was cleared.
 	// A lock is held, so it must neither block nor call the engine.
 	OnQuota func(c *Counter, k key.Key, cleared bool)
+	// Crawlers verifies search crawlers. Without it there are none.
+	Crawlers *crawler.Verifier
 	// Grace replaces the time for which a request over its `concurrency` waits for
 	// another to end. That is real time, whatever Now says. If negative, none waits.
 	Grace time.Duration

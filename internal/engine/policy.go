@@ -30,10 +30,9 @@ type Policy struct {
 	*policyState
 
 	lists      *lists.Library
-	proxies    *lists.Addresses // nil if none is trusted
-	forwarded  request.Name
+	proxies    request.Proxies  // nil if none is trusted
 	access     *lists.Addresses // nil without lists
-	sources    *request.Sources // nil if no country, ASN or JA4 can be known
+	sources    *request.Sources // nil if no country, ASN, JA4 or crawler can be known
 	bans       *ban.Scope
 	skip       *match.Set      // nil without skip
 	inputs     *inputs         // nil if no request ends before the rules
@@ -97,7 +96,7 @@ func (p *Policy) id() string { return cmp.Or(p.config.ID, p.Name()) }
 // compile reads a policy's files, and connects it to the state that outlives generations.
 func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	p := &Policy{
-		engine: e, config: cfg, lists: g.Lists(), proxies: g.Proxies(), forwarded: request.HeaderName(g.Config().ForwardedHeader()),
+		engine: e, config: cfg, lists: g.Lists(), proxies: g.Proxies(),
 		bans: e.bans.Scope(cfg.Name), challenge: cfg.ChallengeSettings(),
 	}
 	if err := p.readFiles(); err != nil {
@@ -187,7 +186,7 @@ func (p *Policy) readFiles() (err error) {
 		}
 	}
 	if len(cfg.Skip) > 0 {
-		if p.skip, err = match.Compile(cfg.Skip, p.lists); err != nil {
+		if p.skip, err = match.CompileExemption(cfg.Skip, p.lists); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ func (p *Policy) Screen(trusted func(netip.Addr) bool) (shutsOut func(netip.Addr
 }
 
 func (p *Policy) judgePeer(peer netip.Addr) Verdict {
-	if p.config.Shadow || !peer.IsValid() || p.proxies != nil && p.proxies.Lookup(peer) == lists.Allowed {
+	if p.config.Shadow || !peer.IsValid() || p.proxies.Trust(peer) {
 		return Allow
 	}
 	listing := lists.Unlisted

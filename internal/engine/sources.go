@@ -10,7 +10,7 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-// findSources connects the policy to geo_db and ja4_header. It fails if the policy
+// findSources connects the policy to geo_db, ja4_header and resolver. It fails if the policy
 // reads what no database has, since its rules would then quietly fit nobody, or everybody.
 func (p *Policy) findSources(g *Generation) error {
 	cfg := p.config
@@ -24,8 +24,8 @@ func (p *Policy) findSources(g *Generation) error {
 		}
 		return reload.Located(cfg, rule, fmt.Errorf("no database gives a client's %v; name an MMDB file that does in the global line `geo_db <path>…`", request.Part{Kind: kind}))
 	}
-	if header := g.Config().JA4Header; g.Geo() != nil || header != "" || cfg.Reads(request.JA4) {
-		p.sources = &request.Sources{Geo: g.Geo(), JA4Header: request.HeaderName(header)}
+	if header := g.Config().JA4Header; g.Geo() != nil || header != "" || cfg.Reads(request.JA4) || cfg.MatchesCrawlers() {
+		p.sources = &request.Sources{Geo: g.Geo(), JA4Header: request.HeaderName(header), Crawlers: p.engine.options.Crawlers}
 	}
 	return nil
 }

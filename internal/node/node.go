@@ -30,6 +30,7 @@ import (
 	"github.com/ccguard/ccguard/internal/node/metrics"
 	"github.com/ccguard/ccguard/internal/node/notify"
 	"github.com/ccguard/ccguard/internal/node/statefile"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
@@ -61,6 +62,7 @@ type Node struct {
 	meter     *cpu.Meter
 	history   *metrics.History
 	secret    secret
+	crawlers  *crawler.Verifier
 	downloads *download.Follower
 	incidents *incidents.Recorder
 	notifier  *notify.Notifier
@@ -95,7 +97,10 @@ func New(o Options) *Node {
 	if n.wallClock = o.Now; n.wallClock == nil {
 		n.wallClock = time.Now
 	}
-	n.engine = engine.New(engine.Options{Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, OnQuota: n.saveQuota, CPU: n.meter.Percent})
+	n.crawlers = crawler.NewVerifier(func() time.Time { return n.engine.Now() }, func(err error) {
+		n.events.sampled.Warn("crawler not verified", zap.Error(err))
+	})
+	n.engine = engine.New(engine.Options{Crawlers: n.crawlers, Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, OnQuota: n.saveQuota, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.history = metrics.NewHistory(n.engine)

@@ -15,6 +15,7 @@ import (
 	"github.com/ccguard/ccguard/internal/node/cluster"
 	"github.com/ccguard/ccguard/internal/node/notify"
 	"github.com/ccguard/ccguard/internal/node/statefile"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -194,6 +195,7 @@ func (r *Revision) release() {
 func (n *Node) applySoleRevision() {
 	switch len(n.revisions) {
 	case 0:
+		n.crawlers.Use(crawler.Off)
 		n.useFleet(fleetSettings{})
 		n.stopWorkers()
 		n.useStateDir("")
@@ -209,6 +211,7 @@ func (n *Node) applySoleRevision() {
 		n.secret.use(r.secret)
 		n.useFleet(r.fleet)
 		n.notifier.Use(r.webhooks)
+		n.crawlers.Use(r.generation.Config().Resolver)
 		n.startWorkers()
 		n.warnIfCPUUnreadable(r.generation)
 	}

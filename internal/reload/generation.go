@@ -10,6 +10,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/geo"
 	"github.com/ccguard/ccguard/internal/requests/lists"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
 // Generation is one loaded configuration. Its policies work from the start, so
@@ -18,7 +19,7 @@ type Generation[P any] struct {
 	loader   *Loader[P]
 	config   *config.Config
 	lists    *lists.Library
-	proxies  *lists.Addresses
+	proxies  request.Proxies
 	geo      *geo.Databases
 	named    map[string]P
 	fallback P
@@ -41,11 +42,12 @@ func (l *Loader[P]) Stage(cfg *config.Config) (*Generation[P], error) {
 	} else {
 		g.lists = new(lists.Library)
 	}
-	if len(cfg.TrustedProxies)+len(cfg.TrustedProxiesFiles) > 0 {
-		var err error
-		if g.proxies, err = g.lists.Addresses(cfg.TrustedProxies, nil, cfg.TrustedProxiesFiles, nil); err != nil {
+	for _, group := range cfg.Proxies() {
+		addresses, err := g.lists.Proxies(group.Networks, group.Files)
+		if err != nil {
 			return nil, fmt.Errorf("trusted_proxies_file: %w", err)
 		}
+		g.proxies = append(g.proxies, request.ProxyGroup{Header: request.HeaderName(group.Header), Addresses: addresses})
 	}
 	if len(cfg.GeoDB) > 0 {
 		var err error
@@ -124,7 +126,7 @@ func (g *Generation[P]) Config() *config.Config { return g.config }
 func (g *Generation[P]) Lists() *lists.Library { return g.lists }
 
 // Proxies returns the trusted proxies, or nil if there are none.
-func (g *Generation[P]) Proxies() *lists.Addresses { return g.proxies }
+func (g *Generation[P]) Proxies() request.Proxies { return g.proxies }
 
 // Geo returns the databases of geo_db, or nil if there are none.
 func (g *Generation[P]) Geo() *geo.Databases { return g.geo }

@@ -25,6 +25,10 @@ type Config struct {
 	TrustedProxiesFiles []string `json:"trusted_proxies_files,omitempty"`
 	// The header in which trusted proxies name the client. Default: X-Forwarded-For.
 	ClientIPHeader string `json:"client_ip_header,omitempty"`
+	// More trusted peers, each with a header of their own.
+	TrustedProxyGroups []ProxyGroup `json:"trusted_proxy_groups,omitempty"`
+	// The DNS server that verifies crawlers, or "off". Default: the system's.
+	Resolver string `json:"resolver,omitempty"`
 	// MMDB files, for the parts country and asn.
 	GeoDB []string `json:"geo_db,omitempty"`
 	// The header in which a proxy puts the client's TLS fingerprint, for the part ja4.

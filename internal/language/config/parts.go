@@ -50,3 +50,16 @@ func namesPart(kind request.Kind, words ...string) bool {
 		return err == nil && part.Kind == kind
 	})
 }
+
+// MatchesCrawlers reports whether the policy has a `crawler` line.
+func (p *Policy) MatchesCrawlers() bool {
+	return hasCrawler(p.Skip) ||
+		p.Protect != nil && slices.ContainsFunc(p.Protect.Reserves, func(r Reserve) bool { return hasCrawler(r.Match) }) ||
+		slices.ContainsFunc(p.Rules, func(r Rule) bool {
+			return hasCrawler(r.Match) || slices.ContainsFunc(r.Costs, func(c Cost) bool { return hasCrawler(c.Match) })
+		})
+}
+
+func hasCrawler(blocks []Match) bool {
+	return slices.ContainsFunc(blocks, func(m Match) bool { return len(m.Crawler) > 0 || hasCrawler(m.Not) })
+}

@@ -170,6 +170,8 @@ type Match struct {
 	Country []string `json:"country,omitempty"`
 	ASN     []string `json:"asn,omitempty"`
 	JA4     []string `json:"ja4,omitempty"`
+	// The client is a verified crawler of one of these search engines; "*" stands for all.
+	Crawler []string `json:"crawler,omitempty"`
 	// None of these may fit.
 	Not []Match `json:"not,omitempty"`
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 )
 
 // DefaultPolicy names the policy that Envoy gets when a route picks none.
@@ -16,14 +18,13 @@ const DefaultPolicy = "default"
 // Validate reports the first setting that is out of range or contradicts
 // another, as an *Error. It reads neither files nor the environment.
 func (c *Config) Validate() error {
-	if c.ClientIPHeader != "" && !tokenSyntax.MatchString(c.ClientIPHeader) {
-		return fault("client_ip_header", "%.60q is not a header name; write one such as X-Forwarded-For", c.ClientIPHeader)
+	if err := c.validateProxies(); err != nil {
+		return err
 	}
-	if strings.EqualFold(c.ClientIPHeader, "Forwarded") {
-		return fault("client_ip_header", "the syntax of Forwarded is not read; name a header of plain addresses, such as X-Forwarded-For")
-	}
-	if c.ClientIPHeader != "" && len(c.TrustedProxies)+len(c.TrustedProxiesFiles) == 0 {
-		return fault("client_ip_header", "client_ip_header is read only from trusted proxies, and there are none; add `trusted_proxies <cidr>…` beside it, or remove it")
+	if c.Resolver != "" && c.Resolver != crawler.Off {
+		if _, err := crawler.ParseResolver(c.Resolver); err != nil {
+			return fault("resolver", "%v", err)
+		}
 	}
 	if c.JA4Header != "" && !tokenSyntax.MatchString(c.JA4Header) {
 		return fault("ja4_header", "%.60q is not a header name; write one such as X-JA4", c.JA4Header)

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 )
 
 // validateMatches checks the blocks of a `match` or `skip`.
@@ -44,6 +46,9 @@ func (m *Match) validate(setting string, placeholders bool, depth int) error {
 }
 
 func (m *Match) validateChoices() error {
+	if _, err := crawler.Named(m.Crawler...); err != nil {
+		return fault("crawler", "%v", err)
+	}
 	for part, values := range m.Choices() {
 		for _, value := range values {
 			if _, err := part.ParseValue(value); err != nil {

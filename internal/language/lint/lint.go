@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
@@ -44,8 +45,10 @@ func (l *linter) warn(pos config.Pos, format string, args ...any) {
 
 func (l *linter) globals() {
 	c := l.config
-	if i := slices.IndexFunc(c.TrustedProxies, func(network netip.Prefix) bool { return network.Bits() == 0 }); i >= 0 {
-		l.warn("", "trusted_proxies has %v, so any client can name its own address; list only your proxies", c.TrustedProxies[i])
+	for _, g := range c.Proxies() {
+		if i := slices.IndexFunc(g.Networks, func(network netip.Prefix) bool { return network.Bits() == 0 }); i >= 0 {
+			l.warn("", "trusted_proxies has %v, so any client can name its own address; list only your proxies", g.Networks[i])
+		}
 	}
 	if secret, _ := c.Secret.Reveal(); secret != "" && len(secret) < shortSecret { // an unset variable is an error elsewhere
 		l.warn(c.SecretPos, "secret is under %d characters, and whoever guesses it can forge passes; take one from `openssl rand -hex 16`", shortSecret)
@@ -73,6 +76,9 @@ func (l *linter) policy(p *config.Policy) {
 	}
 	if (c.ExtAuthz != nil || c.ForwardAuth != nil) && c.JA4Header == "" && p.ID == "" && p.Reads(request.JA4) {
 		warn(p.Pos, "ja4 is unknown for every request that a proxy asks about; have the proxy send it, and add `ja4_header <name>`")
+	}
+	if c.Resolver == crawler.Off && p.MatchesCrawlers() {
+		warn(p.Pos, "`crawler` fits nobody under `resolver off`; remove one of them")
 	}
 	for _, r := range p.Rules {
 		l.rule(p, r)

@@ -19,10 +19,10 @@ func parseConfig(lines []line) (*config.Config, error) {
 			c.ForwardAuth = &config.ForwardAuth{Listen: l.address(), Pos: l.pos}
 		case "admin":
 			c.Admin, err = p.enter(l).admin(l)
-		case "trusted_proxies":
-			err = appendPrefixes(&c.TrustedProxies, l.args)
-		case "trusted_proxies_file":
-			c.TrustedProxiesFiles = append(c.TrustedProxiesFiles, l.list(0))
+		case "trusted_proxies", "trusted_proxies_file":
+			err = p.enter(l).proxies(c, l)
+		case "resolver":
+			c.Resolver = l.args[0]
 		case "client_ip_header":
 			c.ClientIPHeader = l.args[0]
 		case "geo_db":
@@ -64,6 +64,25 @@ func (l line) address() string {
 		return "unix/" + l.resolve(path)
 	}
 	return l.args[0]
+}
+
+func (p parser) proxies(c *config.Config, head line) (err error) {
+	g := config.ProxyGroup{Pos: head.pos}
+	if head.word == "trusted_proxies_file" {
+		g.Files = []string{head.list(0)}
+	} else if g.Networks, err = config.ParsePrefixes(head.args...); err != nil {
+		return err
+	}
+	err = p.each(proxiesScope, head.block, func(l line) error {
+		g.Header = l.args[0]
+		return nil
+	})
+	if g.Header == "" {
+		c.TrustedProxies, c.TrustedProxiesFiles = append(c.TrustedProxies, g.Networks...), append(c.TrustedProxiesFiles, g.Files...)
+	} else {
+		c.TrustedProxyGroups = append(c.TrustedProxyGroups, g)
+	}
+	return err
 }
 
 func (p parser) extAuthz(head line) (*config.ExtAuthz, error) {

@@ -42,9 +42,10 @@ var (
 		{"ext_authz <address> [{ … }]", 1, 1, mayOpen},
 		{"forward_auth <address>", 1, 1, 0},
 		{"admin <address>|off [{ … }]", 1, 1, mayOpen},
-		{"trusted_proxies <cidr>|private_ranges…", 1, many, repeats},
-		{"trusted_proxies_file <path>", 1, 1, repeats},
+		{"trusted_proxies <cidr>|private_ranges… [{ … }]", 1, many, mayOpen | repeats},
+		{"trusted_proxies_file <path> [{ … }]", 1, 1, mayOpen | repeats},
 		{"client_ip_header <name>", 1, 1, 0},
+		{"resolver <address>|off", 1, 1, 0},
 		{"geo_db <path>…", 1, many, repeats},
 		{"ja4_header <name>", 1, 1, 0},
 		{"redis <url> [{ … }]", 1, 1, mayOpen},
@@ -54,6 +55,7 @@ var (
 		{"policy <name> { … }", 1, 1, mustOpen | repeats},
 	}}
 	extAuthzScope = scope{"in the block of `ext_authz`", []form{{"tls <cert> <key> [<client ca>]", 2, 3, 0}}}
+	proxiesScope  = scope{"in the block of `trusted_proxies`", []form{{"header <name>", 1, 1, 0}}}
 	notifyScope   = scope{"in the block of `notify`", []form{{"format json|slack|discord", 1, 1, 0}}}
 	adminScope    = scope{"in the block of `admin`", []form{{"token <value>", 1, 1, 0}}}
 	redisScope    = scope{"in the block of `redis`", []form{
@@ -140,13 +142,14 @@ var (
 		{"country <code>…", 1, many, repeats},
 		{"asn <number>…", 1, many, repeats},
 		{"ja4 <fingerprint>…", 1, many, repeats},
+		{"crawler [<name>…]", 0, many, repeats},
 		{"listed <part> <file>", 2, 2, repeats},
 		{"not <matcher line>, or not { … }", 0, many, mayOpen | repeats},
 	}}
 
 	scopes = []scope{
 		globalScope, policyScope, ruleScope, matchScope, directiveScope, extAuthzScope, adminScope, redisScope, notifyScope,
-		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, quotaScope, banScope, protectScope,
+		challengeScope, attackScope, windowScope, tokenScope, leakyScope, sketchScope, quotaScope, banScope, protectScope, proxiesScope,
 	}
 )
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/match"
 )
 
@@ -64,8 +65,13 @@ func (p parser) not(m *config.Match, l line) error {
 }
 
 func addMatcher(m *config.Match, l line) error {
+	if len(l.args) == 0 { // only `crawler` may have none
+		l.args = []string{crawler.Any}
+	}
 	last := l.args[len(l.args)-1]
 	switch l.word {
+	case "crawler":
+		m.Crawler = append(m.Crawler, l.args...)
 	case "path":
 		m.Path = append(m.Path, l.args...)
 	case "method":

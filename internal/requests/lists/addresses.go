@@ -1,6 +1,9 @@
 package lists
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // Listing is what the lists say of an address.
 type Listing uint8
@@ -42,6 +45,19 @@ func (b *Library) Addresses(allow, deny []netip.Prefix, allowLists, denyLists []
 	}
 	a.addPrefixes(deny, Denied)
 	return a, a.addLists(b, denyLists, Denied, "deny")
+}
+
+// Proxies returns the set of the given networks and lists, as Allowed. A file of
+// them that shrinks is treated with more care than others: see cutShort.
+func (b *Library) Proxies(networks []netip.Prefix, locations []string) (*Addresses, error) {
+	a, err := b.Addresses(networks, nil, locations, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range a.parts {
+		p.list.ofProxies.Store(true)
+	}
+	return a, nil
 }
 
 // Members returns a set in which the networks of a list are Allowed, even
@@ -86,8 +102,14 @@ func contentOf(networks []network) *content {
 
 // Lookup returns the listing of an address.
 func (a *Addresses) Lookup(addr netip.Addr) Listing {
+	listing, _ := a.Longest(addr)
+	return listing
+}
+
+// Longest is Lookup, with a number that is greater for a longer prefix, and 0 for none.
+func (a *Addresses) Longest(addr netip.Addr) (Listing, int) {
 	if a == nil || !addr.IsValid() {
-		return Unlisted
+		return Unlisted, 0
 	}
 	p, is4 := pointOf(addr)
 	listing, best := Unlisted, unlisted
@@ -98,5 +120,10 @@ func (a *Addresses) Lookup(addr netip.Addr) Listing {
 			}
 		}
 	}
-	return listing
+	return listing, int(best - unlisted)
+}
+
+// Pending reports whether one of the lists has yet to be downloaded.
+func (a *Addresses) Pending() bool {
+	return slices.ContainsFunc(a.parts, func(p part) bool { return p.list.content.Load() == nil })
 }

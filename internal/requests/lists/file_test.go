@@ -83,11 +83,43 @@ func TestADownloadInProgressIsLeftAlone(t *testing.T) {
 	f.denies("192.0.2.2")
 }
 
-func TestAFileThatStaysEmptyEmptiesTheList(t *testing.T) {
+func TestAFileThatStallsHalfWrittenKeepsTheList(t *testing.T) {
+	whole := "192.0.2.1\n192.0.2.30\n" + strings.Repeat("198.51.100.0/24\n", 20) + "192.0.2.2\n"
+	for _, half := range []string{"", whole[:19], whole[:21], "# new\n" + whole[:19], "203.0.113.0/2"} {
+		f := follow(t)
+		write(t, f.path, whole)
+		f.looks("-c")
+		write(t, f.path, half)
+		if half == "" {
+			f.looks("--")
+		}
+		f.looks("-e--")
+		f.denies("192.0.2.1", "192.0.2.2")
+		write(t, f.path, whole+"192.0.2.3\n")
+		f.looks("-c")
+	}
+}
+
+func TestAPersonsEditsAreNotTakenForHalfWritten(t *testing.T) {
 	f := follow(t)
-	write(t, f.path, "")
+	for _, text := range []string{"192.0.2.1\n192.0.2.2\n192.0.2.3\n", "192.0.2.1\n192.0.2.2\n", "192.0.2.1", "10.0.0.0/8", "\n", "192.0.2.3"} {
+		write(t, f.path, text)
+		f.looks("-c")
+	}
+	f.must(os.Rename(listFile(t, ""), f.path))
 	f.looks("---c-")
 	f.denies()
+}
+
+func TestProxiesLoseTheirLastLineOnlyByARename(t *testing.T) {
+	path, library := listFile(t, "192.0.2.1\n192.0.2.2\n"), new(Library)
+	list, err := library.Proxies(nil, []string{path})
+	f := followed{t, path, list, library}
+	f.must(err)
+	write(t, path, "192.0.2.1\n")
+	f.looks("-e-")
+	f.must(os.Rename(listFile(t, "192.0.2.1\n"), path))
+	f.looks("-c")
 }
 
 func TestAMissingFileKeepsTheListAndIsReportedOnce(t *testing.T) {

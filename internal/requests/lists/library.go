@@ -90,6 +90,11 @@ type List struct {
 	// One of these is set.
 	url  string
 	file *watch.File
+
+	ofProxies atomic.Bool
+	// lastGood is the start of the file's text that is in force, and lastSize the length of all of it.
+	lastGood []byte
+	lastSize int
 }
 
 // content has networks or values.
@@ -97,12 +102,13 @@ type content struct {
 	networks table
 	values   map[string]struct{}
 	entries  int
+	commas   int // see MostCommas
 }
 
 func (l *List) attach(source string) error {
 	if !IsURL(source) {
 		l.file = &watch.File{Path: source, MaxSize: MaxSize}
-		return l.file.Read(l.load)
+		return l.file.Read(l.loadFile)
 	}
 	l.url = source
 	if err := CheckURL(source); err != nil {
@@ -130,13 +136,13 @@ func (l *List) Size() (entries int, loaded bool) {
 
 // Refresh looks at the list's file, and is meant to be called about once a
 // second. A changed file is read by the second call that finds it the same, or
-// the fourth if it is empty or missing, since it may be half written. A bad file
-// keeps its old entries, and each bad version is reported once.
+// the fourth if it is empty or missing, since it may be half written. A bad or unfinished
+// file keeps its old entries, and each bad version is reported once.
 func (l *List) Refresh() (changed bool, err error) {
 	if l.file == nil {
 		return false, nil
 	}
-	return l.file.Refresh(l.load)
+	return l.file.Refresh(l.loadFile)
 }
 
 // Accept replaces the entries with those of a download, unless it is bad or has none.

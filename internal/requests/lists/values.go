@@ -30,16 +30,28 @@ func (v Values) Contains(s string) (found bool) {
 	return found
 }
 
+// maxCommas bounds the work of finding a value among several that are joined by commas.
+const maxCommas = 4
+
+// MostCommas returns the most that a value has, up to a small bound.
+func (v Values) MostCommas() int {
+	if c := v.list.content.Load(); c != nil {
+		return c.commas
+	}
+	return 0
+}
+
 func parseValues(text []byte, normalise func(string) string) (*content, error) {
-	set := map[string]struct{}{}
+	set, commas := map[string]struct{}{}, 0
 	err := eachLine(text, func(_ int, line string) error {
 		if strings.ContainsFunc(line, unicode.IsControl) {
 			return errors.New("a tab or control character; save the list as UTF-8 text with one value a line")
 		}
+		commas = max(commas, strings.Count(line, ","))
 		if set[normalise(line)] = struct{}{}; len(set) > maxEntries {
 			return errTooMany
 		}
 		return nil
 	})
-	return &content{values: set, entries: len(set)}, err
+	return &content{values: set, entries: len(set), commas: min(commas, maxCommas)}, err
 }

@@ -94,7 +94,7 @@ func (h *header) fitsLine(line string) bool {
 			return true
 		}
 	}
-	return search(h.lineRegexp, line)
+	return search(h.lineRegexp, line, maxLengthOf(h.name))
 }
 
 func (h *header) fitsJoined(value string) bool {
@@ -106,5 +106,5 @@ func (h *header) fitsJoined(value string) bool {
 			return true
 		}
 	}
-	return search(h.joinedRegexp, value)
+	return search(h.joinedRegexp, value, maxLengthOf(h.name))
 }

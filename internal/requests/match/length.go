@@ -11,6 +11,16 @@ import (
 // a header. It is twice what nginx and Apache accept by default.
 const MaxLength = 16 << 10
 
+// maxCredentials takes its place for Authorization. It fits the largest Kerberos ticket of Windows, 64 KiB, in base64.
+const maxCredentials = 96 << 10
+
+func maxLengthOf(header request.Name) int {
+	if header.Lower == "authorization" || header.Lower == "proxy-authorization" {
+		return maxCredentials
+	}
+	return MaxLength
+}
+
 // Inputs are the pieces of a request that some matchers read.
 type Inputs struct {
 	path, query bool
@@ -78,10 +88,10 @@ func (in *Inputs) LongTarget(r *request.Request) bool {
 	return in.path && len(r.DecodedPath()) > MaxLength || in.query && len(r.RawQuery()) > MaxLength
 }
 
-// LongHeader reports whether a header among the inputs is over MaxLength, with its lines joined.
+// LongHeader reports whether a header among the inputs is too long, with its lines joined.
 func (in *Inputs) LongHeader(r *request.Request) bool {
 	for _, name := range in.headers {
-		if len(r.Header(name)) > MaxLength {
+		if len(r.Header(name)) > maxLengthOf(name) {
 			return true
 		}
 	}
@@ -90,6 +100,6 @@ func (in *Inputs) LongHeader(r *request.Request) bool {
 
 // search reports whether re, which may be nil, matches s. An s that is too long
 // is not searched: only a shadow rule or a banned client gets here with one.
-func search(re *dfa.Regexp, s string) bool {
-	return re != nil && len(s) <= MaxLength && re.MatchString(s)
+func search(re *dfa.Regexp, s string, limit int) bool {
+	return re != nil && len(s) <= limit && re.MatchString(s)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/dfa"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 	"github.com/ccguard/ccguard/internal/requests/request"
@@ -34,6 +35,7 @@ type conditions struct {
 	networks   []*lists.Addresses
 	values     []listed
 	choices    []choice
+	crawlers   crawler.Set
 	not        []conditions
 	// simple means that there are no conditions but methods, paths and not.
 	simple bool
@@ -42,25 +44,27 @@ type conditions struct {
 // Compile returns the set that fits a request when any of the given blocks does.
 // The lists that they name come from library, which may be nil if they name none.
 func Compile(anyOf []config.Match, library *lists.Library) (*Set, error) {
-	s := &Set{}
-	var err error
-	if s.anyOf, err = s.compileAll(anyOf, library); err != nil {
-		return nil, err
-	}
-	return s, nil
+	all, err := compileAll(anyOf, library, false)
+	return &Set{all}, err
 }
 
-func (s *Set) compileAll(blocks []config.Match, library *lists.Library) ([]conditions, error) {
+// CompileExemption is Compile for conditions that a client gains by fitting, such as those of `skip`.
+func CompileExemption(anyOf []config.Match, library *lists.Library) (*Set, error) {
+	all, err := compileAll(anyOf, library, true)
+	return &Set{all}, err
+}
+
+func compileAll(blocks []config.Match, library *lists.Library, exempts bool) ([]conditions, error) {
 	all := make([]conditions, len(blocks))
 	for i := range blocks {
-		if err := s.compile(&all[i], &blocks[i], library); err != nil {
+		if err := all[i].compile(&blocks[i], library, exempts); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-func (s *Set) compile(c *conditions, m *config.Match, library *lists.Library) (err error) {
+func (c *conditions) compile(m *config.Match, library *lists.Library, exempts bool) (err error) {
 	if err := refusePlaceholders(m); err != nil {
 		return err
 	}
@@ -91,13 +95,16 @@ func (s *Set) compile(c *conditions, m *config.Match, library *lists.Library) (e
 	if c.choices, err = compileChoices(m); err != nil {
 		return err
 	}
+	if c.crawlers, err = crawler.Named(m.Crawler...); err != nil {
+		return err
+	}
 	for _, l := range m.Listed {
-		if err := c.compileListed(l, library); err != nil {
+		if err := c.compileListed(l, library, exempts); err != nil {
 			return err
 		}
 	}
-	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && len(c.headers)+len(c.query)+len(c.networks)+len(c.values)+len(c.choices) == 0
-	c.not, err = s.compileAll(m.Not, library)
+	c.simple = c.hosts == nil && c.pathRegexp == nil && !c.noQuery && c.crawlers == 0 && len(c.headers)+len(c.query)+len(c.networks)+len(c.values)+len(c.choices) == 0
+	c.not, err = compileAll(m.Not, library, !exempts)
 	return err
 }
 
@@ -168,10 +175,11 @@ func (c *conditions) othersHold(r *request.Request, client netip.Addr) bool {
 		}
 	}
 	if c.pathRegexp != nil {
-		p, _ := r.CasedPath()
-		return search(c.pathRegexp, p)
+		if p, _ := r.CasedPath(); !search(c.pathRegexp, p, MaxLength) {
+			return false
+		}
 	}
-	return true
+	return c.crawlers == 0 || c.crawlers&r.Crawler() != 0
 }
 
 // parameter is a query parameter that must have one of some values.

@@ -1,9 +1,12 @@
 package request
 
 import (
+	"encoding/binary"
+	"hash/maphash"
 	"net/netip"
 	"strings"
 
+	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -16,35 +19,111 @@ const (
 	cloudFrontHeader = "cloudfront-viewer-address"
 )
 
-// Forwarded returns the client's address. If the peer is trusted, which means
-// Allowed by the list or on a unix socket, that is the right-most untrusted
-// address in the header, or the left-most if all are trusted. Otherwise, or if
-// the header is missing or malformed up to that address, it is the peer.
-//
-// What stands left of the client is the client's own text, and is never read.
-func (r *Request) Forwarded(header Name, trusted *lists.Addresses) (client netip.Addr, malformed bool) {
-	peer := r.Peer.WithZone("").Unmap()
-	if peer.IsValid() && trusted.Lookup(peer) != lists.Allowed {
-		return peer, false
-	}
-	client, hops := peer, 0
-	lines := r.Lines(header)
-	for i := len(lines) - 1; i >= 0; i-- {
-		for line, more := lines[i], true; more; {
-			tail := line[max(0, len(line)-maxHopLength):]
-			comma := strings.LastIndexByte(tail, ',')
-			hop := tail[comma+1:]
-			client = parseHop(hop, header.Lower == cloudFrontHeader)
-			if !client.IsValid() || len(hop) == maxHopLength {
-				return peer, true
-			}
-			if hops++; hops == maxHops || trusted.Lookup(client) != lists.Allowed {
-				return client, false
-			}
-			line, more = line[:max(0, len(line)-len(hop)-1)], comma >= 0
+// Proxies are the trusted proxies, in groups that each name the client in one
+// header. The first group's also holds for a unix socket. There are at most 64.
+type Proxies []ProxyGroup
+
+// ProxyGroup is the proxies that are Allowed in Addresses.
+type ProxyGroup struct {
+	Header    Name
+	Addresses *lists.Addresses
+}
+
+// noGroup is the group of an address that is not trusted.
+const noGroup = -1
+
+// groupOf goes by the longest prefix. The later group wins a tie.
+func (p Proxies) groupOf(a netip.Addr) int {
+	group, best := noGroup, 1
+	for i := range p {
+		if _, length := p[i].Addresses.Longest(a); length >= best {
+			group, best = i, length
 		}
 	}
-	return client, false
+	return group
+}
+
+// Trust reports whether an address is one of them.
+func (p Proxies) Trust(a netip.Addr) bool { return p.groupOf(a) != noGroup }
+
+// Client follows a request back from its peer, through the trusted proxies, to the first
+// address that is not one. Each proxy's header is read from the right, so what
+// the client itself wrote is never reached. If a header is missing, the client is the
+// proxy that owed it. If it is malformed too, that header is returned.
+func (p Proxies) Client(r *Request) (client netip.Addr, malformed Name) {
+	return p.follow(r, netip.Addr{}, noGroup)
+}
+
+// follow is Client, with one more address taken to be in the given group.
+func (p Proxies) follow(r *Request, assumed netip.Addr, assumedGroup int) (client netip.Addr, malformed Name) {
+	groupOf := func(a netip.Addr) int {
+		if a == assumed {
+			return assumedGroup
+		}
+		return p.groupOf(a)
+	}
+	client, group := r.Peer.WithZone("").Unmap(), 0
+	if client.IsValid() {
+		group = groupOf(client)
+	}
+	for read := uint64(0); group != noGroup && read&(1<<group) == 0; {
+		read |= 1 << group
+		header, sender, from, hops := p[group].Header, client, group, 0
+		lines := r.Lines(header)
+		for i := len(lines) - 1; i >= 0 && group == from; i-- {
+			for line, more := lines[i], true; more && group == from; {
+				if client, line, more = cutLastHop(line, header); !client.IsValid() {
+					return sender, header
+				}
+				if hops++; hops == maxHops {
+					return client, Name{}
+				}
+				group = groupOf(client)
+			}
+		}
+	}
+	return client, Name{}
+}
+
+// standIns is the network of StandIn, 3fff::/20, which is for documentation and so is no client's.
+const standIns, standInBits = 0x3fff << 48, 20
+
+var standInSeed = maphash.MakeSeed()
+
+// StandIn tells apart the visitors of what may be a proxy, while a list of proxies has
+// yet to be downloaded. It returns an address for the pair of sender, which is what Client
+// returned, and whom sender names. That name may be false, so it is never used itself: it
+// could earn another client a ban, or have that client's rights.
+func (p Proxies) StandIn(r *Request, sender netip.Addr) (netip.Addr, bool) {
+	for i := range p {
+		if !p[i].Addresses.Pending() || !sender.IsValid() || p.Trust(sender) {
+			continue
+		}
+		if named, malformed := p.follow(r, sender, i); named != sender && malformed == (Name{}) {
+			var b [16]byte
+			hash := maphash.Comparable(standInSeed, [2]key.Key{ClientKey(sender), ClientKey(named)})
+			binary.BigEndian.PutUint64(b[:], standIns|hash>>standInBits)
+			return netip.AddrFrom16(b), true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Forwarded is Proxies.Client for one group.
+func (r *Request) Forwarded(header Name, trusted *lists.Addresses) (client netip.Addr, malformed bool) {
+	client, bad := Proxies{{header, trusted}}.Client(r)
+	return client, bad != Name{}
+}
+
+// cutLastHop returns the last address of a line, which is invalid if it is malformed, and what stands before it.
+func cutLastHop(line string, header Name) (hop netip.Addr, rest string, more bool) {
+	tail := line[max(0, len(line)-maxHopLength):]
+	comma := strings.LastIndexByte(tail, ',')
+	text := tail[comma+1:]
+	if len(text) < maxHopLength {
+		hop = parseHop(text, header.Lower == cloudFrontHeader)
+	}
+	return hop, line[:max(0, len(line)-len(text)-1)], comma >= 0
 }
 
 // parseHop reads an address that may have brackets, a zone and a port.

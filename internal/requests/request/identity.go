@@ -3,6 +3,7 @@ package request
 import (
 	"net/netip"
 
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/geo"
 	"github.com/ccguard/ccguard/internal/requests/ja4"
 	"github.com/ccguard/ccguard/internal/requests/key"
@@ -14,6 +15,8 @@ type Sources struct {
 	Geo *geo.Databases
 	// JA4Header is the zero Name if there is none.
 	JA4Header Name
+	// Crawlers may be nil.
+	Crawlers *crawler.Verifier
 }
 
 // identity is what the parts country, asn and ja4 are found from, if one is asked for.
@@ -54,6 +57,19 @@ func (r *Request) locate(field geo.Field) string {
 		client = inner
 	}
 	return r.identity.sources.Geo.Lookup(field, client)
+}
+
+var userAgent = HeaderName("User-Agent")
+
+// Agent returns the User-Agent.
+func (r *Request) Agent() string { return r.Header(userAgent) }
+
+// Crawler returns the search engine whose verified crawler the client is, if any.
+func (r *Request) Crawler() crawler.Set {
+	if r.identity.sources == nil {
+		return 0
+	}
+	return r.identity.sources.Crawlers.Verified(r.Agent(), r.identity.client)
 }
 
 // JA4 returns the client's TLS fingerprint, or "". A client that connects directly

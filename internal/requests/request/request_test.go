@@ -164,6 +164,23 @@ func TestTheClientIsTheFirstUntrustedAddressFromTheRight(t *testing.T) {
 	}
 }
 
+func TestEachProxyIsAskedInItsOwnHeader(t *testing.T) {
+	cdn := lists.NewAddresses([]netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}, nil)
+	proxies := Proxies{{forwardedFor, trustTen()}, {HeaderName("X-Cdn"), cdn}}
+	for _, c := range []struct{ name, peer, forwarded, cdn, want, malformed string }{
+		{"the longest prefix", "10.1.0.1", "192.0.2.1", "192.0.2.2", "192.0.2.2", ""},
+		{"not through the CDN", "10.0.0.1", "10.1.0.1, 192.0.2.1", "192.0.2.2", "192.0.2.1", ""},
+		{"a chain", "10.0.0.1", "192.0.2.1, 10.1.0.1, 10.0.0.2", "192.0.2.2", "192.0.2.2", ""},
+		{"a circle", "10.0.0.1", "192.0.2.1, 10.1.0.1", "10.0.0.2", "10.0.0.2", ""},
+		{"malformed", "10.0.0.1", "192.0.2.1, 10.1.0.1", "unknown", "10.1.0.1", "x-cdn"},
+	} {
+		r := Request{Peer: netip.MustParseAddr(c.peer), Headers: http.Header{"X-Forwarded-For": {c.forwarded}, "X-Cdn": {c.cdn}}}
+		if got, malformed := proxies.Client(&r); got.String() != c.want || malformed.Lower != c.malformed {
+			t.Errorf("%s: %v and %q, want %s", c.name, got, malformed.Lower, c.want)
+		}
+	}
+}
+
 func TestCloudFrontsHeaderEndsInAPort(t *testing.T) {
 	for value, want := range map[string]string{
 		"2001:db8:1:1:a:b:c:d:46532": "2001:db8:1:1:a:b:c:d",

@@ -31,6 +31,8 @@ type File struct {
 	mu sync.Mutex // guards what follows
 	// seen is the version at the last look, nil if there was no file.
 	seen fs.FileInfo
+	// good is the last version that load took.
+	good fs.FileInfo
 	// quiet counts the looks since it appeared.
 	quiet int
 	// done is set once that version has been parsed, and reported once its error has been returned.
@@ -72,8 +74,16 @@ func (f *File) Read(load func([]byte) error) error {
 		return errChanging
 	}
 	f.seen, f.done = version, true
-	return load(text)
+	if err := load(text); err != nil {
+		return err
+	}
+	f.good = version
+	return nil
 }
+
+// Overwritten tells load whether its text was written into the file of the last
+// good version, as opposed to a new file that took its name.
+func (f *File) Overwritten() bool { return f.good != nil && os.SameFile(f.good, f.seen) }
 
 // readVersion asks the open file for its version, and not the path, to which another may be renamed meanwhile.
 func readVersion(path string, maxSize int64) ([]byte, fs.FileInfo, error) {

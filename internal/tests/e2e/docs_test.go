@@ -20,7 +20,7 @@ import (
 var (
 	docsBlock      = regexp.MustCompile("(?ms)^[ \t]*```(?:caddyfile\n(.*?)|json\n(\\{\\s*\"apps\".*?))^[ \t]*```")
 	docsDirective  = regexp.MustCompile(`(?m)^\s*ccguard\s`)
-	docsGlobalLine = regexp.MustCompile(`(?m)^\s*(policy|memory|ext_authz|forward_auth|admin|trusted_proxies\w*|client_ip_header|geo_db|ja4_header|redis|notify|state_dir|secret)\s`)
+	docsGlobalLine = regexp.MustCompile(`(?m)^\s*(policy|memory|ext_authz|forward_auth|admin|trusted_proxies\w*|client_ip_header|resolver|geo_db|ja4_header|redis|notify|state_dir|secret)\s`)
 	docsPolicyLine = regexp.MustCompile(`(?m)^\s*policy\s`)
 	docsSystemPath = regexp.MustCompile(`(\s|unix/|=)/(etc|var|run|srv)/`)
 	docsFile       = regexp.MustCompile(`(?m)(?:^\s*(?:\w+_file|refusal_page|import)|\blisted \S+) (\S+)|([\w/.-]+\.(?:pem|crt|key|mmdb))\b`)

@@ -25,7 +25,7 @@ var Kinds = []Kind{Caddy, EnvoyServe, EnvoyCaddy}
 
 // DoorOptions describes a Door.
 type DoorOptions struct {
-	// Rules is a whole rule file. The door adds the listeners, state_dir
+	// Rules is a whole rule file. The door adds the listeners, state_dir, `resolver off`
 	// and trusted_proxies lines that it lacks; the last trusts 127.0.0.1, so that
 	// Request.Client names the client.
 	Rules string
@@ -189,6 +189,7 @@ func (d *Door) writeRules(rules string) (listens []string) {
 	}
 	add("state_dir", `"`+d.StateDir+`"`)
 	add("trusted_proxies", "127.0.0.1")
+	add("resolver", "off")
 	WriteFile(d.t, d.RuleFile, rules+"\n")
 	return listens
 }

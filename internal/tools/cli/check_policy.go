@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/language/config"
+	"github.com/ccguard/ccguard/internal/requests/crawler"
 	"github.com/ccguard/ccguard/internal/requests/lists"
 )
 
@@ -44,8 +45,11 @@ func describeConfig(c *config.Config) string {
 		p.say(0, "Metrics, API and dashboard are on %s.", a.Listen)
 		p.sayIf(a.Token != "", 1, "They need the token.")
 	}
-	proxies := addressList(c.TrustedProxies, c.TrustedProxiesFiles)
-	p.sayIf(proxies != "", 0, "The client is read from %s when the peer is one of %s.", c.ForwardedHeader(), proxies)
+	for _, g := range c.Proxies() {
+		p.sayIf(!g.Empty(), 0, "The client is read from %s when the peer is one of %s.", g.Header, addressList(g.Networks, g.Files))
+	}
+	p.sayIf(c.Resolver == crawler.Off, 0, "No crawler is verified.")
+	p.sayIf(c.Resolver != crawler.Off && c.Resolver != "", 0, "Crawlers are verified through the DNS server %s.", c.Resolver)
 	p.sayIf(len(c.GeoDB) > 0, 0, "Countries and AS numbers come from %s.", strings.Join(c.GeoDB, ", "))
 	p.sayIf(c.JA4Header != "", 0, "A proxy gives the TLS fingerprint in %s.", c.JA4Header)
 	p.sayIf(len(c.Notify) > 0, 0, "Webhooks that hear of the start and the end of each attack: %d.", len(c.Notify))
@@ -174,6 +178,11 @@ func conditions(m config.Match) string {
 	}
 	for part, values := range m.Choices() {
 		is("the client's "+part.String(), values)
+	}
+	if slices.Contains(m.Crawler, crawler.Any) {
+		is("the client", []string{"a verified crawler"})
+	} else {
+		is("the client's verified search engine", m.Crawler)
 	}
 	for _, l := range m.Listed {
 		all = append(all, l.Part+" is listed in "+lists.Name(l.File))

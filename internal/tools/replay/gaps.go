@@ -43,9 +43,11 @@ type gapFinder struct {
 // gaps returns what the policy needs and some of the log's lines lack.
 func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
 	f := &gapFinder{coverage: c, ja4Header: global.JA4Header, found: []Gap{}}
-	if len(global.TrustedProxies)+len(global.TrustedProxiesFiles) > 0 {
-		f.where = "trusted_proxies"
-		f.header(global.ForwardedHeader(), "the proxy is taken for the client")
+	f.where = "trusted_proxies"
+	for _, g := range global.Proxies() {
+		if !g.Empty() {
+			f.header(g.Header, "the proxy is taken for the client")
+		}
 	}
 	if len(p.Allow)+len(p.AllowFiles)+len(p.Deny)+len(p.DenyFiles) > 0 {
 		f.where = "allow and deny"
@@ -116,6 +118,9 @@ func (f *gapFinder) matches(anyOf []config.Match) {
 		}
 		for _, l := range m.Listed {
 			f.part(l.Part, asAbsent)
+		}
+		if len(m.Crawler) > 0 {
+			f.need(unlogged, "the answers of DNS", "no crawler is verified")
 		}
 		f.matches(m.Not)
 	}
