@@ -18,8 +18,8 @@ type Lease struct {
 	Cost    int
 	// Until is its end on the engine's clock: algo.Forever while this process serves the request, and 0 once that is over.
 	Until int64
-	// Taken means that the fleet's Take has just given it.
-	Taken bool
+	// Taken means that the fleet's Take has just given it, and shared that it ever did.
+	Taken, shared bool
 }
 
 // leaseIDs are | engine 16 | serial 32 |. Both parts start at random, so nodes need not agree on them.
@@ -64,17 +64,22 @@ func (p *Policy) takeLease(c *check, place *Place) {
 
 // announceLeases has a strict fleet keep the leases of a request that was just admitted.
 func (pl *Place) announceLeases(fleet Fleet, charges []Charge) {
-	for _, l := range pl.leases {
+	for i, l := range pl.leases {
 		l.Taken = slices.ContainsFunc(charges, func(c Charge) bool { return c.Lease == l.ID && c.Mark != 0 })
+		pl.leases[i].shared = l.Taken
 		fleet.Renew(l)
 	}
 }
 
-// renew changes a lease's end, here and in a strict fleet.
+// renew changes a lease's end, here and in a strict fleet. If its holder leaves a shared
+// lease to the proxy's reports, only the fleet counts it on, since any node may get those.
 func (e *Engine) renew(l Lease, until int64) {
-	c := l.Counter
+	c, here := l.Counter, until
+	if l.shared {
+		here = 0
+	}
 	c.With(c.Hash(l.Key), e.now(), func(r table.Ref) {
-		c.Leasing.Renew(r, c.owner.Load().limit(), algo.Cost{N: l.Cost, Value: l.ID}, until)
+		c.Leasing.Renew(r, c.owner.Load().limit(), algo.Cost{N: l.Cost, Value: l.ID}, here)
 	})
 	if fleet := e.Fleet(); fleet != nil && fleet.Strict() {
 		l.Until = until

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,6 +27,8 @@ type leaseReports struct {
 	mu sync.Mutex
 	// heard means that a report has come, and progress that one was on a request under way.
 	heard, progress bool
+	// untold means that a report has come of which the fleet does not know.
+	untold bool
 	// silentSince is the first hand-over since the last report, or 0.
 	silentSince int64
 	// strayUntil is a term after the last report that belonged to another node.
@@ -34,11 +37,12 @@ type leaseReports struct {
 }
 
 // handOver returns the term of a lease that is left to the proxy, which is 0
-// while reports are missing, and whether that finding has changed.
-func (r *leaseReports) handOver(now int64) (term time.Duration, changed bool) {
+// while reports are missing, and whether that finding has changed. A shared
+// lease gets a whole term, since this node may never hear of its progress.
+func (r *leaseReports) handOver(now int64, shared bool) (term time.Duration, changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if term = firstReportWithin; r.heard && !r.progress {
+	if term = firstReportWithin; shared || r.heard && !r.progress {
 		term = algo.LeaseTerm
 	}
 	r.silentSince = cmp.Or(r.silentSince, now)
@@ -52,7 +56,25 @@ func (r *leaseReports) handOver(now int64) (term time.Duration, changed bool) {
 func (r *leaseReports) hear(progress bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.heard, r.progress, r.silentSince = true, r.progress || progress, 0
+	r.heard, r.untold, r.progress, r.silentSince = true, true, r.progress || progress, 0
+}
+
+// LeaseReports tells a strict fleet whether this node has had a report since the
+// last call, and whether it has had none since it last left a lease to the proxy.
+func (p *Policy) LeaseReports() (heard, awaited bool) {
+	r := &p.reports
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	heard, r.untold = r.untold, false
+	return heard, r.silentSince != 0
+}
+
+// LeasesReportedElsewhere says that another node of a strict fleet gets the proxy's reports.
+func (p *Policy) LeasesReportedElsewhere() {
+	r := &p.reports
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.silentSince = 0
 }
 
 // stray notes that the proxy spreads its reports over nodes, so that this one loses some too.
@@ -78,7 +100,7 @@ func (pl *Place) appendLeases(dst []byte) []byte {
 		}
 		dst = append(l.Key.Append(append(dst, ',')), ",0"...)
 	}
-	term, changed := p.reports.handOver(now)
+	term, changed := p.reports.handOver(now, slices.ContainsFunc(pl.leases, func(l Lease) bool { return l.shared }))
 	if term == 0 {
 		pl.releaseLeases(0)
 	} else {

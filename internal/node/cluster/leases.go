@@ -25,6 +25,8 @@ type leases struct {
 	held  map[leaseName]lease
 	due   map[leaseName]struct{}
 	swept int64
+	// reportsShared is when shareReports last ran. Only the goroutine of the sessions uses it.
+	reportsShared time.Time
 }
 
 type leaseName struct {
@@ -126,6 +128,7 @@ func (ls *leases) conclude(r renewal, written bool) {
 
 // renewLeases sends the changes that are due, and reports whether there are more.
 func (s *session) renewLeases() (backlog bool) {
+	s.shareReports()
 	now := s.engine.Now().UnixNano()
 	round, backlog := s.leases.collect(now)
 	if len(round) == 0 {

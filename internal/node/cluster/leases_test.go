@@ -110,18 +110,45 @@ func TestALiveNodeKeepsItsLeasesAndThoseOfADeadOneEndAfterATerm(t *testing.T) {
 	equal(t, "verdict", b.begin("/").Verdict, engine.Allow)
 }
 
-func TestAnyNodeOfAStrictFleetCanTakeAReport(t *testing.T) {
+// handOver returns the receipt of a request that goes on in a proxy.
+func (n *node) handOver() string {
+	n.t.Helper()
+	d := n.begin("/")
+	equal(n.t, "verdict", d.Verdict, engine.Allow)
+	return string(d.Place.Append(d.Receipt.Append(nil)))
+}
+
+func TestANodeWhoseReportsAllGoElsewhereKeepsToTheFleetsLimit(t *testing.T) {
 	t.Parallel()
 	r, clock, a, b := startLeasing(t, rule("a", "concurrency 1"))
-	d := a.begin("/")
-	receipt := string(d.Place.Append(d.Receipt.Append(nil)))
-	awaitLeases(t, r, clock, algo.LeaseTerm, 0)
-	equal(t, "verdict", b.begin("/").Verdict, engine.Reject)
-	b.report(receipt, true)
-	awaitLeases(t, r, clock, algo.LeaseTerm, 1)
-	b.report(receipt, false)
-	awaitLeases(t, r, clock, 0, 0)
-	equal(t, "verdict", a.begin("/").Verdict, engine.Allow)
+	for range 3 {
+		receipt := a.handOver()
+		clock.advance(algo.LeaseTerm / 2)
+		equal(t, "verdict", a.begin("/").Verdict, engine.Reject)
+		equal(t, "verdict", b.begin("/").Verdict, engine.Reject)
+		b.report(receipt, true)
+		awaitLeases(t, r, clock, algo.LeaseTerm, 1)
+		b.report(receipt, false)
+		awaitLeases(t, r, clock, 0, 0)
+		// Nothing is left of it at the node that admitted it.
+		b.report(a.handOver(), false)
+		awaitLeases(t, r, clock, 0, 0)
+		testbed.Eventually(t, "the news of the reports", func() bool {
+			_, awaited := a.Current().Default().LeaseReports()
+			return !awaited
+		})
+	}
+}
+
+func TestAFleetThatGetsNoReportsStopsCountingAfterATerm(t *testing.T) {
+	t.Parallel()
+	r, clock, a, _ := startLeasing(t, rule("a", "concurrency 1"))
+	a.handOver()
+	clock.advance(algo.LeaseTerm)
+	for range 3 {
+		a.handOver()
+		awaitLeases(t, r, clock, 0, 0)
+	}
 }
 
 func TestARefusalByALocalRuleGivesTheLeaseBack(t *testing.T) {
