@@ -33,7 +33,7 @@ func (s *service) streamAccessLogs(_ any, stream grpc.ServerStream) error {
 
 // report tells a policy how a request fares. Another node may have admitted it.
 func (s *service) report(o envoywire.Outcome) {
-	response := core.Response{Status: o.Status, Latency: o.Latency, Pending: o.Pending}
+	response := core.Response{Status: o.Status, Latency: o.Latency, Pending: o.Pending, Stream: o.Stream, Duration: o.Duration}
 	if !o.Pending { // Envoy records no status for a client that left before its response
 		response.Status = cmp.Or(o.Status, respond.StatusClientGone)
 	}

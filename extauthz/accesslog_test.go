@@ -32,7 +32,7 @@ func TestReportedResponsesCount(t *testing.T) {
 	for _, status := range []uint32{200, 404, 500, 200, 401} {
 		g.report(g.expect(0, ask{}).GetDynamicMetadata(), status)
 	}
-	if got := metadata(g.expect(429, ask{}), "receipt"); got != "" {
+	if got := told(g.expect(429, ask{}), "receipt"); got != "" {
 		t.Errorf("our own refusal has the receipt %q", got)
 	}
 	g.expect(0, ask{peer: "192.0.2.2"})

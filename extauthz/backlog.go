@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/mem"
-
 	"github.com/ccguard/ccguard/core"
 	"github.com/ccguard/ccguard/internal/doors/bypath"
 	"github.com/ccguard/ccguard/internal/envoywire"
@@ -22,10 +20,10 @@ const largeCheck = 8 << 10
 
 // behind answers a large check whose turn did not come in time. Left to time
 // out, it would be admitted.
-var behind = &frame{mem.BufferSlice{mem.SliceBuffer(envoywire.AppendResponse(nil, &core.Reply{
+var behind = newFixedRefusal(&core.Reply{
 	Status: http.StatusTooManyRequests,
 	Header: []respond.Field{{Name: "Cache-Control", Value: "no-store"}, {Name: "Retry-After", Value: "1"}},
-}, &envoywire.Metadata{Verdict: core.Shed.String()}))}}
+}, &envoywire.Metadata{Verdict: core.Shed.String()})
 
 // turns has an element for each large check that is being decided. The others
 // wait, so that they cannot take the processor from checks of ordinary size.
@@ -35,14 +33,14 @@ type turns chan struct{}
 func newTurns() turns { return make(turns, max(runtime.GOMAXPROCS(0)/2, 1)) }
 
 // take reports whether a turn came within half of the time that the check has left.
-func (t turns) take(ctx context.Context) bool {
+func (t turns) take(ctx context.Context, deadline time.Time) bool {
 	select {
 	case t <- struct{}{}:
 		return true
 	default:
 	}
 	var late <-chan time.Time
-	if deadline, ok := ctx.Deadline(); ok {
+	if !deadline.IsZero() {
 		late = time.After(time.Until(deadline) / 2)
 	}
 	select {
@@ -55,9 +53,11 @@ func (t turns) take(ctx context.Context) bool {
 }
 
 // admit decides a check of the given size, or returns nil if ccguard is too far behind.
-func (s *service) admit(ctx context.Context, view *core.Request, size int) *core.Ticket {
+// Envoy stops waiting at the deadline, unless that is zero.
+func (s *service) admit(ctx context.Context, deadline time.Time, view *core.Request, size int) *core.Ticket {
 	if size > largeCheck {
-		if !s.large.take(ctx) {
+		if !s.large.take(ctx, deadline) {
+			s.log.Warn("refusing large requests, since their checks would time out")
 			return nil
 		}
 		// A request over its `concurrency` must not wait on the turn of other keys.
@@ -65,6 +65,6 @@ func (s *service) admit(ctx context.Context, view *core.Request, size int) *core
 		defer release()
 		(*request.Request)(view).OnPause(release)
 	}
-	view.MaxWait = maxWait(ctx)
+	view.MaxWait = maxWait(deadline)
 	return bypath.Admit(s.guard, view)
 }

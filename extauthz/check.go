@@ -1,8 +1,8 @@
 package extauthz
 
 import (
+	"cmp"
 	"context"
-	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -23,20 +22,11 @@ import (
 var (
 	errMalformed    = status.Error(codes.InvalidArgument, envoywire.ErrMalformed.Error())
 	errNoPolicy     = status.Error(codes.Unavailable, "ccguard has no policy for this request")
+	errNoPeer       = status.Error(codes.Unavailable, "ccguard was not told the client's address")
 	errShuttingDown = status.Error(codes.Unavailable, "ccguard is shutting down")
 )
 
-var (
-	allowed = &frame{mem.BufferSlice{mem.SliceBuffer(envoywire.Allow)}}
-	// broken answers a request that made us panic. Admitting it would turn the
-	// bug into a way past every rule.
-	broken = &frame{mem.BufferSlice{mem.SliceBuffer(envoywire.AppendResponse(nil,
-		&core.Reply{Status: http.StatusInternalServerError}, &envoywire.Metadata{}))}}
-)
-
-// replyRoom is what a response takes beside its body, with room to spare. It is
-// over the size below which gRPC does not pool buffers.
-const replyRoom = 2 << 10
+var allowed = fixed(envoywire.Allow)
 
 // call is the scratch space of one check.
 type call struct {
@@ -75,7 +65,7 @@ func (s *service) handle(ctx context.Context, c *call) (response any, err error)
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.log.Error("check failed; answering 500", zap.Any("panic", cause), zap.Stack("stack"))
-			response, err = s.message(broken), nil
+			response, err = s.message(broken.check), nil
 			return
 		}
 		c.received.Free()
@@ -91,15 +81,16 @@ func (s *service) handle(ctx context.Context, c *call) (response any, err error)
 		Method: c.check.Method, Host: c.check.Host, Target: c.check.Path, HeaderFunc: c.header,
 		JoinedHeaders: true, // even with encode_raw_headers, Envoy joins the headers that it knows
 		Policy:        c.check.Policy,
+		Origin:        cmp.Or(c.check.Origin, callMetadata(ctx, originKey)),
 	}
 	if c.check.Peer != "" {
 		// What is not an IP address counts as none, as on a unix socket.
 		view.Peer, _ = netip.ParseAddr(c.check.Peer)
 	}
-	t := s.admit(ctx, &view, c.received.Len())
+	deadline, _ := ctx.Deadline()
+	t := s.admit(ctx, deadline, &view, c.received.Len())
 	if t == nil {
-		s.log.Warn("refusing large requests, since their checks would time out")
-		return s.message(behind), nil
+		return s.message(behind.check), nil
 	}
 	defer t.Finish()
 	if err := s.checkPolicy(view.Policy, t.Policy()); err != nil {
@@ -112,9 +103,8 @@ func (s *service) handle(ctx context.Context, c *call) (response any, err error)
 // maxWait returns the longest wait after which the answer still reaches Envoy in
 // time. Envoy's timer started before the call was sent, and a busy machine wakes
 // us late, so a tenth of the time and 10 ms are kept back.
-func maxWait(ctx context.Context) time.Duration {
-	deadline, ok := ctx.Deadline()
-	if !ok {
+func maxWait(deadline time.Time) time.Duration {
+	if deadline.IsZero() {
 		return 0
 	}
 	left := time.Until(deadline)
@@ -122,19 +112,13 @@ func maxWait(ctx context.Context) time.Duration {
 }
 
 func (c *call) answer(t *core.Ticket) *frame {
-	d, reply := t.Decision(), t.Reply()
+	reply := t.Reply()
 	// A refusal has no receipt, so it never comes back as the origin's response.
 	c.receipt = t.AppendReceipt(c.receipt[:0])
-	if d.Verdict == core.Allow && t.Shadow() == core.Allow && len(reply.Header) == 0 && len(c.receipt) == 0 {
+	if plainlyAllowed(t) && len(reply.Header) == 0 && len(c.receipt) == 0 {
 		return allowed
 	}
-	metadata := envoywire.Metadata{Verdict: d.Verdict.String(), Rule: d.Rule, Policy: t.Policy(), Receipt: c.receipt}
-	if t.Shadow() != core.Allow {
-		metadata.Shadow = t.Shadow().String()
-	}
-
-	pool := mem.DefaultBufferPool()
-	buf := pool.Get(len(reply.Body) + replyRoom)
-	*buf = envoywire.AppendResponse((*buf)[:0], reply, &metadata)
-	return &frame{mem.BufferSlice{mem.NewBuffer(buf, pool)}}
+	metadata := metadataOf(t)
+	metadata.Receipt = c.receipt
+	return pooled(len(reply.Body), func(dst []byte) []byte { return envoywire.AppendResponse(dst, reply, &metadata) })
 }

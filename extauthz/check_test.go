@@ -53,7 +53,7 @@ func TestRoutesPickPolicies(t *testing.T) {
 	g.expect(0, ask{policy: "api"})
 	for name, want := range map[string]string{"": "default", "api": "api", "typo": "default"} {
 		for range 3 {
-			if got := metadata(g.expect(429, ask{policy: name}), "policy"); got != want {
+			if got := told(g.expect(429, ask{policy: name}), "policy"); got != want {
 				t.Errorf("%q got policy %q", name, got)
 			}
 		}
@@ -168,15 +168,13 @@ func TestQueueing(t *testing.T) {
 
 	// The place is free again, or this wait would be 50 s longer.
 	g.elapsed.Store(int64(50*time.Second - time.Millisecond))
-	if got := metadata(g.expect(0, ask{}), "verdict"); got != "delay" {
+	if got := told(g.expect(0, ask{}), "verdict"); got != "delay" {
 		t.Errorf("verdict %q", got)
 	}
 }
 
 func TestADeadlineThatIsAllButOverLeavesNoTimeToQueue(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-	defer cancel()
-	if got := maxWait(ctx); got != time.Nanosecond {
+	if got := maxWait(time.Now().Add(time.Millisecond)); got != time.Nanosecond {
 		t.Errorf("may hold for %v, where 0 means for ever", got)
 	}
 }

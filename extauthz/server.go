@@ -1,11 +1,11 @@
-// Package extauthz is ccguard's front door for Envoy: ext_authz v3 and the Access
-// Log Service. It only translates between Envoy's messages and a core.Guard.
+// Package extauthz is ccguard's front door for Envoy: ext_authz v3 with the Access
+// Log Service, and ext_proc v3. It only translates between Envoy's messages and a core.Guard.
 //
 // [NewServer] makes a gRPC server tuned for them, with health checks. It is what
 // an `ext_authz` line runs. [Register] adds them to a server of the caller's.
 //
 // A route can name another policy of the Guard's rule file, in the context
-// extension "policy".
+// extension "policy" or, for ext_proc, in the gRPC metadata "ccguard-policy".
 package extauthz
 
 import (
@@ -33,6 +33,8 @@ const (
 	// Fixed windows spare the pings with which gRPC would size them.
 	streamWindow     = 1 << 20
 	connectionWindow = 16 << 20
+	// linger is how long Shutdown goes on following the responses of ext_proc.
+	linger = 3 * time.Second
 )
 
 // Server answers Envoy with a Guard's decisions.
@@ -41,8 +43,8 @@ type Server struct {
 	grpc    *grpc.Server
 	health  *health.Server
 
-	running context.Context
-	stop    context.CancelFunc
+	running     context.Context
+	stop, letGo context.CancelFunc
 }
 
 // NewServer returns a server that must be ended with Shutdown. With a nil
@@ -50,6 +52,8 @@ type Server struct {
 func NewServer(guard *core.Guard, log *zap.Logger, tlsConfig *tls.Config) *Server {
 	s := &Server{service: newService(guard, log), health: health.NewServer()}
 	s.running, s.stop = context.WithCancel(context.Background())
+	following, letGo := context.WithCancel(context.Background())
+	s.service.letGo, s.letGo = following.Done(), letGo
 
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
@@ -69,8 +73,9 @@ func NewServer(guard *core.Guard, log *zap.Logger, tlsConfig *tls.Config) *Serve
 	s.grpc = grpc.NewServer(options...)
 	s.service.register(s.grpc)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
-	s.health.SetServingStatus(authorizationService, grpc_health_v1.HealthCheckResponse_SERVING)
-	s.health.SetServingStatus(accessLogService, grpc_health_v1.HealthCheckResponse_SERVING)
+	for _, name := range []string{authorizationService, accessLogService, processorService} {
+		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
 	return s
 }
 
@@ -83,11 +88,17 @@ func (s *Server) Serve(l net.Listener) error {
 	return nil
 }
 
+// Drain fails the health checks, so that Envoy turns to other replicas before
+// Shutdown. Everything else is still answered.
+func (s *Server) Drain() { s.health.Shutdown() }
+
 // Shutdown stops listening and waits for the checks under way, held ones
-// included. When ctx ends it drops those that remain.
+// included. When ctx ends it drops those that remain. A response that ext_proc
+// follows gets three seconds to end, and then goes on without us.
 func (s *Server) Shutdown(ctx context.Context) {
-	s.health.Shutdown()
+	s.Drain()
 	s.stop()
+	defer time.AfterFunc(linger, s.letGo).Stop()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.grpc.GracefulStop()
 }
@@ -96,6 +107,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 // Envoy never ends an access log or a health watch. Ending the stream also ends
 // the handler's wait on it.
 func (s *Server) untilShutdown(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if info.FullMethod == "/"+processorService+"/Process" { // which has a check to answer first
+		return handler(service, stream)
+	}
 	ended := s.running
 	if info.FullMethod == grpc_health_v1.Health_Watch_FullMethodName {
 		told, tell := context.WithCancel(context.Background())

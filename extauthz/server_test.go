@@ -120,7 +120,7 @@ func (g *guard) expect(status int, a ask) *authv3.CheckResponse {
 
 func refusal(r *authv3.CheckResponse) int { return int(r.GetDeniedResponse().GetStatus().GetCode()) }
 
-func metadata(r *authv3.CheckResponse, key string) string {
+func told(r *authv3.CheckResponse, key string) string {
 	return r.GetDynamicMetadata().GetFields()[key].GetStringValue()
 }
 

@@ -2,6 +2,7 @@ package extauthz
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,10 +17,11 @@ import (
 const (
 	authorizationService = "envoy.service.auth.v3.Authorization"
 	accessLogService     = "envoy.service.accesslog.v3.AccessLogService"
+	processorService     = "envoy.service.ext_proc.v3.ExternalProcessor"
 )
 
-// Register adds Envoy's Authorization and AccessLogService, answered by guard, to
-// the caller's own gRPC server. log may be nil.
+// Register adds Envoy's Authorization, AccessLogService and ExternalProcessor,
+// answered by guard, to the caller's own gRPC server. log may be nil.
 //
 // Envoy admits a request whose check fails, so the server's MaxRecvMsgSize must
 // fit all that Envoy sends. Envoy never ends an access log stream, so
@@ -32,7 +34,7 @@ func Register(server grpc.ServiceRegistrar, guard *core.Guard, log *zap.Logger) 
 	s.register(server)
 }
 
-// service has the handlers of both of Envoy's services.
+// service has the handlers of all of Envoy's services.
 type service struct {
 	guard   *core.Guard
 	log     *zap.Logger
@@ -40,6 +42,10 @@ type service struct {
 	large   turns
 	// stockCodec means that the server's codec knows no frames.
 	stockCodec bool
+	// timed means that Envoy has been seen to tell ext_proc the origin's latency.
+	timed atomic.Bool
+	// letGo is closed when the responses in flight are to be followed no longer. It may be nil.
+	letGo <-chan struct{}
 }
 
 func newService(guard *core.Guard, log *zap.Logger) *service {
@@ -56,6 +62,10 @@ func (s *service) register(server grpc.ServiceRegistrar) {
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: accessLogService,
 		Streams:     []grpc.StreamDesc{{StreamName: "StreamAccessLogs", Handler: s.streamAccessLogs, ClientStreams: true}},
+	}, nil)
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: processorService,
+		Streams:     []grpc.StreamDesc{{StreamName: "Process", Handler: s.process, ClientStreams: true, ServerStreams: true}},
 	}, nil)
 }
 

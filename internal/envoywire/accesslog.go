@@ -19,12 +19,14 @@ const (
 	commonFirstSent     = 7<<3 | delimited
 	commonLastSent      = 8<<3 | delimited
 	commonFirstReceived = 9<<3 | delimited
+	commonLastReceived  = 10<<3 | delimited
 	commonMetadata      = 17<<3 | delimited
 	commonDuration      = 23<<3 | delimited
 	commonType          = 33<<3 | varint
 
 	metadataFilters = 1<<3 | delimited
 	responseCode    = 1<<3 | delimited
+	responseHeaders = 4<<3 | delimited
 	wrappedValue    = 1<<3 | varint
 	durationSeconds = 1<<3 | varint
 	durationNanos   = 2<<3 | varint
@@ -53,6 +55,10 @@ type Outcome struct {
 	// Pending marks an entry that Envoy wrote before the request ended. Envoy does
 	// not say when, so the Latency of one that the origin has yet to answer is 0.
 	Pending bool
+	// Stream is known only if Envoy logs the response's Content-Type.
+	Stream bool
+	// Duration runs from the start of Latency to the origin's last byte. It is 0 if either is missing.
+	Duration time.Duration
 }
 
 // ScanOutcomes calls report for each request in a StreamAccessLogsMessage that
@@ -61,10 +67,13 @@ func ScanOutcomes(message []byte, report func(Outcome)) error {
 	var bad bool
 	for logs := (fields{rest: message, bad: &bad}); logs.seek(logsHTTP); {
 		for entries := logs.message(); entries.seek(logsEntries); {
-			e := logEntry{firstSent: -1, lastSent: -1, firstReceived: -1, duration: -1}
+			e := logEntry{firstSent: -1, lastSent: -1, firstReceived: -1, lastReceived: -1, duration: -1}
 			e.scan(entries.message())
 			if !bad && e.Receipt != "" && (e.kind == 0 || e.kind == downstreamEnd || e.kind == downstreamPeriodic) {
 				e.Latency, e.Pending = e.latency(), e.kind == downstreamPeriodic
+				if e.Latency >= 0 {
+					e.Duration = max(e.lastReceived-e.lastSent, 0)
+				}
 				if e.Status >= http.StatusInternalServerError && e.stillSending() {
 					e.Status = respond.StatusClientGone
 				}
@@ -82,7 +91,7 @@ type logEntry struct {
 	Outcome
 	kind uint64
 	// Times since the request began, or -1. Sent and received are to and from the origin.
-	firstSent, lastSent, firstReceived, duration time.Duration
+	firstSent, lastSent, firstReceived, lastReceived, duration time.Duration
 }
 
 // stillSending reports whether the origin had only a part of the request when it answered, or at the end.
@@ -107,10 +116,21 @@ func (e *logEntry) scan(f fields) {
 		case logCommon:
 			e.scanCommon(f.message())
 		case logResponse:
-			for response := f.message(); response.seek(responseCode); {
-				for code := response.message(); code.seek(wrappedValue); {
-					e.Status = int(uint32(code.number))
-				}
+			e.scanResponse(f.message())
+		}
+	}
+}
+
+func (e *logEntry) scanResponse(f fields) {
+	for f.next() {
+		switch f.tag {
+		case responseCode:
+			for code := f.message(); code.seek(wrappedValue); {
+				e.Status = int(uint32(code.number))
+			}
+		case responseHeaders:
+			if h := scanHeader(f.bytes, false, f.bad); h.name == "content-type" {
+				e.Stream = isStream(h.value)
 			}
 		}
 	}
@@ -125,6 +145,8 @@ func (e *logEntry) scanCommon(f fields) {
 			e.lastSent = scanDuration(f.message())
 		case commonFirstReceived:
 			e.firstReceived = scanDuration(f.message())
+		case commonLastReceived:
+			e.lastReceived = scanDuration(f.message())
 		case commonDuration:
 			e.duration = scanDuration(f.message())
 		case commonType:
@@ -144,17 +166,11 @@ func (e *logEntry) scanCommon(f fields) {
 
 func (e *logEntry) scanMetadata(f fields) {
 	for f.seek(structFields) {
-		var text string
-		for entry := f.message(); entry.seek(entryValue); {
-			for value := entry.message(); value.seek(valueString); {
-				text = value.text()
-			}
-		}
 		switch f.key() {
 		case keyPolicy:
-			e.Policy = text
+			e.Policy = f.stringValue()
 		case keyReceipt:
-			e.Receipt = text
+			e.Receipt = f.stringValue()
 		}
 	}
 }

@@ -39,6 +39,11 @@ func TestScanOutcomes(t *testing.T) {
 		want                   []Outcome
 	}{
 		{"queued, uploaded and downloaded slowly", sent + `, "timeToLastUpstreamTxByte": "3s", "timeToFirstUpstreamRxByte": "3.020s"`, found, outcome(404, 20*time.Millisecond)},
+		{
+			"a stream", sent + `, "timeToLastUpstreamTxByte": "1s", "timeToFirstUpstreamRxByte": "2s", "timeToLastUpstreamRxByte": "4s"`,
+			found + `, "responseHeaders": {"content-type": "text/event-stream"}`,
+			slices.Repeat([]Outcome{{Policy: "p", Receipt: "r", Status: 404, Latency: time.Second, Stream: true, Duration: 3 * time.Second}}, 2),
+		},
 		{"answered during the upload", sent + `, "timeToFirstUpstreamRxByte": "1.5s"`, found, outcome(404, -1)},
 		{"failed during the upload", sent + `, "timeToFirstUpstreamRxByte": "2s", "timeToLastUpstreamTxByte": "3s"`, `"responseCode": 500`, outcome(499, -1)},
 		{"timed out", sent + `, "timeToLastUpstreamTxByte": "1s"`, `"responseCode": 504`, outcome(504, 8*time.Second)},

@@ -1,5 +1,5 @@
-// Package envoywire reads and writes the few fields of Envoy's ext_authz and
-// access log messages that ccguard needs, straight on the protobuf wire format.
+// Package envoywire reads and writes the few fields of Envoy's ext_authz, ext_proc
+// and access log messages that ccguard needs, straight on the protobuf wire format.
 //
 // Beside being several times cheaper than the generated code, it accepts strings
 // that are not UTF-8. The generated code fails the whole message on one, and a
@@ -90,6 +90,16 @@ func (f *fields) message() fields { return fields{rest: f.bytes, bad: f.bad} }
 func (f *fields) text() string { return view(f.bytes) }
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// stringValue returns the text of the current field, which is an entry of a Struct.
+func (f *fields) stringValue() (text string) {
+	for entry := f.message(); entry.seek(entryValue); {
+		for value := entry.message(); value.seek(valueString); {
+			text = value.text()
+		}
+	}
+	return text
+}
 
 // key returns the key of the current field, which is a map entry.
 func (f *fields) key() (key string) {

@@ -20,15 +20,10 @@ const (
 	httpPath      = 4<<3 | delimited
 	httpHost      = 5<<3 | delimited
 	httpHeaderMap = 13<<3 | delimited
-
-	headerMapHeaders = 1<<3 | delimited
-	headerKey        = 1<<3 | delimited
-	headerValue      = 2<<3 | delimited
-	headerRawValue   = 3<<3 | delimited
 )
 
-// policyExtension is the context extension by which a route names its policy.
-const policyExtension = "policy"
+// The context extensions by which a route names its policy and its origin.
+const policyExtension, originExtension = "policy", "origin"
 
 // CheckRequest is what Envoy tells of a request.
 // One that is reused allocates nothing.
@@ -36,25 +31,18 @@ type CheckRequest struct {
 	// Peer is the connection's IP address, or empty if it has none.
 	Peer               string
 	Method, Host, Path string
-	// Policy is the route's context extension of that name.
-	Policy string
+	// Policy and Origin are the route's context extensions of those names.
+	Policy, Origin string
 
 	// Most policies read no header, so they stay in http until one is asked for.
 	http    [][]byte
-	headers []header
-	values  []string
+	headers headerList
 	bad     bool
-}
-
-type header struct {
-	name, value string
-	// raw tells a line of header_map from an entry of the headers map.
-	raw bool
 }
 
 // Scan overwrites c with the CheckRequest in message.
 func (c *CheckRequest) Scan(message []byte) error {
-	*c = CheckRequest{http: c.http[:0], headers: c.headers[:0], values: c.values}
+	*c = CheckRequest{http: c.http[:0], headers: c.headers.emptied()}
 	for check := (fields{rest: message, bad: &c.bad}); check.seek(checkAttributes); {
 		for f := check.message(); f.next(); {
 			switch f.tag {
@@ -65,8 +53,11 @@ func (c *CheckRequest) Scan(message []byte) error {
 					c.scanHTTP(r.message())
 				}
 			case attributesExtensions:
-				if e := c.scanHeader(f.bytes, false); e.name == policyExtension {
+				switch e := scanHeader(f.bytes, false, &c.bad); e.name {
+				case policyExtension:
 					c.Policy = e.value
+				case originExtension:
+					c.Origin = e.value
 				}
 			}
 		}
@@ -112,19 +103,7 @@ func (c *CheckRequest) Values(name string) []string {
 	if len(c.http) > 0 {
 		c.scanHeaders()
 	}
-	c.values = c.values[:0]
-	for i := range c.headers {
-		if h := &c.headers[i]; h.name == name {
-			if !h.raw {
-				c.values = c.values[:0] // a map holds a key once
-			}
-			c.values = append(c.values, h.value)
-		}
-	}
-	if len(c.values) == 0 {
-		return nil
-	}
-	return c.values
+	return c.headers.lines(name)
 }
 
 // scanHeaders moves the headers from c.http to c.headers. It is too late to
@@ -134,42 +113,11 @@ func (c *CheckRequest) scanHeaders() {
 		for f := (fields{rest: message, bad: &c.bad}); f.next(); {
 			switch f.tag {
 			case httpHeaders:
-				c.headers = append(c.headers, c.scanHeader(f.bytes, false))
+				c.headers.all = append(c.headers.all, scanHeader(f.bytes, false, &c.bad))
 			case httpHeaderMap:
-				for line := f.message(); line.seek(headerMapHeaders); {
-					c.headers = append(c.headers, c.scanHeader(line.bytes, true))
-				}
+				c.headers.scanMap(f.message())
 			}
 		}
 	}
 	c.http = c.http[:0]
-}
-
-// scanHeader reads a HeaderValue if raw is set, and otherwise an entry of a map
-// of strings, whose two fields have the same tags.
-func (c *CheckRequest) scanHeader(b []byte, raw bool) header {
-	// Nearly every header is a short name and then a short value.
-	if len(b) > 1 && len(b) < 0x80 && uint64(b[0]) == headerKey {
-		if at := 2 + int(b[1]); at+1 < len(b) && int(b[at+1]) == len(b)-at-2 {
-			if tag := uint64(b[at]); tag == headerValue || raw && tag == headerRawValue {
-				return header{view(b[2:at]), view(b[at+2:]), raw}
-			}
-		}
-	}
-	h := header{raw: raw}
-	var rawValue string
-	for f := (fields{rest: b, bad: &c.bad}); f.next(); {
-		switch f.tag {
-		case headerKey:
-			h.name = f.text()
-		case headerValue:
-			h.value = f.text()
-		case headerRawValue:
-			rawValue = f.text()
-		}
-	}
-	if raw && rawValue != "" {
-		h.value = rawValue
-	}
-	return h
 }

@@ -29,6 +29,7 @@ const (
 
 	structFields = 1<<3 | delimited
 	valueString  = 3<<3 | delimited
+	valueStruct  = 5<<3 | delimited
 )
 
 const (
@@ -79,11 +80,7 @@ func AppendResponse(dst []byte, reply *core.Reply, m *Metadata) []byte {
 	}
 
 	metadata := w.open(responseMetadata)
-	putMetadata(&w, keyVerdict, m.Verdict)
-	putMetadata(&w, keyRule, m.Rule)
-	putMetadata(&w, keyShadow, m.Shadow)
-	putMetadata(&w, keyPolicy, m.Policy)
-	putMetadata(&w, keyReceipt, m.Receipt)
+	w.metadata(m)
 	w.close(metadata)
 	return w
 }
@@ -109,14 +106,28 @@ func (w *writer) status(tag, code uint64) {
 	w.close(status)
 }
 
+// metadata appends the fields of a Struct.
+func (w *writer) metadata(m *Metadata) {
+	putMetadata(w, keyVerdict, m.Verdict)
+	putMetadata(w, keyRule, m.Rule)
+	putMetadata(w, keyShadow, m.Shadow)
+	putMetadata(w, keyPolicy, m.Policy)
+	putMetadata(w, keyReceipt, m.Receipt)
+}
+
+// header appends the HeaderValue of a HeaderValueOption. ext_authz reads only its value, and ext_proc only its raw_value.
+func (w *writer) header(field *respond.Field, valueTag uint64) {
+	h := w.open(optionHeader)
+	put(w, headerKey, field.Name)
+	lowerCase((*w)[len(*w)-len(field.Name):])
+	put(w, valueTag, field.Value)
+	w.close(h)
+}
+
 func (w *writer) headers(tag uint64, headers []respond.Field) {
 	for i := range headers {
 		option := w.open(tag)
-		h := w.open(optionHeader)
-		put(w, headerKey, headers[i].Name)
-		lowerCase((*w)[len(*w)-len(headers[i].Name):])
-		put(w, headerValue, headers[i].Value)
-		w.close(h)
+		w.header(&headers[i], headerValue)
 		// The action that is left out appends. On a denial there is nothing to append to.
 		if tag == deniedHeaders || !respond.IsList(headers[i].Name) {
 			*w = append(*w, byte(optionAction), overwriteOrAdd)

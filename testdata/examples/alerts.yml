@@ -5,6 +5,7 @@ groups:
       # From Envoy's /stats/prometheus, which must be scraped too.
       - alert: CCGuardFailsOpen
         expr: sum by (instance) (increase(envoy_http_ext_authz_failure_mode_allowed[2m])) > 0
+          or sum by (instance) (increase(envoy_http_ext_proc_failure_mode_allowed[2m])) > 0
         labels:
           severity: critical
         annotations:

@@ -89,6 +89,8 @@ static_resources:
                         # Longer than the longest `queue` (1s by default): a wait
                         # that would not fit is a refusal.
                         timeout: 1.25s
+                        # `protect` learns each cluster apart.
+                        initial_metadata: [{ key: ccguard-origin, value: "%UPSTREAM_CLUSTER%" }]
                       # Serve the site when ccguard is down or does not answer.
                       failure_mode_allow: true
                       # Send headers byte for byte, as Caddy would see them.
@@ -148,6 +150,7 @@ static_resources:
                                     match_if_key_not_found: false
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      additional_response_headers_to_log: [content-type]
                       common_config:
                         log_name: ccguard
                         transport_api_version: V3
