@@ -17,32 +17,36 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ccguard/ccguard/internal/doors"
-	"github.com/ccguard/ccguard/internal/language/config"
-	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/node"
 	"github.com/ccguard/ccguard/internal/tools/cli"
 )
 
-// drainLimit is how long calls in progress get after SIGTERM. It is within the
-// ten seconds after which Docker kills.
-const drainLimit = 5 * time.Second
+// Together these are within the ten seconds after which Docker kills.
+const (
+	// defaultDrainDelay lets Envoy, or Kubernetes and a control plane, learn that a replica is leaving.
+	defaultDrainDelay = 5 * time.Second
+	// drainLimit is how long the calls in progress get after that.
+	drainLimit = 4 * time.Second
+)
 
 func serveCommand() *cobra.Command {
 	var path, reloadSocket string
+	var drainDelay time.Duration
 	cmd := &cobra.Command{
 		Use:   "serve [--config FILE]",
 		Short: "Answer the calls of Envoy, nginx and Traefik",
 		Long: "Answer the calls of Envoy, nginx and Traefik, and serve metrics, the API and the dashboard.\n" +
-			"SIGHUP reloads the rule file. SIGTERM and Ctrl-C drain and exit.",
+			"A change of the rule file, or SIGHUP, reloads it. SIGTERM and Ctrl-C drain and exit.",
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return serve(path, reloadSocket) },
+		RunE: func(*cobra.Command, []string) error { return serve(path, reloadSocket, drainDelay) },
 	}
 	cmd.Flags().StringVarP(&path, "config", "c", "", "the rule file; without one, the only policy is protect")
 	cmd.Flags().StringVar(&reloadSocket, "reload-socket", "", "the `path` of a unix socket to make for the reload command")
+	cmd.Flags().DurationVar(&drainDelay, "drain-delay", defaultDrainDelay, "how long to go on answering after SIGTERM, while health checks fail")
 	return cmd
 }
 
-func serve(path, reloadSocket string) error {
+func serve(path, reloadSocket string, drainDelay time.Duration) error {
 	// Two channels, so that a pending reload cannot crowd out a stop.
 	reloads, stops := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
@@ -59,13 +63,15 @@ func serve(path, reloadSocket string) error {
 	}
 
 	log := newLogger()
-	n := node.New(node.Options{Logger: log, DefaultStateDir: defaultStateDir(), Standalone: true, Servers: doors.Servers})
+	stateDir := defaultStateDir()
+	if stateDir != "" && readOnly(stateDir) { // as in a container with no volume
+		stateDir = ""
+	}
+	n := node.New(node.Options{Logger: log, DefaultStateDir: stateDir, Standalone: true, Servers: doors.Servers})
 	var current *node.Revision
-	readRules := func() (err error) {
-		cfg := config.ProtectOnly()
-		if path != "" {
-			cfg, err = rulefile.Load(path)
-		}
+	rules := ruleFile{path: path}
+	readRules := func() error {
+		cfg, err := rules.load()
 		if err == nil {
 			current, err = n.Replace(current, cfg)
 		}
@@ -86,17 +92,24 @@ func serve(path, reloadSocket string) error {
 		return err
 	}
 	pacing := newPacer()
-	for ticks := time.Tick(paceEvery); ; {
+	for ticks, looks := time.Tick(paceEvery), time.Tick(lookEvery); ; {
 		select {
 		case <-ticks:
 			pacing.adjust()
+		case <-looks:
+			if rules.changed() {
+				_ = reload() // it is logged
+			}
 		case <-reloads:
 			_ = reload() // it is logged
 		case caller := <-callers:
 			answerReload(caller, reload())
-		case <-stops:
+		case stop := <-stops:
 			signal.Stop(stops) // a second one ends the process at once
 			log.Info("draining")
+			if n.Leave(); stop == syscall.SIGTERM {
+				time.Sleep(drainDelay)
+			}
 			ctx, cancel := context.WithTimeout(context.Background(), drainLimit)
 			n.Close(ctx)
 			cancel()

@@ -122,16 +122,20 @@ func (n *Node) serve(p listenerID, socket net.Listener, r *Revision) *endpoint {
 }
 
 // adminServer is the Server of the admin listener.
-type adminServer struct{ *http.Server }
+type adminServer struct {
+	*http.Server
+	drainer
+}
 
 func (n *Node) newAdminServer(token func() string) adminServer {
+	p := &probes{next: admin.NewSite(n.backend(), token)}
 	return adminServer{&http.Server{
-		Handler:        admin.NewSite(n.backend(), token),
+		Handler:        p,
 		ReadTimeout:    adminTimeout,
 		WriteTimeout:   adminTimeout,
 		MaxHeaderBytes: adminHeaderBytes,
 		ErrorLog:       zap.NewStdLog(n.events.sampled),
-	}}
+	}, p}
 }
 
 func (s adminServer) Shutdown(ctx context.Context) {

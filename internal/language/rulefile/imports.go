@@ -30,7 +30,10 @@ var errTooMuch = fmt.Errorf("with their imports and variables, the rules pass %d
 // expander replaces `import` lines with what they name. They mean what they do
 // in a Caddyfile. Caddy's parser is not used, since it cannot be stopped: 25
 // small files that each import the next twice would keep it busy for days.
-type expander struct{ words, bytes, imports int }
+type expander struct {
+	words, bytes, imports int
+	sources               Sources
+}
 
 // frame is a file that is being expanded, with what its `import` line passed to it.
 type frame struct {
@@ -164,7 +167,7 @@ func argumentRange(word string, args []string) ([]string, bool) {
 }
 
 func (x *expander) importFiles(l line, parent *frame) (all []line, err error) {
-	files, err := matchingFiles(l)
+	files, err := x.matchingFiles(l)
 	if err != nil {
 		return nil, err
 	}
@@ -194,7 +197,7 @@ func (x *expander) importFiles(l line, parent *frame) (all []line, err error) {
 	return all, nil
 }
 
-func matchingFiles(l line) ([]string, error) {
+func (x *expander) matchingFiles(l line) ([]string, error) {
 	if len(l.args) == 0 || l.args[0] == "" {
 		return nil, errors.New("`import` lacks a value; write: import <file or glob> [<args>…]")
 	}
@@ -202,6 +205,7 @@ func matchingFiles(l line) ([]string, error) {
 	if strings.Count(pattern, "*") > 1 || strings.Count(pattern, "?") > 1 || strings.Contains(pattern, "[") && strings.Contains(pattern, "]") {
 		return nil, fmt.Errorf("the pattern %.200q may have one * and one ?, and no [ ]", pattern)
 	}
+	x.sources.note(pattern)
 	if !strings.ContainsAny(pattern, "*?") {
 		if _, err := os.Stat(pattern); errors.Is(err, os.ErrNotExist) {
 			return nil, fmt.Errorf("there is no file %.200q to import", l.args[0])

@@ -31,11 +31,8 @@ const pipeTimeout = 5 * time.Second
 
 // Load reads, parses and validates a rule file.
 func Load(path string) (*config.Config, error) {
-	text, err := Read(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, text)
+	cfg, _, err := LoadSources(path)
+	return cfg, err
 }
 
 // Read returns the content of a file or a pipe, of at most MaxSize.
@@ -67,11 +64,13 @@ func checkSize(name string, text []byte) error {
 
 // Parse is Load for text. The name appears in errors, and its folder is where
 // relative paths start.
-func Parse(name string, text []byte) (*config.Config, error) {
+func Parse(name string, text []byte) (*config.Config, error) { return new(expander).parse(name, text) }
+
+func (x *expander) parse(name string, text []byte) (*config.Config, error) {
 	if err := checkSize(name, text); err != nil {
 		return nil, err
 	}
-	lines, err := new(expander).file(name, text, &frame{file: line{}.resolve(name)})
+	lines, err := x.file(name, text, &frame{file: line{}.resolve(name)})
 	if err != nil {
 		return nil, line{pos: config.Pos(name)}.blame(err)
 	}

@@ -15,7 +15,7 @@ func StartServe(t T, ruleFile string, env []string, listens ...string) *ServePro
 	t.Helper()
 	return &ServeProcess{Start(t, Command{
 		Path:    Program(t, "ccguard"),
-		Args:    []string{"serve", "--config", ruleFile},
+		Args:    []string{"serve", "--config", ruleFile, "--drain-delay", "0"},
 		Env:     env,
 		Listens: listens,
 	})}
