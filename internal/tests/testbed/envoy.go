@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// ExtProcServe is Envoy asking ccguard serve through ext_proc.
+const ExtProcServe Kind = "ext_proc+serve"
+
 // EnvoyAddrs are the addresses that take the place of those in the shipped
 // config. Each is "127.0.0.1:port".
 type EnvoyAddrs struct {
@@ -20,11 +23,20 @@ var portValue = regexp.MustCompile(`port_value: (\d+)`)
 // EnvoyConfig returns the shipped Envoy config, moved to the given addresses.
 func EnvoyConfig(t T, a EnvoyAddrs) string {
 	t.Helper()
+	return envoyConfigOf(t, EnvoyServe, a)
+}
+
+func envoyConfigOf(t T, kind Kind, a EnvoyAddrs) string {
+	t.Helper()
+	name := "envoy.yaml"
+	if kind == ExtProcServe {
+		name = "envoy-ext-proc.yaml"
+	}
 	moved := map[string]string{"10000": a.Listen, "8080": a.Origin, "9191": a.Guard}
-	text := strings.ReplaceAll(Example(t, "envoy.yaml"), "0.0.0.0", "127.0.0.1")
+	text := strings.ReplaceAll(Example(t, name), "0.0.0.0", "127.0.0.1")
 	for port := range moved {
 		if !strings.Contains(text, "port_value: "+port) {
-			t.Fatalf("envoy.yaml has no port_value %s", port)
+			t.Fatalf("%s has no port_value %s", name, port)
 		}
 	}
 	return portValue.ReplaceAllStringFunc(text, func(line string) string {
@@ -37,6 +49,9 @@ func EnvoyConfig(t T, a EnvoyAddrs) string {
 		return "port_value: " + port
 	})
 }
+
+// PatientEnvoy keeps a busy machine from making either shipped config fail open.
+func PatientEnvoy(config string) string { return strings.ReplaceAll(config, ": 1.25s", ": 30s") }
 
 // InsertYAML puts lines first in the block that the key opens, such as
 // "route_config" or "routes". The key must end its line.
