@@ -64,7 +64,7 @@ UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=benc
 STRICT  = go run ./internal/tests/testbed/strict
 
 test-programs:
-	.ci/install envoy nginx traefik redis-server chromium curl promtool git pip rclone skopeo
+	.ci/install envoy nginx traefik haproxy apache2 php-fpm redis-server chromium curl promtool git pip rclone skopeo
 
 test: test-programs bin/test/ccguard bin/test/caddy
 	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...
@@ -85,7 +85,7 @@ bench: build
 
 # A miss in the first part does not keep the second from running.
 drill: build bin/apps/installed
-	.ci/install envoy nginx
+	.ci/install envoy nginx traefik
 	go run ./internal/tests/drill; status=$$?; go run ./$(APPS) && exit $$status
 
 drill-apps: build bin/apps/installed

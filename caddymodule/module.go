@@ -16,11 +16,13 @@ const moduleName = "ccguard"
 func init() {
 	caddy.RegisterModule(new(app))
 	caddy.RegisterModule(new(handler))
+	caddy.RegisterModule(new(hop))
 	caddy.RegisterModule(adminAPI{})
 	caddy.RegisterModule(handshakeWatcher{})
 	caddy.RegisterModule(new(listenerWrapper))
 	httpcaddyfile.RegisterGlobalOption(moduleName, parseGlobalOption)
 	httpcaddyfile.RegisterHandlerDirective(moduleName, parseDirective)
+	httpcaddyfile.RegisterHandlerDirective(hopName, parseHop)
 	// Any later, and redirects would go uncounted and rules would see rewritten paths.
 	httpcaddyfile.RegisterDirectiveOrder(moduleName, httpcaddyfile.Before, "redir")
 	caddycmd.RegisterCommand(command())

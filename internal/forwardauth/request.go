@@ -2,16 +2,15 @@ package forwardauth
 
 import (
 	"errors"
+	"net/http"
 	"net/netip"
 	"strings"
 
 	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-const forwardedFor = "x-forwarded-for"
-
-// unixPeer is how nginx writes a peer that has no address.
-const unixPeer = "unix:"
+const forwardedFor = "X-Forwarded-For"
 
 var (
 	errNoPeer   = errors.New("the proxy must end X-Forwarded-For with the address of its peer")
@@ -19,32 +18,39 @@ var (
 )
 
 // describe returns the request that a call asks about.
-func (c *conn) describe(policy string) (view core.Request, err error) {
+func describe(call *http.Request) (view core.Request, err error) {
+	h := call.Header
 	view = core.Request{
-		Method: c.value("x-forwarded-method"), Host: c.value("x-forwarded-host"), Target: c.value("x-forwarded-uri"),
-		HeaderFunc: c.original, Policy: policy,
+		Method: lastLine(h, "X-Forwarded-Method"), Host: lastLine(h, "X-Forwarded-Host"), Target: lastLine(h, "X-Forwarded-Uri"),
+		Headers: h, Policy: strings.TrimPrefix(call.URL.Path, "/"), MaxWait: longestWait,
 	}
-	if _, peer := cutLastHop(c.value(forwardedFor)); peer != unixPeer {
-		if view.Peer, err = netip.ParseAddr(peer); err != nil {
-			return view, errNoPeer
-		}
+	(*request.Request)(&view).ExpectNoReport()
+	if view.Peer, err = netip.ParseAddr(takeLastHop(h)); err != nil {
+		return view, errNoPeer
+	}
+	if view.Method == "" || view.Target == "" {
+		return view, errNoTarget
 	}
 	return view, nil
 }
 
-// originalLines returns the lines of a header as the proxy received them. So
-// trusted_proxies means the same as at any other door.
-func (c *conn) originalLines(name string) []string {
-	lines := c.lines(name)
-	if last := len(lines) - 1; name == forwardedFor && last >= 0 {
-		if lines[last], _ = cutLastHop(lines[last]); lines[last] == "" {
-			return lines[:last]
-		}
+// lastLine returns a header's last line, which is the proxy's own if it adds one.
+func lastLine(h http.Header, name string) string {
+	if lines := h[name]; len(lines) > 0 {
+		return lines[len(lines)-1]
 	}
-	return lines
+	return ""
 }
 
-func cutLastHop(line string) (before, hop string) {
+// takeLastHop leaves X-Forwarded-For as the proxy received it, so that
+// trusted_proxies means the same as at any other door.
+func takeLastHop(h http.Header) string {
+	line, lines := lastLine(h, forwardedFor), h[forwardedFor]
 	comma := strings.LastIndexByte(line, ',')
-	return line[:max(comma, 0)], trim(line[comma+1:])
+	if comma > 0 {
+		lines[len(lines)-1] = line[:comma]
+	} else if len(lines) > 0 {
+		h[forwardedFor] = lines[:len(lines)-1]
+	}
+	return strings.TrimSpace(line[comma+1:])
 }

@@ -45,12 +45,6 @@ type Server interface {
 	Shutdown(ctx context.Context)
 }
 
-// reportServer is the Server of a listener that takes reports in datagrams.
-type reportServer interface {
-	// ServeReports returns when the socket is closed or fails.
-	ServeReports(net.PacketConn) error
-}
-
 // NewServer makes a front door's Server. The guard follows the configuration in force.
 type NewServer func(*core.Guard, *zap.Logger) Server
 
@@ -82,9 +76,6 @@ func (n *Node) bind(listeners []listenerID) (map[listenerID]net.Listener, error)
 			continue
 		}
 		socket, err := listen(p.address)
-		if err == nil && p.role == ForwardAuth {
-			socket, err = addReports(socket)
-		}
 		if err != nil {
 			for _, bound := range sockets {
 				_ = bound.Close()
@@ -109,15 +100,11 @@ func (n *Node) serve(p listenerID, socket net.Listener, r *Revision) *endpoint {
 	}
 	log := n.events.log.With(zap.String("listener", string(p.role)), zap.Stringer("address", socket.Addr()))
 	log.Info("listening")
-	ended := func(err error) {
-		if !e.retired.Load() {
+	e.serving.Go(func() {
+		if err := e.server.Serve(secured{e, p.role}); !e.retired.Load() {
 			log.Error("listener failed", zap.Error(err))
 		}
-	}
-	e.serving.Go(func() { ended(e.server.Serve(secured{e, p.role})) })
-	if l, ok := socket.(reportingListener); ok {
-		e.serving.Go(func() { ended(e.server.(reportServer).ServeReports(l.reports)) })
-	}
+	})
 	return e
 }
 

@@ -122,9 +122,6 @@ func (s Signer) Pass(r *request.Request, now time.Time, difficulty int) (id [16]
 	return id, false
 }
 
-// Sign returns a signature of any text. As that of a pass, it would be of one that expired in 1970.
-func (s Signer) Sign(text string) [16]byte { return s.sign(&pass{}, text) }
-
 func (s Signer) signed(p *pass, host string) bool {
 	signature := s.sign(p, host)
 	return hmac.Equal(signature[:], p[signatureAt:nonceAt])

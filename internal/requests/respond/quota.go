@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
@@ -21,11 +20,6 @@ const (
 	legacyRemaining = legacyPrefix + "Remaining"
 	legacyReset     = legacyPrefix + "Reset"
 )
-
-// IsQuota reports whether a header of a reply announces quotas.
-func IsQuota(name string) bool {
-	return name == rateLimitPolicy || name == rateLimit || strings.HasPrefix(name, legacyPrefix)
-}
 
 func (y *Reply) addQuotas(style string, quotas []engine.Quota) {
 	switch style {

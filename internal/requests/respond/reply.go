@@ -50,7 +50,6 @@ type Reply struct {
 
 	buf      []byte
 	protocol protocol
-	cause    cause
 }
 
 // protocol is an exchange in which a refusal is a step, and must keep its form.
@@ -77,10 +76,10 @@ func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d 
 		return
 	}
 
-	y.Status, y.cause = http.StatusTooManyRequests, cause{d.Verdict, d.RetryAfter(), d.Struck, d.Rule}
+	y.Status = http.StatusTooManyRequests
 	y.add(cacheControl, "no-store")
-	if y.cause.seconds > 0 {
-		y.add(retryAfter, decimal(y.cause.seconds))
+	if seconds := d.RetryAfter(); seconds > 0 {
+		y.add(retryAfter, decimal(seconds))
 	}
 	switch d.Verdict {
 	case engine.Denied:

@@ -39,12 +39,16 @@ const acquaintance = 5 * time.Second
 
 func TestRealClients(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxServe} {
+	kinds := []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxHop}
+	if testbed.HasProgram(t, "traefik") {
+		kinds = append(kinds, testbed.TraefikHop)
+	}
+	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			origin := testbed.StartOrigin(t, newSite(t))
 			door := testbed.StartDoor(t, kind, testbed.DoorOptions{
-				Rules: testbed.Example(t, "recommended.conf"), Origin: origin,
+				Rules: testbed.Example(t, "recommended.conf"), Origin: origin, Patient: true,
 				CaddyGlobal: "servers {\nprotocols h1 h2c\n}",
 				Site:        "ccguard default\n@grpc protocol grpc\nreverse_proxy @grpc h2c://" + origin.Addr,
 			})

@@ -1,5 +1,5 @@
-// Drill loads test sites on loopback, behind real Caddy, Envoy and nginx, and
-// reports how their users fare. docs/drill.md has the method.
+// Drill loads test sites on loopback, behind real Caddy, Envoy, nginx and Traefik,
+// and reports how their users fare. docs/drill.md has the method.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime"
 	"runtime/debug"
@@ -28,12 +29,12 @@ const (
 	noRules = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 )
 
-var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxServe}
+var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxHop, testbed.TraefikHop}
 
 var (
 	ruleFile = flag.String("rules", "testdata/examples/recommended.conf", "the rule `file`, or \"bare\" for no rules")
 	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
-	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy or nginx")
+	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy, nginx or traefik")
 	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
 	long     = flag.Bool("long", false, "include the attack of ten minutes")
 	timeline = flag.Bool("timeline", false, "print each second of each scenario")
@@ -104,7 +105,7 @@ func chooseRows() ([]*trial, error) {
 			bare = &trial{scenario: s, door: noProxy}
 		}
 		for _, kind := range doors {
-			if strings.HasPrefix(string(kind), *door) {
+			if strings.HasPrefix(string(kind), *door) && (kind != testbed.TraefikHop || *door != "" || hasTraefik()) {
 				rows = append(rows, &trial{scenario: s, door: kind, rules: rules, bare: bare})
 			}
 		}
@@ -113,4 +114,10 @@ func chooseRows() ([]*trial, error) {
 		return nil, errors.New("-only, -door and -long leave nothing to run")
 	}
 	return rows, nil
+}
+
+// hasTraefik lets the other doors run on a machine where that cannot be installed.
+func hasTraefik() bool {
+	_, err := exec.LookPath("traefik")
+	return err == nil
 }

@@ -13,7 +13,8 @@ var requestCPU = map[testbed.Kind]time.Duration{
 	noProxy:            100 * time.Microsecond,
 	testbed.Caddy:      250 * time.Microsecond,
 	testbed.EnvoyServe: 430 * time.Microsecond,
-	testbed.NginxServe: 300 * time.Microsecond,
+	testbed.NginxHop:   330 * time.Microsecond,
+	testbed.TraefikHop: 500 * time.Microsecond,
 }
 
 // startCores is what starting a door's programs takes, for a second.

@@ -4,18 +4,19 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-// askingDoors are the proxies that call the forward_auth listener, of those that are installed.
+// askingDoors has Traefik with forwardAuth, if that is installed.
 func askingDoors(t *testing.T) []testbed.Kind {
 	if testbed.HasProgram(t, "traefik") {
-		return []testbed.Kind{testbed.NginxServe, testbed.TraefikServe}
+		return []testbed.Kind{testbed.TraefikServe}
 	}
-	return []testbed.Kind{testbed.NginxServe}
+	return nil
 }
 
 const trueRequestOnly = `policy default {
@@ -41,7 +42,7 @@ func TestAVisitorCannotForgeWhatAProxyTellsOfItsRequest(t *testing.T) {
 	forged := http.Header{
 		"X-Forwarded-Method": {"GET"}, "X-Forwarded-Host": {"other.test"}, "X-Forwarded-Uri": {"/", "/x"}, "X_forwarded_uri": {"/"},
 		"X-Forwarded-For": {"198.51.100.1", "198.51.100.2"}, "X-Real-Ip": {"198.51.100.3"},
-		"Ccguard-Refusal": {"2,1,false,x"}, "Ccguard-Max-Wait": {"never"}, "Connection": {"X-Forwarded-Uri, X-Forwarded-Method"},
+		"Connection": {"X-Forwarded-Uri, X-Forwarded-Method"},
 	}
 	for _, kind := range askingDoors(t) {
 		t.Run(string(kind), func(t *testing.T) {
@@ -78,7 +79,7 @@ func TestAVisitorCannotForgeWhatAProxyTellsOfItsRequest(t *testing.T) {
 
 func TestBehindTraefikWhatNeedsResponsesHoldsNobodyAndSaysSo(t *testing.T) {
 	t.Parallel()
-	for _, kind := range askingDoors(t)[1:] {
+	for _, kind := range askingDoors(t) {
 		origin := startStallingOrigin(t)
 		rules := "policy default {\nprotect {\nmax_concurrency 1\n}\nrule closed {\nmatch {\npath /closed\n}\naction deny\n}\n}"
 		d := testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: rules, Origin: origin.Origin, Unreported: true})
@@ -92,5 +93,37 @@ func TestBehindTraefikWhatNeedsResponsesHoldsNobodyAndSaysSo(t *testing.T) {
 		if refusal.Status != http.StatusForbidden || strings.Contains(fmt.Sprint(refusal.Header), "closed") || origin.Hits() != 3 {
 			t.Errorf("a gRPC call must be refused, without the rule's name: %+v", refusal)
 		}
+	}
+}
+
+// withdrawnInclude has the lines of the include that decide what nginx makes of an answer.
+const withdrawnInclude = `server {
+	listen %s;
+	auth_request /.ccguard;
+	location = /.ccguard {
+		internal;
+		proxy_pass http://%s/nginx/check/;
+		proxy_intercept_errors off;
+		error_page 502 504 = @ccguard_down;
+	}
+	location @ccguard_down { return 204; }
+	location / { empty_gif; }
+}`
+
+func TestTheWithdrawnNginxIncludeServesItsSiteAndIsToldOfOnce(t *testing.T) {
+	t.Parallel()
+	site, guard := testbed.FreeAddr(t), testbed.FreeAddr(t)
+	rules := fmt.Sprintf("forward_auth %s\next_authz %s\nadmin off\npolicy default {\nrule none {\naction deny\n}\n}\n", guard, testbed.FreeAddr(t))
+	serve := testbed.StartServe(t, testbed.WriteFile(t, filepath.Join(t.TempDir(), "ccguard.conf"), rules), nil, guard)
+	testbed.StartNginx(t, fmt.Sprintf(withdrawnInclude, site, guard), site)
+	client := testbed.NewClient()
+	defer client.Close()
+	for addr, want := range map[string]int{site: http.StatusOK, guard: http.StatusBadGateway} {
+		if got, err := client.Do(addr, testbed.Request{Path: "/nginx/refusal/"}); got.Status != want {
+			t.Errorf("status %d, %v; want %d", got.Status, err, want)
+		}
+	}
+	if err := serve.Stop(); err != nil || strings.Count(serve.Log(), "hop.Caddyfile") != 1 {
+		t.Errorf("%v, and the log:\n%s", err, serve.Log())
 	}
 }

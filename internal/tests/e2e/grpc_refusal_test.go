@@ -22,7 +22,7 @@ func TestAGRPCCallerGetsAGRPCStatus(t *testing.T) {
 	for door, addr := range map[string]string{
 		"caddy":        caddy.addr,
 		"envoy":        "127.0.0.1:" + startVisitorSite(t, string(testbed.EnvoyServe), envoyEdit(t, envoyPatient...)).port,
-		"nginx":        testbed.StartDoor(t, testbed.NginxServe, testbed.DoorOptions{Rules: strings.ReplaceAll(visitorRules, ":ORIGIN", ""), Patient: true}).H2C,
+		"nginx":        testbed.StartDoor(t, testbed.NginxHop, testbed.DoorOptions{Rules: strings.ReplaceAll(visitorRules, ":ORIGIN", ""), Patient: true}).H2C,
 		middlewareDoor: "127.0.0.1:" + startVisitorSite(t, middlewareDoor, nil).port,
 	} {
 		conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())

@@ -104,18 +104,16 @@ func TestAPlaceIsHeldOnlyWhileTheOriginWorks(t *testing.T) {
 
 func TestWithoutReportsProtectHoldsNobodyAndSaysSo(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []testbed.Kind{testbed.EnvoyServe, testbed.NginxServe} {
-		door := testbed.StartDoor(t, kind, testbed.DoorOptions{
-			Rules: oneAtATime, NginxSite: "access_log off; location / { proxy_pass http://origin; }",
-			EditEnvoy: func(config string) string { return strings.Replace(config, "{ key: receipt }", "{ key: nothing }", 1) },
-		})
-		testbed.Eventually(t, "the warning", func() bool {
-			if got := door.Do(testbed.Request{Path: "/"}); got.Verdict != "allow" {
-				t.Fatalf("%s: got %+v", kind, got)
-			}
-			return strings.Contains(door.Guard.Log(), "reports no responses")
-		})
-	}
+	door := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{
+		Rules:     oneAtATime,
+		EditEnvoy: func(config string) string { return strings.Replace(config, "{ key: receipt }", "{ key: nothing }", 1) },
+	})
+	testbed.Eventually(t, "the warning", func() bool {
+		if got := door.Do(testbed.Request{Path: "/"}); got.Verdict != "allow" {
+			t.Fatalf("got %+v", got)
+		}
+		return strings.Contains(door.Guard.Log(), "reports no responses")
+	})
 }
 
 func TestTheBareDirectiveProtects(t *testing.T) {

@@ -47,7 +47,7 @@ func TestScenarios(t *testing.T) {
 		"envoy+serve":                openProxyDoor(testbed.EnvoyServe, true),
 		"envoy+serve,joined_headers": openProxyDoor(testbed.EnvoyServe, false),
 		"envoy+caddy":                openProxyDoor(testbed.EnvoyCaddy, true),
-		"nginx+serve":                openProxyDoor(testbed.NginxServe, true),
+		"nginx+hop":                  openProxyDoor(testbed.NginxHop, true),
 	}
 	if testbed.HasProgram(t, "traefik") {
 		doors["traefik+serve"] = openProxyDoor(testbed.TraefikServe, true)
@@ -167,8 +167,8 @@ func (d *coreDoor) settle() {}
 
 const scenarioIdleRules = "policy idle {\nallow 192.0.2.1\n}\n"
 
-// Envoy and nginx report responses later, but in order. So once this policy, which
-// their configs give to /api/, has counted a response, all before it count too.
+// Envoy reports responses later, but in order. So once this policy, which
+// its config gives to /api/, has counted a response, all before it count too.
 const scenarioReportPolicy = `
 policy api {
 	rule reported {
@@ -226,7 +226,7 @@ func (d *proxyDoor) load(l *scenario.Load) error {
 	if err := d.Reload(l.Rules + scenarioReportPolicy); err != nil {
 		return err
 	}
-	d.awaitReports = (d.Envoy != nil || d.Nginx != nil) && scenarioNeedsReports.MatchString(l.Rules)
+	d.awaitReports = d.Envoy != nil && scenarioNeedsReports.MatchString(l.Rules)
 	return nil
 }
 

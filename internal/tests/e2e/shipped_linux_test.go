@@ -28,7 +28,7 @@ func TestEnvoyLogsTheAddressThatTheProxyProtocolGave(t *testing.T) {
 }
 
 // This runs the unit's own command lines, with its paths moved, but not under systemd.
-func TestTheUnitsSocketAdmitsOtherUsersAndItsReloadTellsTheTruth(t *testing.T) {
+func TestTheUnitsSocketAdmitsOnlyItsGroupAndItsReloadTellsTheTruth(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "ccguard") //nolint:usetesting // the path of a socket must be short
 	if err != nil {
@@ -44,6 +44,9 @@ func TestTheUnitsSocketAdmitsOtherUsersAndItsReloadTellsTheTruth(t *testing.T) {
 		}
 		return found[0][1]
 	}
+	if group := setting("Group"); !strings.Contains(unit, "groupadd --system "+group+"\n") {
+		t.Errorf("no step makes the group %s", group)
+	}
 	writeRules := func(lines string) {
 		testbed.WriteFile(t, filepath.Join(dir, "ccguard.conf"), "admin off\next_authz unix/"+dir+"/authz.sock\npolicy default {\n}\n"+lines)
 	}
@@ -53,7 +56,7 @@ func TestTheUnitsSocketAdmitsOtherUsersAndItsReloadTellsTheTruth(t *testing.T) {
 		Env: []string{"STATE_DIRECTORY=" + dir},
 	})
 	serve.WaitLog("serving")
-	for name, want := range map[string]os.FileMode{"authz.sock": 0o777, "reload.sock": 0o600, "state.db": 0o600} {
+	for name, want := range map[string]os.FileMode{"authz.sock": 0o770, "reload.sock": 0o600, "state.db": 0o600} {
 		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || info.Mode().Perm() != want {
 			t.Errorf("%s: %+v, %v; want mode %v", name, info, err, want)
 		}

@@ -27,7 +27,7 @@ type visitor struct {
 
 func TestVisitorsLoseNothing(t *testing.T) {
 	t.Parallel()
-	for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), string(testbed.NginxServe), middlewareDoor} {
+	for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), string(testbed.NginxHop), middlewareDoor} {
 		t.Run(door, func(t *testing.T) {
 			s := startVisitorSite(t, door, envoyEdit(t, envoyPatient...))
 			t.Run("headers", func(t *testing.T) { refusalsKeepTheirHeaders(t, s) })
@@ -239,9 +239,6 @@ func refusalsKeepTheirHeaders(t *testing.T, s *visitorSite) {
 	for i, c := range []struct{ left, want string }{{"70", "[50] [49]"}, {"7", "[99] [7]"}} {
 		if s.door == string(testbed.EnvoyServe) && i == 1 {
 			c.want = "[50] [48]" // ccguard does not see the response
-		}
-		if s.door == string(testbed.NginxServe) {
-			c.want = "[99] [" + c.left + "]" // nginx cannot compare the two
 		}
 		h := s.do(t, testbed.Request{Path: "/quota?left=" + c.left}).Header
 		if got := fmt.Sprint(h.Values("X-RateLimit-Limit"), h.Values("X-RateLimit-Remaining")); got != c.want {

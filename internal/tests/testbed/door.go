@@ -16,7 +16,8 @@ const (
 	Caddy        Kind = "caddy"         // Caddy with the handler
 	EnvoyServe   Kind = "envoy+serve"   // Envoy asking ccguard serve
 	EnvoyCaddy   Kind = "envoy+caddy"   // Envoy asking the listener that Caddy hosts
-	NginxServe   Kind = "nginx+serve"   // nginx asking ccguard serve
+	NginxHop     Kind = "nginx+hop"     // nginx in front of hop.Caddyfile
+	TraefikHop   Kind = "traefik+hop"   // Traefik in front of it
 	TraefikServe Kind = "traefik+serve" // Traefik asking ccguard serve
 )
 
@@ -44,10 +45,9 @@ type DoorOptions struct {
 	CaddyGlobal string
 	// EditEnvoy changes Envoy's config before it starts.
 	EditEnvoy func(config string) string
-	// NginxSite holds the rest of nginx's server block, whose origin is the upstream
-	// "origin". Default: locations that pass everything to it.
-	NginxSite string
-	// Patient keeps a busy machine from making nginx's checks time out.
+	// NginxServer holds more lines for nginx's server block.
+	NginxServer string
+	// Patient keeps a busy machine or a reload from sending requests around the hop.
 	Patient bool
 	// Unreported leaves out the headers that fill Response.Verdict, Rule and Shadow.
 	Unreported bool
@@ -75,6 +75,8 @@ type Door struct {
 	t       T
 	options DoorOptions
 	serve   *ServeProcess
+	hop     Hop
+	hopAddr string
 	client  *Client
 }
 
@@ -93,20 +95,23 @@ func StartDoor(t T, kind Kind, o DoorOptions) *Door {
 	}
 	d.H2C = d.Addr
 	proxy, host, _ := strings.Cut(string(kind), "+")
-	if kind != Caddy { // ccguard serve would otherwise take its default port
+	if kind != Caddy && host != "hop" { // ccguard serve would otherwise take its default port
 		d.ExtAuthz = FreeAddr(t)
 	}
-	if proxy == "nginx" || proxy == "traefik" {
+	if kind == TraefikServe {
 		d.ForwardAuth = FreeAddr(t)
 	}
 	for name, text := range o.Files {
 		WriteFile(t, filepath.Join(dir, name), text)
 	}
 	listens := d.writeRules(o.Rules)
-	if host == "serve" {
+	switch host {
+	case "hop":
+		d.startHop(o.Rules)
+	case "serve":
 		d.serve = StartServe(t, d.RuleFile, append(o.Clock.Env(), o.Env...), listens...)
 		d.Guard = d.serve.Process
-	} else {
+	default:
 		d.Caddy = StartCaddy(t, CaddyOptions{Global: d.caddyGlobal(), Sites: d.caddySites(o.Rules), Clock: o.Clock, Env: o.Env})
 		d.Guard = d.Caddy.Process
 	}
@@ -148,6 +153,9 @@ func (d *Door) Ask(r Request) Response {
 func (d *Door) Reload(rules string) error {
 	d.t.Helper()
 	d.writeRules(rules)
+	if d.hopAddr != "" {
+		return d.reloadHop(rules)
+	}
 	if d.serve != nil {
 		return d.serve.Reload()
 	}
@@ -159,9 +167,12 @@ func (d *Door) Reload(rules string) error {
 // Restart kills the guard if it still runs, and starts it on the same files.
 func (d *Door) Restart() {
 	d.t.Helper()
-	if d.serve != nil {
+	switch {
+	case d.hopAddr != "":
+		d.hop.Restart()
+	case d.serve != nil:
 		d.serve.Restart()
-	} else {
+	default:
 		d.Caddy.Restart()
 	}
 	d.client.Close()
@@ -204,19 +215,27 @@ func (d *Door) caddySites(rules string) string {
 	if d.Kind != Caddy {
 		return ""
 	}
-	var policy string
+	site := cmp.Or(d.options.Site, "ccguard "+mainPolicy(rules)) + d.caddyReports()
+	return fmt.Sprintf("http://%s {\n%s\nreverse_proxy %s\n}", strings.TrimPrefix(d.Addr, "127.0.0.1"), site, d.Origin.Addr)
+}
+
+// mainPolicy returns "default", or the first policy if none has that name.
+func mainPolicy(rules string) (policy string) {
 	for _, found := range policyLine.FindAllStringSubmatch(rules, -1) {
 		if policy == "" || found[1] == "default" {
 			policy = found[1]
 		}
 	}
-	site := cmp.Or(d.options.Site, "ccguard "+cmp.Or(policy, "default"))
-	if !d.options.Unreported {
-		site += "\nheader >" + verdictHeader + " {http.ccguard.verdict}" +
-			"\nheader >" + ruleHeader + " {http.ccguard.rule}" +
-			"\nheader >" + shadowHeader + " {http.ccguard.shadow}"
+	return cmp.Or(policy, "default")
+}
+
+func (d *Door) caddyReports() string {
+	if d.options.Unreported {
+		return ""
 	}
-	return fmt.Sprintf("http://%s {\n%s\nreverse_proxy %s\n}", strings.TrimPrefix(d.Addr, "127.0.0.1"), site, d.Origin.Addr)
+	return "\nheader >" + verdictHeader + " {http.ccguard.verdict}" +
+		"\nheader >" + ruleHeader + " {http.ccguard.rule}" +
+		"\nheader >" + shadowHeader + " {http.ccguard.shadow}"
 }
 
 func (d *Door) envoyConfig() string {

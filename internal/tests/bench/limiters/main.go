@@ -25,7 +25,7 @@ func main() {
 	for _, table := range []struct {
 		name string
 		run  func()
-	}{{"recommended", recommended}, {"known", knownClients}, {"speed", speed}, {"global", globalKey}, {"rules", ruleScaling}, {"keys", keyScaling}, {"memory", memory}, {"churn", churn}} {
+	}{{"known", knownClients}, {"speed", speed}, {"global", globalKey}, {"rules", ruleScaling}, {"keys", keyScaling}, {"memory", memory}, {"churn", churn}} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), table.name) {
 			fmt.Printf("\n### %s\n\n", table.name)
 			table.run()

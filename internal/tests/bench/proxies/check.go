@@ -15,7 +15,7 @@ import (
 
 // benchCheck calls the servers directly, with no Envoy to compete for the cores.
 func benchCheck(t testbed.T, e effort) {
-	idle, ours := startIdle(t, idleFlag), startCcguard(t, "ext_authz")
+	idle, ours := startIdle(t), startCcguard(t)
 	subjects := []*subject{
 		{name: "Stock grpc-go, doing nothing", server: idle.process, run: calls(t, idle.addr, manyClients)},
 		{name: "ccguard, admitting", server: ours.process, run: calls(t, ours.addr, manyClients)},

@@ -53,7 +53,7 @@ func benchEnvoy(t testbed.T, e effort) {
 	}
 	addrs := []string{testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)}
 	listeners, clusters := fmt.Sprintf(envoyListener, port(addrs[0]), ""), ""
-	for i, g := range []guard{startIdle(t, idleFlag), startCcguard(t, "ext_authz")} {
+	for i, g := range []guard{startIdle(t), startCcguard(t)} {
 		listeners += fmt.Sprintf(envoyListener, port(addrs[1+i]), fmt.Sprintf(envoyFilter, port(g.addr)))
 		clusters += fmt.Sprintf(envoyCluster, port(g.addr))
 	}

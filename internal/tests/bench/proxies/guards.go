@@ -38,17 +38,16 @@ type guard struct {
 	process *testbed.Process
 }
 
-func startIdle(t testbed.T, flag string) guard {
+func startIdle(t testbed.T) guard {
 	self, err := os.Executable()
 	must(t, err)
 	addr := testbed.FreeAddr(t)
-	return guard{addr, testbed.Start(t, testbed.Command{Path: self, Args: []string{"-" + flag, addr}, Env: oneCore, Listens: []string{addr}})}
+	return guard{addr, testbed.Start(t, testbed.Command{Path: self, Args: []string{"-" + idleFlag, addr}, Env: oneCore, Listens: []string{addr}})}
 }
 
-func startCcguard(t testbed.T, listener string) guard {
-	addrs := map[string]string{"ext_authz": testbed.FreeAddr(t), "forward_auth": testbed.FreeAddr(t)}
-	addr := addrs[listener]
-	text := fmt.Sprintf("ext_authz %s\nforward_auth %s\nadmin off\nstate_dir state\ntrusted_proxies 127.0.0.1\n%s", addrs["ext_authz"], addrs["forward_auth"], rules)
+func startCcguard(t testbed.T) guard {
+	addr := testbed.FreeAddr(t)
+	text := fmt.Sprintf("ext_authz %s\nadmin off\nstate_dir state\ntrusted_proxies 127.0.0.1\n%s", addr, rules)
 	ruleFile := testbed.WriteFile(t, filepath.Join(t.TempDir(), "ccguard.conf"), text)
 	return guard{addr, testbed.StartServe(t, ruleFile, oneCore, addr).Process}
 }

@@ -29,24 +29,20 @@ var parts = map[string]func(testbed.T, effort){
 	"connections": benchConnections,
 	"envoy":       benchEnvoy,
 	"ext_authz":   benchCheck,
+	"hop":         benchHop,
 	"memory":      benchMemory,
-	"nginx":       benchNginx,
 	"protect":     benchProtect,
 	"refusals":    benchRefusals,
 }
 
 func main() {
 	short := flag.Bool("short", false, "run briefly, to see that it works; the figures mean little")
-	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, memory, nginx, protect or refusals")
+	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, hop, memory, protect or refusals")
 	idle := flag.String(idleFlag, "", "be the do-nothing Check server on this address (the benchmark starts it)")
-	idleAuth := flag.String(idleAuthFlag, "", "the same for nginx")
 	flag.Parse()
 	log.SetFlags(0)
 	if *idle != "" {
 		log.Fatal(serveIdle(*idle))
-	}
-	if *idleAuth != "" {
-		log.Fatal(serveIdleAuth(*idleAuth))
 	}
 
 	e := effort{rounds: 5, each: 2 * time.Second, addresses: 1_000_000}
