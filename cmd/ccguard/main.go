@@ -14,7 +14,7 @@ import (
 func main() {
 	root := &cobra.Command{
 		Use:           "ccguard",
-		Short:         "Stop HTTP floods at Caddy, Envoy, nginx or Traefik",
+		Short:         "Stop HTTP floods at the proxy that you already run",
 		Version:       cli.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

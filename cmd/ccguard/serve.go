@@ -34,8 +34,8 @@ func serveCommand() *cobra.Command {
 	var drainDelay time.Duration
 	cmd := &cobra.Command{
 		Use:   "serve [--config FILE]",
-		Short: "Answer the calls of Envoy, nginx and Traefik",
-		Long: "Answer the calls of Envoy, nginx and Traefik, and serve metrics, the API and the dashboard.\n" +
+		Short: "Answer the calls of Envoy and of Traefik's forwardAuth",
+		Long: "Answer the calls of Envoy and of Traefik's forwardAuth, and serve metrics, the API and the dashboard.\n" +
 			"A change of the rule file, or SIGHUP, reloads it. SIGTERM and Ctrl-C drain and exit.",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return serve(path, reloadSocket, drainDelay) },

@@ -51,7 +51,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} hears of no responses, so protect limits nothing in {{ $labels.policy }}"
-          description: "Envoy or nginx must report responses to the node that it asked. Compare its config with the shipped one."
+          description: "Envoy must report responses to the node that it asked. Compare its config with the shipped one."
 
       - alert: CCGuardAttackStateLeftForced
         expr: max by (policy) (ccguard_attack_forced) == 1

@@ -15,7 +15,7 @@ type Config struct {
 	Memory Size `json:"memory,omitempty"`
 	// The gRPC listener that Envoy calls.
 	ExtAuthz *ExtAuthz `json:"ext_authz,omitempty"`
-	// The HTTP listener that nginx and Traefik call.
+	// The HTTP listener that Traefik's forwardAuth calls.
 	ForwardAuth *ForwardAuth `json:"forward_auth,omitempty"`
 	// The listener for metrics, the API and the dashboard.
 	Admin *Admin `json:"admin,omitempty"`
@@ -58,7 +58,7 @@ type ExtAuthz struct {
 	Pos      Pos    `json:"-"`
 }
 
-// ForwardAuth configures the HTTP listener, and the socket beside it for nginx's reports.
+// ForwardAuth configures the HTTP listener for Traefik.
 type ForwardAuth struct {
 	// host:port, or unix/<path>.
 	Listen string `json:"listen"`

@@ -39,7 +39,7 @@ func describeConfig(c *config.Config) string {
 		p.say(0, "Envoy connects to %s, %s.", x.Listen, security)
 	}
 	if f := c.ForwardAuth; f != nil {
-		p.say(0, "nginx and Traefik connect to %s.", f.Listen)
+		p.say(0, "Traefik's forwardAuth connects to %s.", f.Listen)
 	}
 	if a := c.Admin; a != nil && a.Listen != config.AdminOff {
 		p.say(0, "Metrics, API and dashboard are on %s.", a.Listen)
