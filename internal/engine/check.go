@@ -40,6 +40,8 @@ type check struct {
 	// wait is the time until the rule would admit the request, or 0 if it does.
 	// delay is an admitted request's time in the queue.
 	wait, delay time.Duration
+	// pageWait is the time until the rule would admit a refused page with its assets.
+	pageWait time.Duration
 	// charge is the fleet's answer, if it gave one.
 	charge *Charge
 
@@ -60,7 +62,7 @@ func (c *check) ref() table.Ref { return c.counter.Ref(c.hash) }
 
 // look sets wait and delay. The shard is locked.
 func (c *check) look(q *query, strict, asked bool) {
-	c.wait, c.delay, c.blameless = 0, 0, false
+	c.wait, c.delay, c.blameless, c.struck = 0, 0, false, false
 	if c.counter == nil {
 		c.wait = recentRefusal
 		return
@@ -80,6 +82,7 @@ func (c *check) look(q *query, strict, asked bool) {
 			c.wait, c.blameless = time.Duration(until-c.ref().Now()), true
 		}
 	}
+	c.lookAhead(q)
 }
 
 // waitInQueue turns a wait into a delay, if the rule and the front door can hold the request that long.

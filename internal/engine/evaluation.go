@@ -223,7 +223,7 @@ func (p *Policy) noteRefusal(c *check, q *query) {
 			c.wait = max(c.wait, recentRefusal)
 		}
 	case cfg.Ban != nil && !c.rule.challenges && p.blames(q) && !q.request.Preflight(): // which the browser adds unasked
-		c.struck, c.lastStrike = true, c.counter.Strike(c.ref(), cfg.Ban.After, max(strikeLife, cfg.Rate.Window))
+		c.strike(q)
 	}
 }
 
@@ -244,7 +244,7 @@ func (ev *evaluation) conclude(d *Decision) *rule {
 			if c.counter == nil {
 				endless = true
 			} else {
-				wait = max(wait, c.wait)
+				wait = max(wait, c.wait, c.pageWait)
 			}
 			d.Struck = d.Struck || c.struck
 			d.refusedWhenAttacked = d.refusedWhenAttacked || c.rule.whenAttacked

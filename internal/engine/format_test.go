@@ -14,7 +14,7 @@ import (
 // and of this one serve side by side, so none of them may change.
 
 func TestCounterIDsAreThoseOfTheRelease(t *testing.T) {
-	r := newRig(t, "rule a { sliding_window 100/1m } rule b { sliding_window 100/1m { buckets 60 }; prefix 24 48 }"+
+	r := newRig(t, "challenge { per_pass 300/1m } rule a { sliding_window 100/1m } rule b { sliding_window 100/1m { buckets 60 }; prefix 24 48 }"+
 		"rule c { sliding_log 5/10s; key header:X-Key host; count_status 401 4xx } rule d { token_bucket 20/s { burst 500 }; key global; action challenge }"+
 		"rule e { leaky_bucket 4/s; key cookie:id query:q } rule f { sketch 9/1h; key fingerprint method } rule g { distinct 7/1d path }")
 	var got []string

@@ -25,7 +25,7 @@ func (p *Policy) ChallengeSettings() Challenge {
 	c := *cmp.Or(p.Challenge, &Challenge{})
 	c.Difficulty = cmp.Or(c.Difficulty, 18)
 	c.PassTTL = cmp.Or(c.PassTTL, Duration(time.Hour))
-	c.PerPass = cmp.Or(c.PerPass, Rate{Count: 300, Window: time.Minute})
+	c.PerPass = cmp.Or(c.PerPass, Rate{Count: 1500, Window: 5 * time.Minute})
 	return c
 }
 

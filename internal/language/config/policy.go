@@ -130,7 +130,7 @@ type Challenge struct {
 	Difficulty int `json:"difficulty,omitempty"`
 	// How long a pass lasts. Default: 1h.
 	PassTTL Duration `json:"pass_ttl,omitempty"`
-	// The limit on each pass. Default: 300/1m.
+	// The limit on each pass. Default: 1500/5m.
 	PerPass Rate `json:"per_pass,omitzero"`
 	// One pass serves this domain and its subdomains. Default: the host alone.
 	Domain string `json:"domain,omitempty"`

@@ -18,6 +18,8 @@ const (
 	Challenged
 	// RefusedByFleet lasts until the fleet will admit the key.
 	RefusedByFleet
+	// RefusedAssets counts the refusals that a browser has shown to nobody.
+	RefusedAssets
 	topics
 )
 

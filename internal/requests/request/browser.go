@@ -6,6 +6,7 @@ var (
 	origin        = HeaderName("Origin")
 	referer       = HeaderName("Referer")
 	fetchSite     = HeaderName("Sec-Fetch-Site")
+	fetchDest     = HeaderName("Sec-Fetch-Dest")
 	requestMethod = HeaderName("Access-Control-Request-Method")
 )
 
@@ -13,6 +14,17 @@ var (
 // browser shows the answer to either, so either can be challenged.
 func (r *Request) OpensPage() bool {
 	return (r.Method == "GET" || r.Method == "POST") && r.acceptsHTML()
+}
+
+// Asset reports whether r looks like something that a browser fetches for a page,
+// such as an image. Over plain HTTP, only its Referer tells a script from a program.
+func (r *Request) Asset() bool {
+	offers := r.Header(accept)
+	if r.Method != "GET" || offers == "" || r.acceptsHTML() {
+		return false
+	}
+	return strings.HasPrefix(offers, "image/") || strings.HasPrefix(offers, "text/css") ||
+		r.Header(fetchDest) != "" || r.Header(referer) != "" && !r.Foreign()
 }
 
 // OriginHeader returns the origin of the page that made the request, if the browser names it.
