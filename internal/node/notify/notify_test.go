@@ -30,6 +30,8 @@ type receiver struct {
 	*httptest.Server
 	mu     sync.Mutex
 	bodies []string
+	// forms has the query and the user agent of each post.
+	forms []string
 }
 
 func receive(t *testing.T, statuses ...int) *receiver {
@@ -39,6 +41,7 @@ func receive(t *testing.T, statuses ...int) *receiver {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		status := http.StatusNoContent
+		r.forms = append(r.forms, request.URL.RawQuery+" "+request.UserAgent())
 		if r.bodies = append(r.bodies, string(body)); len(statuses) > 0 {
 			status, statuses = statuses[0], statuses[1:]
 		}
@@ -114,6 +117,17 @@ func TestRetriesKeepTheOrderAndHoldUpNoOtherWebhook(t *testing.T) {
 	failing.wants(t, "started:a started:a")
 	n.pass(600)
 	failing.wants(t, "started:a started:a started:a ended:a")
+}
+
+func TestDiscordIsAskedToConfirmAndALostMessageIsSentAgain(t *testing.T) {
+	discord, other := receive(t, 500, 200), receive(t)
+	n := start(t, alone, Target{discord.URL + secret + "?thread_id=7&wait=false", config.FormatDiscord}, other.target())
+	n.tell("a", incidents.Running)
+	n.pass(600)
+	const form = "thread_id=7&wait=true DiscordBot (https://github.com/ccguard/ccguard, 1)"
+	if len(discord.got())+len(other.got()) != 3 || !slices.Equal(discord.forms, []string{form, form}) || other.forms[0] != " ccguard" {
+		t.Errorf("Discord got %q, and the other %q", discord.forms, other.forms)
+	}
 }
 
 func TestAFailureIsLoggedWithoutTheURL(t *testing.T) {

@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/ccguard/ccguard/internal/language/config"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	longestPause = 5 * time.Minute
 	// maxQueued bounds the messages that wait for one webhook. The oldest make room.
 	maxQueued = 32
+	// discordAgent has the version of these messages, which is not that of the release.
+	discordAgent = "DiscordBot (https://github.com/ccguard/ccguard, 1)"
 )
 
 // Target is a webhook. Its URL is a secret, so logs name it by its place among the notify lines.
@@ -78,6 +81,13 @@ func (w *webhook) post(ctx context.Context, m *message) (status int, retryAfter 
 	}
 	r.Header.Set("Content-Type", "application/json")
 	r.Header.Set("User-Agent", "ccguard")
+	if w.Format == config.FormatDiscord {
+		// Discord may block any other form of agent. Without wait, it answers 204 even for a message that it loses.
+		r.Header.Set("User-Agent", discordAgent)
+		query := r.URL.Query()
+		query.Set("wait", "true")
+		r.URL.RawQuery = query.Encode()
+	}
 	client := http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -90,8 +100,8 @@ func (w *webhook) post(ctx context.Context, m *message) (status int, retryAfter 
 	if status = response.StatusCode; status/100 == 2 {
 		return status, 0, nil
 	}
-	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // 0 if there is none
-	return status, min(time.Duration(seconds)*time.Second, longestPause), fmt.Errorf("the webhook answered %d", status)
+	pause, _ := time.ParseDuration(response.Header.Get("Retry-After") + "s") // 0 if there is none; Discord's may have a fraction
+	return status, min(pause, longestPause), fmt.Errorf("the webhook answered %d", status)
 }
 
 func withoutAddress(err error) error {
