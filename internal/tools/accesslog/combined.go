@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const commonTime = "02/Jan/2006:15:04:05 -0700"
@@ -20,11 +21,16 @@ func (p *parser) parseCombined(head, stamp, rest string, e *Entry) (Format, erro
 	if stamp != p.lastStamp || stamp == "" {
 		t, err := time.Parse(commonTime, stamp)
 		if err != nil {
+			t = anyTime(stamp)
+		}
+		if t.IsZero() {
 			return "", errTime
 		}
 		p.lastStamp, p.lastTime = stamp, t.UTC()
 	}
-	e.Time = p.lastTime
+	if e.Time = p.lastTime; strings.IndexByte(stamp, '.') >= 0 {
+		e.Holds |= Fractions
+	}
 
 	request, rest, ok := cutQuoted(rest)
 	status, rest, sized := strings.Cut(rest, " ")
@@ -35,7 +41,10 @@ func (p *parser) parseCombined(head, stamp, rest string, e *Entry) (Format, erro
 	if err := e.setStatus(status); err != nil {
 		return "", err
 	}
-	_, rest, _ = strings.Cut(rest, " ")
+	size, rest, _ := strings.Cut(rest, " ")
+	if strings.HasPrefix(size, `"`) { // which would put the user agent in the referer's place
+		return "", errCut
+	}
 	if !strings.HasPrefix(rest, `"`) {
 		return Common, nil
 	}
@@ -70,13 +79,13 @@ func cutQuoted(s string) (field, rest string, ok bool) {
 }
 
 // unescape reads up to the closing quote. Apache writes \" and \n, and both it
-// and nginx write \x22; Go's escapes include them all.
+// and nginx write \x22, or \u001b in JSON; Go's escapes include them all.
 func unescape(s string) (field, rest string, ok bool) {
 	var text []byte
 	for s != "" && s[0] != '"' {
 		c, tail := s[0], s[1:]
 		if c == '\\' {
-			if r, wide, after, err := strconv.UnquoteChar(s, '"'); err == nil && !wide {
+			if r, wide, after, err := strconv.UnquoteChar(s, '"'); err == nil && (!wide || r < utf8.RuneSelf) {
 				c, tail = byte(r), after
 			}
 		}

@@ -1,6 +1,6 @@
 // Package accesslog reads the access logs of web servers and proxies as one
 // stream of requests in order of arrival. Each line is recognised by its
-// own shape, so formats may be mixed.
+// own shape, so formats may be mixed, unless a Layout is given.
 package accesslog
 
 import (
@@ -38,7 +38,7 @@ type Entry struct {
 	Holds Fields
 
 	Referer, UserAgent, ForwardedFor string
-	// headers has every header, for the formats that record them all.
+	// headers is for the formats that record more than those three.
 	headers map[string][]string
 }
 
@@ -114,7 +114,7 @@ func (e *Entry) setRequestLine(line string) {
 	}
 	if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
 		target = target[:i]
-	} else if !strings.HasPrefix(target, "/") {
+	} else if !strings.HasPrefix(target, "/") && !strings.HasPrefix(target, "http://") && !strings.HasPrefix(target, "https://") {
 		return
 	}
 	e.Method = method

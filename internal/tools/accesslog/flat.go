@@ -32,9 +32,10 @@ const (
 // roleNames has nginx's variables, what people commonly rename them to, and
 // Traefik's members. Of two that a line has, the earlier is used.
 var roleNames = [roles]string{
-	arrivedRole:     "StartUTC StartLocal",
-	endedRole:       "msec time_iso8601 time_local @timestamp timestamp time ts",
-	peerRole:        "remote_addr ClientAddr remote_address remote_ip client_ip ClientHost client ip",
+	arrivedRole: "StartUTC StartLocal",
+	endedRole:   "msec time_iso8601 time_local @timestamp timestamp time ts",
+	peerRole: "remote_addr ClientAddr remote_address remote_ip client_ip ClientHost client ip " +
+		"realip_remote_addr proxy_protocol_addr http_cf_connecting_ip http_x_real_ip proxy_add_x_forwarded_for http_x_forwarded_for",
 	methodRole:      "request_method http_method method",
 	targetRole:      "request_uri RequestPath url",
 	requestLineRole: "request",
@@ -76,7 +77,7 @@ func plainName(dst []byte, name string) []byte {
 	return dst
 }
 
-// flatLine is a JSON line with one member for each fact, as nginx and Traefik write it.
+// flatLine is a line with one named value for each fact: the JSON of nginx or Traefik, or a Layout's.
 type flatLine struct {
 	text [roles]string
 	rank [roles]int // 0 if no member has the role
@@ -86,14 +87,20 @@ func flatLineOf(members map[string]json.RawMessage) *flatLine {
 	l := new(flatLine)
 	var room [32]byte
 	for name, raw := range members {
-		for _, m := range meanings[string(plainName(room[:0], name))] {
-			var value scalar
-			if (!l.has(m.role) || m.rank < l.rank[m.role]) && raw[0] != '{' && raw[0] != '[' && value.UnmarshalJSON(raw) == nil {
-				l.text[m.role], l.rank[m.role] = string(value), m.rank
-			}
+		var value scalar
+		if all := meanings[string(plainName(room[:0], name))]; all != nil && raw[0] != '{' && raw[0] != '[' && value.UnmarshalJSON(raw) == nil {
+			l.set(all, string(value))
 		}
 	}
 	return l
+}
+
+func (l *flatLine) set(all []meaning, value string) {
+	for _, m := range all {
+		if !l.has(m.role) || m.rank < l.rank[m.role] {
+			l.text[m.role], l.rank[m.role] = value, m.rank
+		}
+	}
 }
 
 func (l *flatLine) has(r role) bool { return l.rank[r] > 0 }
@@ -103,8 +110,8 @@ func (l *flatLine) describesRequest() bool {
 	return l.has(methodRole) || l.has(targetRole) || l.has(requestLineRole) || l.has(refererRole) || l.has(peerRole) && l.has(agentRole)
 }
 
-// lacks refuses a line without which every request would look alike.
-func (l *flatLine) lacks() error {
+// lacks names a missing member without which every request would look alike, or returns "".
+func (l *flatLine) lacks() string {
 	for _, need := range [...]struct {
 		met  bool
 		what string
@@ -115,15 +122,15 @@ func (l *flatLine) lacks() error {
 		{l.has(statusRole), "status"},
 	} {
 		if !need.met {
-			return fmt.Errorf("%w %q or one like it", errMember, need.what)
+			return need.what
 		}
 	}
-	return nil
+	return ""
 }
 
 func (l *flatLine) fill(e *Entry) (Format, error) {
-	if err := l.lacks(); err != nil {
-		return "", err
+	if lacking := l.lacks(); lacking != "" {
+		return "", fmt.Errorf("%w %q or one like it", errMember, lacking)
 	}
 	format, stamp := FlatJSON, l.text[endedRole]
 	if e.setLatency(l.text[secondsRole], time.Second); l.has(arrivedRole) {

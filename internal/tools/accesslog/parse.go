@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"encoding/json"
 	"errors"
 	"regexp"
 	"strconv"
@@ -24,9 +25,15 @@ const (
 	TraefikJSON  Format = "Traefik JSON"
 	HAProxy      Format = "HAProxy"
 	ALB          Format = "AWS load balancer"
+	ProxyManager Format = "Nginx Proxy Manager"
+	Custom       Format = "--log-format"
 )
 
-const formatList = "common and combined (Apache, nginx), and those of Caddy, Envoy, Istio, HAProxy and AWS ALB, and the JSON of nginx and Traefik"
+const (
+	layoutAdvice = "Describe the layout with --log-format, in the words of nginx's log_format."
+	formatAdvice = "the formats are common and combined (Apache, nginx), those of Caddy, Envoy, Istio, HAProxy, AWS ALB and Nginx Proxy Manager, " +
+		"and the JSON of nginx and Traefik. " + layoutAdvice
+)
 
 // Why a line gives no request.
 var (
@@ -34,6 +41,7 @@ var (
 	// or a TCP connection's.
 	errOther   = errors.New("not about an HTTP request")
 	errFormat  = errors.New("not in a known format")
+	errLayout  = errors.New("does not fit --log-format")
 	errCut     = errors.New("cut short, or has fields of another format")
 	errTime    = errors.New("has no valid time")
 	errStatus  = errors.New("has no valid status")
@@ -54,6 +62,8 @@ const maxLatency = 365 * 24 * time.Hour
 
 // parser reads single lines.
 type parser struct {
+	// layout is nil if each line is recognised by its shape.
+	layout *Layout
 	// A busy log repeats each whole-second time for many lines.
 	lastStamp string
 	lastTime  time.Time
@@ -81,7 +91,9 @@ var (
 // matter, and a record that a client forges inside its own comes too late.
 // depth counts the JSON objects that were around the line.
 func (p *parser) parseWithin(line string, e *Entry, depth int) (Format, error) {
-	e.Latency = Untimed
+	if e.Latency = Untimed; p.layout != nil {
+		return p.parseByLayout(line, e, depth)
+	}
 	head, _, quoted := strings.Cut(line, `"`)
 	if strings.HasSuffix(head, "=") {
 		line = line[len(labels.FindString(line)):]
@@ -97,6 +109,8 @@ func (p *parser) parseWithin(line string, e *Entry, depth int) (Format, error) {
 		return p.parseJSON(prefix, line[len(prefix):], e, depth)
 	case quoted && strings.HasSuffix(head, "] "):
 		return p.parseBracketed(line, len(head)-2, e)
+	case strings.Contains(line[len(head):], `" [Client `) && strings.Contains(head, " http"):
+		return parseProxyManager(line, e)
 	case envoyOwnLog.MatchString(head):
 		return "", errOther
 	case !quoted:
@@ -113,6 +127,18 @@ func (p *parser) parseWithin(line string, e *Entry, depth int) (Format, error) {
 	return p.parseBracketed(line, strings.Index(line, `] "`), e)
 }
 
+// parseByLayout reads a line of the given layout, or a collector's JSON object around one.
+func (p *parser) parseByLayout(line string, e *Entry, depth int) (Format, error) {
+	err := p.layout.parse(line, e)
+	var members map[string]json.RawMessage
+	if errors.Is(err, errLayout) && json.Unmarshal([]byte(line), &members) == nil {
+		if _, err = p.parseMembers(members, e, depth); errors.Is(err, errFormat) {
+			err = errLayout
+		}
+	}
+	return Custom, err
+}
+
 // parseBracketed reads a line that has `[time] "request"`, whose ] is at end.
 func (p *parser) parseBracketed(line string, end int, e *Entry) (Format, error) {
 	start := strings.LastIndexByte(line[:max(end, 0)], '[')
@@ -120,10 +146,17 @@ func (p *parser) parseBracketed(line string, end int, e *Entry) (Format, error) 
 		return "", errFormat
 	}
 	stamp, rest := line[start+1:end], line[end+2:]
-	if len(stamp) > 4 && stamp[4] == '-' {
-		return parseEnvoy(stamp, rest[1:], e)
+	if len(stamp) <= 4 || stamp[4] != '-' {
+		return p.parseCombined(line[:start], stamp, rest, e)
 	}
-	return p.parseCombined(line[:start], stamp, rest, e)
+	// Envoy writes ISO times, and so may a combined log.
+	blank := *e
+	format, err := parseEnvoy(stamp, rest[1:], e)
+	if err != nil && !errors.Is(err, errOther) && strings.Contains(line[:start], " - ") {
+		*e = blank
+		return p.parseCombined(line[:start], stamp, rest, e)
+	}
+	return format, err
 }
 
 func (e *Entry) setStatus(text string) error {
@@ -131,7 +164,7 @@ func (e *Entry) setStatus(text string) error {
 		return nil
 	}
 	status, err := strconv.Atoi(text)
-	if err != nil || status < 0 || status > 999 {
+	if err != nil || status < 0 || status > 999 || status > 0 && len(text) != 3 {
 		return errStatus
 	}
 	e.Status = status

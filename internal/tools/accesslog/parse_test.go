@@ -89,6 +89,12 @@ var fixtures = map[string]struct {
 		"13:31:21 POST /b 503 peer=2001:db8::1 host=example.com:443 took=1s",
 		"13:31:23 GET / 404 peer=192.0.2.2 host=example.com:80 took=100ms agent=curl/8",
 	}},
+	"proxy-manager.log": {[]Format{ProxyManager}, 0, []string{
+		"13:31:20 GET /a?b=1 200 peer=192.0.2.1 host=example.com from=https://example.com/ agent=Mozilla/5.0 (X11; Linux x86_64)",
+		`13:31:21 POST /b 200 peer=2001:db8::1 host=example.com agent=say "hi"`,
+		"13:31:22 GET /.env 444 peer=198.51.100.7 host=203.0.113.5 agent=curl/8",
+		"13:31:23   400 peer=198.51.100.7 host=localhost",
+	}},
 	"gateway.log": {[]Format{EnvoyGateway}, 1, []string{
 		"13:31:23.251 GET /a?b=1 200 peer=192.0.2.1 host=example.com took=7ms agent=curl/8 for=192.0.2.1",
 		"13:31:24 POST /b 503 peer=2001:db8::1 host=example.com took=12ms",
@@ -139,6 +145,9 @@ var oddLines = []struct {
 	{line: `192.0.2.1 - - ` + stamp + ` "GET /old" 200 0`, want: "13:31:20 GET /old 200 peer=192.0.2.1"},
 	{line: `192.0.2.1 - - ` + stamp + ` "GET /a b HTTP/1.1" 400 0`, want: "13:31:20 GET /a b 400 peer=192.0.2.1"},
 	{line: `192.0.2.1 - - ` + stamp + ` "GET http://a.example/x?y HTTP/1.1" 200 0`, want: "13:31:20 GET /x?y 200 peer=192.0.2.1 host=a.example"},
+	{line: `192.0.2.1 - - ` + stamp + ` "GET http://a.example/x" 200 0`, want: "13:31:20 GET /x 200 peer=192.0.2.1 host=a.example"},
+	{line: `192.0.2.1 - - [2025-10-01T15:31:20+02:00] "GET /a HTTP/1.1" 200 0 "-" "a b" "-"`, want: "13:31:20 GET /a 200 peer=192.0.2.1 agent=a b"},
+	{line: `192.0.2.1 - ann [2025-10-01 13:31:20.250+00:00] "-" 400 0`, want: "13:31:20.25   400 peer=192.0.2.1"},
 	{line: `::ffff:192.0.2.1 - "" ` + stamp + ` "OPTIONS * HTTP/1.0" 200 0`, want: "13:31:20 OPTIONS * 200 peer=192.0.2.1"},
 	{line: `192.0.2.1 - a [01/Oct/2030:00:00:00 +0000] \"b ` + stamp + ` "GET / HTTP/1.1" 401 0`, want: "13:31:20 GET / 401 peer=192.0.2.1"},
 	{line: `example.com:443 192.0.2.1 - - ` + stamp + ` "GET / HTTP/1.1" 200 0 "-" "a"`, want: "13:31:20 GET / 200 peer=192.0.2.1 host=example.com:443 agent=a"},
@@ -223,20 +232,22 @@ func FuzzLine(f *testing.F) {
 			f.Add(line)
 		}
 	}
-	f.Fuzz(func(t *testing.T, line string) {
-		if line = strings.TrimSpace(line); line == "" {
-			return
-		}
-		var e Entry
-		if _, err := new(parser).parse(line, &e); err != nil {
-			return
-		}
-		if e.Time.Before(earliest) || e.Time.After(latest) || e.Latency < Untimed || e.Status < 0 || e.Status > 999 {
-			t.Errorf("impossible request %+v", e)
-		}
-		shown := Printable(string(e.AppendEndpoint(nil))) + Printable(e.UserAgent)
-		if !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
-			t.Errorf("shown as %q", shown)
-		}
-	})
+	f.Fuzz(func(t *testing.T, line string) { readsSanely(t, new(parser), line) })
+}
+
+func readsSanely(t *testing.T, p *parser, line string) {
+	if line = strings.TrimSpace(line); line == "" {
+		return
+	}
+	var e Entry
+	if _, err := p.parse(line, &e); err != nil {
+		return
+	}
+	if e.Time.Before(earliest) || e.Time.After(latest) || e.Latency < Untimed || e.Status < 0 || e.Status > 999 {
+		t.Errorf("impossible request %+v", e)
+	}
+	shown := Printable(string(e.AppendEndpoint(nil))) + Printable(e.UserAgent)
+	if !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
+		t.Errorf("shown as %q", shown)
+	}
 }

@@ -21,6 +21,10 @@ type Stats struct {
 	Problems []Problem `json:"first_unreadable"`
 	// Late counts requests that came too late to be put in their place.
 	Late int64 `json:"late_lines"`
+	// Misread says why the lines may not mean what they were read as.
+	Misread []string `json:"layout_warnings,omitempty"`
+
+	doubts doubts
 }
 
 // Problem is an unreadable line.
@@ -44,12 +48,15 @@ func (s *Stats) unreadable(p Problem) {
 
 // Warnings returns a sentence for each way in which the logs were not read in full.
 func (s *Stats) Warnings() []string {
-	var warnings []string
+	warnings := slices.Clone(s.Misread)
 	if s.Unreadable > 0 {
 		warnings = append(warnings, fmt.Sprintf("Unreadable lines, left out: %d.", s.Unreadable))
 	}
 	for _, p := range s.Problems {
 		warnings = append(warnings, fmt.Sprintf("%s line %d: %s.", Printable(p.File), p.Line, p.Reason))
+	}
+	if s.Unreadable > 1 && 100*s.Unreadable > s.Requests {
+		warnings = append(warnings, "Those lines may have another layout. "+layoutAdvice)
 	}
 	if s.Late > 0 {
 		warnings = append(warnings, fmt.Sprintf("Lines too far out of order, taken as arriving with the lines around them: %d.", s.Late))
@@ -70,7 +77,7 @@ func Read(sources []Source, visit func(*Entry) error) (Stats, error) {
 		if err != nil {
 			return stats, fmt.Errorf("%s: %w", s.Name, err)
 		}
-		c := &cursor{lines: l, name: s.Name, index: i}
+		c := &cursor{lines: l, parser: parser{layout: s.Layout}, name: s.Name, index: i}
 		if err := c.advance(&stats); err == nil {
 			cursors = append(cursors, c)
 		} else if !errors.Is(err, io.EOF) {
@@ -78,7 +85,7 @@ func Read(sources []Source, visit func(*Entry) error) (Stats, error) {
 		}
 	}
 	if len(cursors) == 0 {
-		return stats, fmt.Errorf("no request in the input; the formats are %s", formatList)
+		return stats, fmt.Errorf("no request in the input; %s", formatAdvice)
 	}
 
 	// Stable, so that of two logs that meet within a second the older ends first.
@@ -99,7 +106,7 @@ func Read(sources []Source, visit func(*Entry) error) (Stats, error) {
 		}
 	}
 	err := order.flush()
-	stats.Late = order.tooLate
+	stats.Late, stats.Misread, stats.doubts = order.tooLate, stats.doubts.warnings(stats.Requests), doubts{}
 	return stats, err
 }
 

@@ -25,7 +25,7 @@ func gzipped(text string) string {
 func readAll(logs ...string) (entries []Entry, stats Stats, err error) {
 	var sources []Source
 	for i, text := range logs {
-		sources = append(sources, Source{fmt.Sprint("log", i), strings.NewReader(text)})
+		sources = append(sources, Source{Name: fmt.Sprint("log", i), Reader: strings.NewReader(text)})
 	}
 	stats, err = Read(sources, func(e *Entry) error {
 		entries = append(entries, *e)
@@ -89,7 +89,7 @@ func TestLineLimit(t *testing.T) {
 	if err != nil || places(entries) != "0:1 0:4" || stats.Unreadable != 2 || stats.Problems[0].Reason != errTooLong.Error() {
 		t.Errorf("%s, %+v, %v", places(entries), stats, err)
 	}
-	if n, err := CountLines(Source{"log", strings.NewReader(log + "\nlast")}); n != 6 || err != nil {
+	if n, err := CountLines(Source{Name: "log", Reader: strings.NewReader(log + "\nlast")}); n != 6 || err != nil {
 		t.Errorf("counted %d lines, %v", n, err)
 	}
 }
@@ -97,7 +97,7 @@ func TestLineLimit(t *testing.T) {
 func TestLineNumbersDoNotDependOnHowBytesArrive(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
 		log := strings.ReplaceAll("a\n\nb\n", "\n", end)
-		if n, err := CountLines(Source{"log", iotest.OneByteReader(strings.NewReader(log))}); n != 3 || err != nil {
+		if n, err := CountLines(Source{Name: "log", Reader: iotest.OneByteReader(strings.NewReader(log))}); n != 3 || err != nil {
 			t.Errorf("%q has %d lines, %v", log, n, err)
 		}
 	}

@@ -22,6 +22,8 @@ type Source struct {
 	// Name appears in messages.
 	Name string
 	io.Reader
+	// Layout is that of every line, or nil.
+	Layout *Layout
 }
 
 // lines splits a source at LF, CRLF and CR.
@@ -123,9 +125,11 @@ func (c *cursor) advance(stats *Stats) error {
 			}
 			var format Format
 			c.head, c.size = Entry{Source: c.index, Line: c.line}, len(line)
-			if format, err = c.parse(string(line), &c.head); err == nil {
+			text := string(line)
+			if format, err = c.parse(text, &c.head); err == nil {
 				c.requests++
 				stats.add(format)
+				stats.doubts.add(format, text, &c.head)
 				return nil
 			}
 		}
@@ -144,7 +148,11 @@ func (c *cursor) advance(stats *Stats) error {
 // rotation leaves behind.
 func (c *cursor) finish() error {
 	if p := c.firstProblem; p != nil && c.requests == 0 {
-		return fmt.Errorf("%s: no line is a readable request (line %d: %s); the formats are %s", c.name, p.Line, p.Reason, formatList)
+		advice := formatAdvice
+		if c.layout != nil {
+			advice = "the format must describe the whole line"
+		}
+		return fmt.Errorf("%s: no line is a readable request (line %d: %s); %s", c.name, p.Line, p.Reason, advice)
 	}
 	return io.EOF
 }

@@ -43,6 +43,7 @@ It touches neither Redis nor state_dir.
 	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
 	flags.BoolVar(&f.decisions, "decisions", false, "print a line per request: line number, verdict, rule, Retry-After")
 	flags.BoolVar(&f.download, "download", false, "download the lists that have URLs, which are otherwise empty")
+	addLogFlags(cmd)
 	_ = cmd.MarkFlagRequired("config") // fails only for an unknown flag
 	cmd.MarkFlagsMutuallyExclusive("decisions", "json")
 	cmd.MarkFlagsMutuallyExclusive("decisions", "compare")

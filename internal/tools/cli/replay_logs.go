@@ -15,9 +15,16 @@ import (
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
 )
 
-const logsHelp = `Logs may be those of Apache, nginx, Caddy, Envoy, Istio, Traefik, HAProxy or AWS ALB, also
-as syslog, Docker or Kubernetes keep them; plain or gzipped; in any order. With none, or "-",
-it reads standard input.`
+const logsHelp = `Logs may be those of Apache, nginx, Caddy, Envoy, Istio, Traefik, HAProxy, AWS ALB or Nginx
+Proxy Manager, or of any layout with --log-format; also as syslog, Docker or Kubernetes keep
+them; plain or gzipped; in any order. With none, or "-", it reads standard input.`
+
+const logFormatFlag = "log-format"
+
+// addLogFlags adds those that openLogs reads.
+func addLogFlags(cmd *cobra.Command) {
+	cmd.Flags().String(logFormatFlag, "", "the layout of the lines, as for nginx's log_format (default: recognise each line)")
+}
 
 const standardInput = "standard input"
 
@@ -25,6 +32,7 @@ const standardInput = "standard input"
 type logs struct {
 	sources []accesslog.Source
 	files   []*os.File
+	layout  *accesslog.Layout
 	// size is that of all sources, or -1 if one is a pipe.
 	size int64
 	bar  *progressbar.ProgressBar
@@ -38,6 +46,12 @@ func openLogs(cmd *cobra.Command, paths []string) (*logs, error) {
 		paths = []string{"-"}
 	}
 	l := &logs{}
+	if format := cmd.Flags().Lookup(logFormatFlag); format.Changed {
+		var err error
+		if l.layout, err = accesslog.ParseLayout(format.Value.String()); err != nil {
+			return nil, fmt.Errorf("--%s: %w", logFormatFlag, err)
+		}
+	}
 	for _, path := range paths {
 		if err := l.open(cmd, path); err != nil {
 			l.close()
@@ -59,6 +73,7 @@ func (l *logs) open(cmd *cobra.Command, path string) error {
 	if slices.ContainsFunc(l.sources, func(s accesslog.Source) bool { return s.Name == source.Name }) {
 		return fmt.Errorf("%s is given twice, which would count each of its requests twice", source.Name)
 	}
+	source.Layout = l.layout
 	l.sources = append(l.sources, source)
 	if _, size := regularFile(source); size < 0 || l.size < 0 {
 		l.size = -1

@@ -24,6 +24,7 @@ comment on each number. Attacks in the logs do not raise the limits.
 		RunE:    func(cmd *cobra.Command, paths []string) error { return runSuggest(cmd, paths, trusted) },
 	}
 	cmd.Flags().StringSliceVar(&trusted, "trusted-proxies", nil, "networks whose X-Forwarded-For is believed, besides private ones")
+	addLogFlags(cmd)
 	return cmd
 }
 

@@ -1,9 +1,10 @@
-// Package proxies notices when the clients of a log are really a proxy or a CDN.
+// Package proxies notices when the clients of a log are really a proxy, a CDN or masked networks.
 package proxies
 
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,6 +55,7 @@ type carrier struct {
 	// agents has the hashes of its first few user agents.
 	agents   [manyBrowsers]uint64
 	browsers int
+	masked   bool
 }
 
 // NewDetector returns one that has seen nothing.
@@ -80,6 +82,7 @@ func (d *Detector) Add(k key.Key, client netip.Addr, e *accesslog.Entry) {
 	c := d.carriers.Get(k)
 	if c.requests++; c.requests == 1 {
 		c.address, c.hostName = k, strings.Clone(e.NameOf(client))
+		c.masked = isMasked(client, c.hostName)
 	}
 	if c.browsers < manyBrowsers && e.UserAgent != "" {
 		if hash := xxhash.Sum64String(e.UserAgent); !slices.Contains(c.agents[:c.browsers], hash) {
@@ -87,6 +90,29 @@ func (d *Detector) Add(k key.Key, client netip.Addr, e *accesslog.Entry) {
 			c.browsers++
 		}
 	}
+}
+
+// crossedOut fits an address whose end is replaced by letters, which a log passes for a host name.
+var crossedOut = regexp.MustCompile(`^\d+(\.\d+)*(\.[xX]+)+$`)
+
+// isMasked reports whether an address ends as anonymisers leave it: at most a /24 or a /48, and then zeros.
+func isMasked(a netip.Addr, hostName string) bool {
+	bits := 48
+	if a.Is4() {
+		bits = 24
+	}
+	return a.IsValid() && netip.PrefixFrom(a, bits).Masked().Addr() == a || crossedOut.MatchString(hostName)
+}
+
+// mostlyMasked allows for the few whole addresses that an anonymiser leaves, such as those of the other family.
+func mostlyMasked(all []*carrier) bool {
+	masked := 0
+	for _, c := range all {
+		if c.masked {
+			masked++
+		}
+	}
+	return 2*masked > len(all)
 }
 
 func (c *carrier) name() string {
@@ -102,7 +128,7 @@ func (d *Detector) Requests() int64 { return d.requests }
 // Forwarded reports whether the log has the addresses that a proxy forwards.
 func (d *Detector) Forwarded() bool { return 100*d.withHeader >= muchTraffic*d.requests }
 
-// Warnings returns a paragraph for each sign of a proxy. Each ends with the remedy.
+// Warnings returns a paragraph for each sign of a proxy or of masking. The former end with the remedy.
 func (d *Detector) Warnings(remedy string) (warnings []string) {
 	if d.requests == 0 {
 		return nil
@@ -116,7 +142,10 @@ func (d *Detector) Warnings(remedy string) (warnings []string) {
 			"Add a trusted_proxies_file line for each of https://www.cloudflare.com/ips-v4 and https://www.cloudflare.com/ips-v6.")
 	}
 	top := d.carriers.Heaviest()
-	if names, requests := carryingMany(top); 100*requests >= muchTraffic*d.requests {
+	if mostlyMasked(top) {
+		warnings = append(warnings, "The addresses in the log seem to be masked, so each client here is a whole network of visitors. "+
+			"Limits per client refuse more than they would live, and suggested ones are too high. Use a log with whole addresses.")
+	} else if names, requests := carryingMany(top); 100*requests >= muchTraffic*d.requests {
 		warn(requests, "a few addresses that carry many different browsers, as a proxy or CDN would: "+names,
 			"If they are yours, and not a flood that varies its user agent, name them in trusted_proxies.")
 	} else if d.requests >= fewRequests && 100*top[0].requests >= nearlyAll*d.requests {

@@ -50,7 +50,7 @@ func newChart(t Timeline, other bool) chart {
 	every, layout := timeLabels(step * time.Duration(len(t.Steps)))
 	for i, s := range t.Steps {
 		if other {
-			s.Refused, s.Shadowed = s.RefusedByOther, 0
+			s.Refused, s.Shadowed = s.RefusedByOther, s.ShadowedByOther
 		}
 		at := t.at(i)
 		caption := fmt.Sprintf("%s\n%s requests\n%s refused", at.Format(time.DateTime), humanize.Comma(s.Requests), humanize.Comma(s.Refused))

@@ -20,6 +20,8 @@ const (
 	maxClients = 1 << 15
 	// listed is the length of a report's lists of clients.
 	listed = 20
+	// listedInPage is their length in the page, which adds the hardest hit of each rule that is not among them.
+	listedInPage = 200
 	// noAddress names all requests whose lines have no client address.
 	noAddress = "(no address)"
 )
@@ -43,17 +45,19 @@ type client struct {
 type hits struct {
 	name                                         string
 	refused, shadowed, refusedByOther, differing int64
-	// byFirst is about the first rule file alone. byEither is nil unless there is a second.
+	// rules has those of the first file that hit the client, and shadowRules the ones that did so only in shadow.
+	rules, shadowRules []string
+	// byFirst is about the first file's refusals or, until it has made one, its shadow's.
+	// byEither is nil unless there is a second.
 	byFirst  refusals
 	byEither *refusals
 }
 
 // refusals describes some of a client's requests.
 type refusals struct {
-	first, last        time.Time
-	rules, shadowRules []string
-	askedFor           ranking.Frequent
-	userAgent          string
+	first, last time.Time
+	askedFor    ranking.Frequent
+	userAgent   string
 }
 
 func newClients() *clients {
@@ -99,7 +103,9 @@ func (cs *clients) add(address netip.Addr, e *accesslog.Entry, o outcome) {
 
 func (h *hits) add(e *accesslog.Entry, endpoint []byte, o outcome) {
 	if o.refused {
-		h.refused++
+		if h.refused++; h.refused == 1 {
+			h.byFirst = refusals{}
+		}
 	} else if o.shadowed {
 		h.shadowed++
 	}
@@ -109,25 +115,25 @@ func (h *hits) add(e *accesslog.Entry, endpoint []byte, o outcome) {
 	if o.onlyFirst() || o.onlySecond() {
 		h.differing++
 	}
-	if o.refused || o.shadowed {
-		h.byFirst.add(e, endpoint, o)
+	if o.refused || o.shadowed && h.refused == 0 {
+		h.byFirst.add(e, endpoint)
 	}
-	if o.compared {
-		h.byEither.add(e, endpoint, o)
+	if o.compared && (o.refused || o.refusedByOther) {
+		h.byEither.add(e, endpoint)
+	}
+	if (o.refused || o.shadowed) && !slices.Contains(h.rules, o.rule) {
+		if h.rules = append(h.rules, o.rule); !o.refused {
+			h.shadowRules = append(h.shadowRules, o.rule)
+		}
 	}
 }
 
-func (r *refusals) add(e *accesslog.Entry, endpoint []byte, o outcome) {
+func (r *refusals) add(e *accesslog.Entry, endpoint []byte) {
 	if r.first.IsZero() {
 		r.first, r.userAgent = e.Time, accesslog.Printable(e.UserAgent)
 	}
 	r.last = e.Time
 	r.askedFor.Add(endpoint)
-	if (o.refused || o.shadowed) && !slices.Contains(r.rules, o.rule) {
-		if r.rules = append(r.rules, o.rule); !o.refused {
-			r.shadowRules = append(r.shadowRules, o.rule)
-		}
-	}
 }
 
 func (cs *clients) distinct() int64 {
@@ -144,23 +150,31 @@ func (cs *clients) proxyWarnings() []string {
 	return cs.proxies.Warnings("Then log X-Forwarded-For, and replay that log.")
 }
 
-func (cs *clients) hardestHit() []Client {
-	return cs.top(func(h *hits) int64 { return h.refused + h.shadowed }, func(h *hits) *refusals { return &h.byFirst })
+// hardestHit puts whoever was refused in earnest before those hit only in shadow.
+func (cs *clients) hardestHit() (few, top []Client, more int64) {
+	return cs.top(func(h *hits) int64 { return h.refused<<32 + h.shadowed }, func(h *hits) *refusals { return &h.byFirst })
 }
 
-func (cs *clients) treatedDifferently() []Client {
+func (cs *clients) treatedDifferently() (few, top []Client, more int64) {
 	return cs.top(func(h *hits) int64 { return h.differing }, func(h *hits) *refusals { return h.byEither })
 }
 
-// top returns the clients with the highest scores above zero.
-func (cs *clients) top(score func(*hits) int64, describe func(*hits) *refusals) []Client {
+// top returns the clients with the highest scores above zero, as a short list and as the page's, and how many the short one leaves out.
+func (cs *clients) top(score func(*hits) int64, describe func(*hits) *refusals) (few, top []Client, more int64) {
 	scored := slices.DeleteFunc(cs.table.Heaviest(), func(c *client) bool { return c.hits == nil || score(c.hits) == 0 })
 	slices.SortFunc(scored, func(a, b *client) int {
 		return cmp.Or(cmp.Compare(score(b.hits), score(a.hits)), strings.Compare(a.hits.name, b.hits.name))
 	})
-	top := []Client{}
-	for _, c := range scored[:min(len(scored), listed)] {
-		h, r := c.hits, describe(c.hits)
+	top = []Client{}
+	shown := map[string]bool{}
+	for i, c := range scored {
+		h, r, rulesShown := c.hits, describe(c.hits), len(shown)
+		for _, rule := range h.rules {
+			shown[rule] = true
+		}
+		if i >= listedInPage && len(shown) == rulesShown {
+			continue
+		}
 		askedFor := r.askedFor.Top()
 		for i := range askedFor {
 			askedFor[i].Text = accesslog.Printable(askedFor[i].Text)
@@ -168,8 +182,9 @@ func (cs *clients) top(score func(*hits) int64, describe func(*hits) *refusals) 
 		top = append(top, Client{
 			Client: h.name, Requests: c.requests,
 			Refused: h.refused, Shadowed: h.shadowed, RefusedByOther: h.refusedByOther, Differing: h.differing,
-			First: r.first, Last: r.last, Rules: append([]string{}, r.rules...), ShadowRules: r.shadowRules, AskedFor: askedFor, UserAgent: r.userAgent,
+			First: r.first, Last: r.last, Rules: append([]string{}, h.rules...), ShadowRules: h.shadowRules, AskedFor: askedFor, UserAgent: r.userAgent,
 		})
 	}
-	return top
+	few = top[:min(len(top), listed)]
+	return few, top, int64(len(scored) - len(few))
 }

@@ -35,14 +35,15 @@ const (
 // gapFinder walks the rules for what they read.
 type gapFinder struct {
 	coverage
+	layout    *accesslog.Layout
 	ja4Header string
 	where     string
 	found     []Gap
 }
 
 // gaps returns what the policy needs and some of the log's lines lack.
-func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
-	f := &gapFinder{coverage: c, ja4Header: global.JA4Header, found: []Gap{}}
+func gaps(global *config.Config, p *config.Policy, c coverage, layout *accesslog.Layout, did []RuleResult) []Gap {
+	f := &gapFinder{coverage: c, layout: layout, ja4Header: global.JA4Header, found: []Gap{}}
 	f.where = "trusted_proxies"
 	for _, g := range global.Proxies() {
 		if !g.Empty() {
@@ -55,9 +56,11 @@ func gaps(global *config.Config, p *config.Policy, c coverage) []Gap {
 	}
 	f.where = "skip"
 	f.matches(p.Skip)
-	for _, r := range p.Rules {
+	for i, r := range p.Rules {
 		f.where = "rule " + r.Name
-		f.rule(r.WithDefaults())
+		if f.rule(r.WithDefaults()); did[i].Bans > 0 && did[i].referred {
+			f.header("Accept", "a browser's refused images earn strikes as a program's requests do, so it may ban more than it would live")
+		}
 	}
 	// The player has taken protect out of p.
 	if slices.ContainsFunc(global.Policies, func(written config.Policy) bool {
@@ -146,7 +149,9 @@ func (f *gapFinder) part(text, effect string) {
 	case request.Header:
 		f.header(name, effect)
 	case request.Cookie:
-		f.need(accesslog.Credentials, "the cookie "+name, effect)
+		if !f.layout.Logs("Cookie") {
+			f.need(accesslog.Credentials, "the cookie "+name, effect)
+		}
 	case request.Fingerprint:
 		f.need(accesslog.OtherHeaders, "the headers of the fingerprint", "the user agent alone stands in for them")
 	case request.Placeholder:
@@ -157,7 +162,9 @@ func (f *gapFinder) part(text, effect string) {
 
 func (f *gapFinder) header(name, effect string) {
 	canonical := request.HeaderName(name).Canonical
-	f.need(accesslog.HeaderField(canonical), "the header "+canonical, effect)
+	if !f.layout.Logs(canonical) {
+		f.need(accesslog.HeaderField(canonical), "the header "+canonical, effect)
+	}
 }
 
 func (f *gapFinder) need(field accesslog.Fields, what, effect string) {

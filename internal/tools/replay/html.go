@@ -16,6 +16,8 @@ var pageText string
 type page struct {
 	*Report
 	Sides []pageSide
+	// Hit and Differing are the lists of clients.
+	Hit, Differing []Client
 }
 
 // pageSide is the part of the page about one rule file.
@@ -32,14 +34,16 @@ func IsPage(start []byte) bool {
 // WriteHTML writes the report as one page that loads nothing and runs no script.
 func (r *Report) WriteHTML(w io.Writer) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
+		"cut":     cutNote,
 		"count":   humanize.Comma,
 		"percent": func(part, whole int64) int64 { return 100 * part / max(whole, 1) },
 	}).Parse(pageText)
 	if err != nil {
 		return err
 	}
-	p := page{r, []pageSide{{&r.Result, newChart(r.Timeline, false)}}}
+	p := page{Report: r, Sides: []pageSide{{&r.Result, newChart(r.Timeline, false)}}, Hit: r.pageClients}
 	if r.Compare != nil {
+		p.Differing = r.Compare.pageClients
 		p.Sides = append(p.Sides, pageSide{&r.Compare.Result, newChart(r.Timeline, true)})
 	}
 	return t.Execute(w, &p)

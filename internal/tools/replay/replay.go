@@ -81,7 +81,8 @@ func (s *session) play(e *accesslog.Entry) error {
 	d := s.first.play(e)
 	o := outcome{rule: ruleOf(d), refused: d.Verdict.Refuses(), shadowed: d.Shadow.Refuses()}
 	if s.second != nil {
-		o.compared, o.refusedByOther = true, s.second.play(e).Verdict.Refuses()
+		other := s.second.play(e)
+		o.compared, o.refusedByOther, o.shadowedByOther = true, other.Verdict.Refuses(), other.Shadow.Refuses()
 		s.comparison.add(o)
 	}
 	s.timeline.add(e.Time, o)
@@ -102,7 +103,7 @@ type outcome struct {
 	rule              string
 	refused, shadowed bool
 	// compared is set when there are other rules.
-	compared, refusedByOther bool
+	compared, refusedByOther, shadowedByOther bool
 }
 
 func (o outcome) onlyFirst() bool  { return o.compared && o.refused && !o.refusedByOther }
@@ -111,20 +112,20 @@ func (o outcome) onlySecond() bool { return o.refusedByOther && !o.refused }
 func (s *session) report(sources []accesslog.Source, stats accesslog.Stats) *Report {
 	r := &Report{
 		Log:      Log{Stats: stats, From: s.from, To: s.to, Clients: s.clients.distinct(), Exact: s.clients.table.Complete()},
-		Result:   s.first.result(s.coverage),
-		Clients:  s.clients.hardestHit(),
+		Result:   s.first.result(s.coverage, sources[0].Layout),
 		Paths:    s.paths.top(),
 		Agents:   s.agents.top(),
 		Timeline: s.timeline.Timeline,
 	}
+	r.Clients, r.pageClients, r.MoreClients = s.clients.hardestHit()
 	r.Log.ProxyWarnings = s.clients.proxyWarnings()
 	for _, source := range sources {
 		r.Log.Files = append(r.Log.Files, source.Name)
 	}
 	if s.second != nil {
 		r.Compare = &s.comparison
-		r.Compare.Result = s.second.result(s.coverage)
-		r.Compare.Clients = s.clients.treatedDifferently()
+		r.Compare.Result = s.second.result(s.coverage, sources[0].Layout)
+		r.Compare.Clients, r.Compare.pageClients, r.Compare.MoreClients = s.clients.treatedDifferently()
 	}
 	return r
 }

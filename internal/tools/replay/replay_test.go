@@ -109,14 +109,14 @@ func TestSummary(t *testing.T) {
 
 	wantRules := []RuleResult{
 		{Name: "login", Limit: "sliding_log 2/1m", Terms: "key client_ip, reject, if matched, ban 1h", Refused: 3, Bans: 1},
-		{Name: "trial", Limit: "sliding_log 1/1m", Terms: "key client_ip, reject, shadow", Shadowed: 1},
+		{Name: "trial", Limit: "sliding_log 1/1m", Terms: "key client_ip, reject, shadow", Shadowed: 1, shadow: true},
 		{Name: listsRule, Refused: 1},
 	}
 	if !slices.Equal(r.Rules, wantRules) || r.Verdicts != (Verdicts{Allow: 3, Reject: 1, Banned: 2, Denied: 1}) || r.Log.Clients != 3 || len(r.Clients) != 2 {
 		t.Fatalf("%+v", r)
 	}
 	c := r.Clients[0]
-	asked := []ranking.Count{{Text: "POST //login", Count: 3}, {Text: "GET /", Count: 1}}
+	asked := []ranking.Count{{Text: "POST //login", Count: 2}, {Text: "GET /", Count: 1}}
 	if c.Client != "2001:db8::/64" || c.Requests != 5 || c.Refused != 3 || c.Shadowed != 1 || c.UserAgent != "guesser" ||
 		!slices.Equal(c.AskedFor, asked) || c.Last.Sub(c.First) != 9*time.Second {
 		t.Errorf("%+v", c)
@@ -278,5 +278,75 @@ func TestClientsTextStaysText(t *testing.T) {
 	}
 	if strings.Contains(page.String(), "<script") || strings.Contains(page.String(), "ZgotmplZ") {
 		t.Errorf("in %s", &page)
+	}
+}
+
+func pageOf(t *testing.T, r *Report) string {
+	t.Helper()
+	var page strings.Builder
+	if err := r.WriteHTML(&page); err != nil {
+		t.Fatal(err)
+	}
+	return page.String()
+}
+
+func TestListsOfClientsAreCompleteOrSayWhatIsCut(t *testing.T) {
+	rules := policy(t, "rule home { match { path / }; sliding_log 1/1m }; rule rare { match { path /rare }; sliding_log 1/1m }")
+	for clients, shown := range map[int]int{37: 37, 250: listedInPage + 1} {
+		log := combined(2, "198.51.100.1", 0, `"GET /rare HTTP/1.1" 200 1`)
+		for i := 1; i < clients; i++ {
+			log += combined(5, fmt.Sprint("192.0.2.", i), 0, home)
+		}
+		r, _ := play(t, Options{Rules: rules}, log)
+		var text strings.Builder
+		if err := r.WriteText(&text); err != nil || !strings.Contains(text.String(), fmt.Sprintf("10 of %d clients", clients)) || r.MoreClients != int64(clients-listed) {
+			t.Errorf("%d clients: %v\n%s", clients, err, &text)
+		}
+		page := pageOf(t, r)
+		if strings.Count(page, "<code>192.0.2.") != shown-1 || !strings.Contains(page, "198.51.100.1") ||
+			strings.Contains(page, fmt.Sprintf("%d of %d clients", shown, clients)) != (shown < clients) {
+			t.Errorf("%d clients:\n%s", clients, page)
+		}
+	}
+}
+
+func TestShadowHitsAreNeitherRefusalsNorPlainAdmissions(t *testing.T) {
+	trial := policy(t, "rule real { match { path /real }; sliding_log 1/1m }; rule trial { shadow; match { path / }; sliding_log 1/1m }")
+	log := combined(9, "192.0.2.1", 0, home) + combined(30, "192.0.2.2", 0, home) + combined(3, "192.0.2.1", 5, `"GET /real HTTP/1.1" 200 1`)
+	r, _ := play(t, Options{Rules: trial}, log)
+	if c := r.Clients[0]; c.Client != "192.0.2.1" || c.First != start.Add(5*time.Second) || len(c.AskedFor) != 1 || c.AskedFor[0].Count != 2 || c.By() != "trial (shadow), real" {
+		t.Errorf("the hardest hit is %+v", c)
+	}
+	r, _ = play(t, Options{Rules: policy(t, "rule r { sliding_log 99/1m }"), Compare: &trial}, log)
+	if page := pageOf(t, r); r.Timeline.Steps[0].ShadowedByOther != 37 || strings.Count(page, `<i class="shadowed" style=`) != 1 {
+		t.Errorf("the other file's shadow is not drawn:\n%s", page)
+	}
+}
+
+func TestMaskedAddressesGetAWarning(t *testing.T) {
+	for pattern, masked := range map[string]bool{"%d.0.0.0": true, "192.0.%d.0": true, "2001:db8:%d::": true, "192.0.%d.xxx": true, "192.0.2.%d": false, "2001:db8:%d::1": false} {
+		var log string
+		for i := range 30 {
+			log += combined(10, fmt.Sprintf(pattern, i), 0, home)
+		}
+		if r, _ := play(t, Options{Rules: policy(t, "rule r { sliding_log 1/1m }")}, log); strings.Contains(fmt.Sprint(r.Warnings()), "masked") != masked {
+			t.Errorf("%s: %q", pattern, r.Warnings())
+		}
+	}
+}
+
+func TestALayoutGivesRulesTheHeadersThatItLogs(t *testing.T) {
+	layout, err := accesslog.ParseLayout(`$remote_addr $msec "$request" $status $http_x_api_key`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var log string
+	for i, key := range []string{"a", "b", "a"} {
+		log += fmt.Sprintf("192.0.2.%d 1759276800.000 \"GET / HTTP/1.1\" 200 %s\n", i+1, key)
+	}
+	rules := policy(t, "rule keys { key header:X-Api-Key; sliding_log 1/1m }; rule plans { key header:X-Plan; sliding_log 9/1m }")
+	r, err := Run(Options{Rules: rules}, []accesslog.Source{{Reader: strings.NewReader(log), Layout: layout}})
+	if err != nil || r.Refused != 1 || len(r.Gaps) != 1 || r.Gaps[0].Where != "rule plans" {
+		t.Errorf("%v, %+v", err, r)
 	}
 }

@@ -13,8 +13,10 @@ import (
 type Report struct {
 	Log Log `json:"log"`
 	Result
-	// Clients are those hit hardest.
-	Clients []Client `json:"clients"`
+	// Clients are those hit hardest, and MoreClients is how many others were hit.
+	Clients     []Client `json:"clients"`
+	MoreClients int64    `json:"more_clients,omitempty"`
+	pageClients []Client
 	// Paths and Agents are those with most requests.
 	Paths    []Share     `json:"paths"`
 	Agents   []Share     `json:"agents"`
@@ -81,7 +83,10 @@ type RuleResult struct {
 	Delayed  int64 `json:"delayed"`
 	Shadowed int64 `json:"shadowed"`
 	// Bans is how many bans the rule started, or in shadow would have.
-	Bans int64 `json:"bans"`
+	Bans   int64 `json:"bans"`
+	shadow bool
+	// referred means that it refused a request with a Referer, which may have been a page's asset.
+	referred bool
 }
 
 // Gap is something that the rules need and the log lacks.
@@ -105,7 +110,8 @@ type Client struct {
 	RefusedByOther int64 `json:"refused_by_other"`
 	Differing      int64 `json:"differing"`
 
-	// The rest describes the requests that were refused, in shadow too. In a Comparison, that is by either file.
+	// The rest describes the requests that were refused or, if none was, those in shadow. In a
+	// Comparison, it is those that either file refused. Rules has both kinds.
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 	Rules []string  `json:"rules"`
@@ -129,8 +135,10 @@ type Comparison struct {
 	Both       int64 `json:"refused_by_both"`
 	OnlyFirst  int64 `json:"refused_only_by_first"`
 	OnlySecond int64 `json:"refused_only_by_other"`
-	// Clients are those treated most differently.
-	Clients []Client `json:"clients"`
+	// Clients are those treated most differently, and MoreClients is how many others differ.
+	Clients     []Client `json:"clients"`
+	MoreClients int64    `json:"more_clients,omitempty"`
+	pageClients []Client
 }
 
 func (c *Comparison) add(o outcome) {

@@ -30,7 +30,8 @@ func newSide(rules Rules, policy string, start time.Time) (s *side, err error) {
 	}
 	s.totals = Result{Config: rules.Name, Policy: s.policy.Name(), Rules: []RuleResult{}}
 	for _, r := range s.policy.Config().Rules {
-		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r), Terms: terms(r.WithDefaults(), s.policy.Config().Shadow)})
+		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r), Terms: terms(r.WithDefaults(), s.policy.Config().Shadow),
+			shadow: r.Shadow || s.policy.Config().Shadow})
 	}
 	for _, list := range s.engine.Current().Lists().All() {
 		if _, loaded := list.Size(); !loaded {
@@ -74,6 +75,9 @@ func terms(r config.Rule, shadowPolicy bool) string {
 func (s *side) play(e *accesslog.Entry) Decision {
 	d := s.player.play(e)
 	s.totals.Verdicts.add(d.Verdict)
+	if e.Referer != "" && (d.Verdict == core.Reject || d.Shadow == core.Reject) {
+		s.rule(d.Rule).referred = true
+	}
 	switch {
 	case d.Verdict.Refuses():
 		s.totals.Refused++
@@ -112,7 +116,7 @@ func (s *side) rule(name string) *RuleResult {
 	return &s.totals.Rules[i]
 }
 
-func (s *side) result(c coverage) Result {
-	s.totals.Gaps = gaps(s.config, s.policy.Config(), c)
+func (s *side) result(c coverage, layout *accesslog.Layout) Result {
+	s.totals.Gaps = gaps(s.config, s.policy.Config(), c, layout, s.totals.Rules)
 	return s.totals
 }

@@ -27,6 +27,7 @@ func (r *Report) WriteText(out io.Writer) error {
 		for _, c := range r.Clients[:min(len(r.Clients), listedInText)] {
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", c.Client, humanize.Comma(c.Requests), humanize.Comma(c.Refused), humanize.Comma(c.Shadowed), c.By(), askedFor(c))
 		}
+		writeCut(w, r.Clients, r.MoreClients)
 	}
 	writeShares(w, "BUSIEST PATHS", r.Paths)
 	writeShares(w, "BUSIEST USER AGENTS", r.Agents)
@@ -49,7 +50,7 @@ func (r *Report) writeResult(w io.Writer, res *Result) {
 	}
 	for _, rule := range res.Rules {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", rule.Name, rule.Limit,
-			humanize.Comma(rule.Refused), humanize.Comma(rule.Shadowed), humanize.Comma(rule.Delayed), humanize.Comma(rule.Bans), rule.Terms)
+			humanize.Comma(rule.Refused), humanize.Comma(rule.Shadowed), humanize.Comma(rule.Delayed), rule.BanCount(), rule.Terms)
 	}
 }
 
@@ -65,6 +66,13 @@ func (r *Report) writeComparison(w io.Writer) {
 	for _, client := range c.Clients[:min(len(c.Clients), listedInText)] {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", client.Client, humanize.Comma(client.Requests),
 			humanize.Comma(client.Refused), humanize.Comma(client.RefusedByOther), humanize.Comma(client.Differing), askedFor(client))
+	}
+	writeCut(w, c.Clients, c.MoreClients)
+}
+
+func writeCut(w io.Writer, few []Client, more int64) {
+	if len(few) > listedInText {
+		fmt.Fprintln(w, cutNote(listedInText, few, more))
 	}
 }
 

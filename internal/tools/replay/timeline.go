@@ -18,10 +18,11 @@ type Timeline struct {
 
 // Step counts the requests of one stretch of time.
 type Step struct {
-	Requests       int64 `json:"requests"`
-	Refused        int64 `json:"refused"`
-	Shadowed       int64 `json:"shadowed"`
-	RefusedByOther int64 `json:"refused_by_other"`
+	Requests        int64 `json:"requests"`
+	Refused         int64 `json:"refused"`
+	Shadowed        int64 `json:"shadowed"`
+	RefusedByOther  int64 `json:"refused_by_other"`
+	ShadowedByOther int64 `json:"shadowed_by_other,omitempty"`
 }
 
 // timeline builds a Timeline from requests in order, lengthening its steps as the log goes on.
@@ -46,6 +47,8 @@ func (t *timeline) add(at time.Time, o outcome) {
 	}
 	if o.refusedByOther {
 		s.RefusedByOther++
+	} else if o.shadowedByOther {
+		s.ShadowedByOther++
 	}
 }
 
@@ -72,6 +75,7 @@ func (t *timeline) coarsen() {
 		to.Refused += from.Refused
 		to.Shadowed += from.Shadowed
 		to.RefusedByOther += from.RefusedByOther
+		to.ShadowedByOther += from.ShadowedByOther
 	}
 }
 

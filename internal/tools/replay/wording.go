@@ -85,6 +85,23 @@ func (v Verdicts) Breakdown() string {
 	return strings.Join(parts, ", ")
 }
 
+// cutNote says how much of a list of clients is shown, or returns "" if all of it is.
+func cutNote(shown int, few []Client, more int64) string {
+	all := int64(len(few)) + more
+	if int64(shown) == all {
+		return ""
+	}
+	return fmt.Sprintf("These are %d of %s clients. --decisions has every request.", shown, humanize.Comma(all))
+}
+
+// BanCount marks bans that were never in force.
+func (r RuleResult) BanCount() string {
+	if r.shadow && r.Bans > 0 {
+		return humanize.Comma(r.Bans) + " in shadow"
+	}
+	return humanize.Comma(r.Bans)
+}
+
 // By names the rules that hit the client, and marks those in shadow.
 func (c Client) By() string {
 	names := slices.Clone(c.Rules)

@@ -109,7 +109,7 @@ func (f *file) introduce() {
 		return
 	}
 	f.line("#")
-	f.comment("Not learnt from: %s that behaved like an attack. If one is yours, give it an `allow` line. The busiest visits:", english.Plural(len(l.strays), "client", ""))
+	f.comment("Not learnt from: the visits in which %s behaved like an attack. If one is yours, give it an `allow` line. The busiest:", english.Plural(len(l.strays), "client", ""))
 	for _, v := range l.strays[:min(len(l.strays), maxNamed)] {
 		f.line("#   %s", inert(fmt.Sprintf(`%s: %s requests, %s, such as "%s"`,
 			v.clientName(), count(v.requests), v.reason, accesslog.Printable(v.favourites()[0].Text))))

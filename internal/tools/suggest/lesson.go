@@ -15,6 +15,8 @@ const (
 	headroom = 3
 	// maxTargets is the most endpoints that get a rule of their own.
 	maxTargets = 3
+	// visitsPerStray is how many visits a client needs, for each that strays, to be a regular.
+	visitsPerStray = 5
 )
 
 // The least limits, for logs that show little. Each is explained in the file.
@@ -52,7 +54,7 @@ type target struct {
 	limit limit
 }
 
-// stray is the busiest visit of a client that was not learnt from.
+// stray is the busiest visit of a client that strayed.
 type stray struct {
 	*visit
 	reason string
@@ -82,15 +84,21 @@ func learn(s *survey) *lesson {
 	}
 	attacks := slices.DeleteFunc(slices.Clone(s.hammering), habitual(s.others))
 
-	// A client that strays once is ignored throughout, which covers the start
-	// and end of its attack, where its visits are short.
-	strays := map[key.Key]stray{}
+	// A client that strays is ignored throughout, which covers the start and end
+	// of its attack, where its visits are short. A regular loses only those visits.
+	strays, strayed := map[key.Key]stray{}, map[*visit]bool{}
+	credit := map[key.Key]int{}
+	for _, v := range l.all {
+		credit[v.client]++
+	}
 	setAside := func(v *visit, reason string) {
+		strayed[v] = true
+		credit[v.client] -= visitsPerStray
 		if old, ok := strays[v.client]; !ok || v.requests > old.requests {
 			strays[v.client] = stray{v, reason}
 		}
 	}
-	ignored := func(v *visit) bool { return surges[v.period] || strays[v.client].visit != nil }
+	ignored := func(v *visit) bool { return surges[v.period] || strayed[v] || credit[v.client] < 0 }
 	for _, v := range attacks {
 		if v.fails() {
 			setAside(v, "nearly all failed")

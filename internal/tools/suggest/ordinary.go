@@ -42,12 +42,14 @@ func busiest(visits []*visit, count measure, pageRoom, periods int) (highest int
 	regular := spread / 2 * regularLevel(slices.Concat(browsers, others), count, periods)
 	browserQuartile, browserClients := upperQuartile(browsers, count)
 	otherQuartile, otherClients := upperQuartile(others, count)
+	// On a site that has hardly any clients, their hours of use are all that there is to go by.
+	private := browserClients+otherClients < quorum && len(others) >= lasting
 	outlier = func(v *visit) bool {
 		fence := 0
 		switch {
 		case v.loadsPages() && (browserClients >= quorum || !v.repeats()):
 			fence = max(spread*browserQuartile, pageRoom)
-		case !v.loadsPages() && otherClients >= quorum:
+		case !v.loadsPages() && (otherClients >= quorum || private):
 			fence = spread * otherQuartile
 		}
 		return count(v) > max(fence, regular)

@@ -1,6 +1,7 @@
 package suggest
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -121,6 +122,29 @@ func TestTheSitesOwnJobIsShownAndNotLimited(t *testing.T) {
 			if cfg, err := rulefile.Parse("suggested.conf", []byte(on)); err != nil || len(cfg.Policies[0].Rules) != 6 {
 				t.Errorf("without its #: %v", err)
 			}
+		}
+	}
+}
+
+func TestOneBusyVisitCostsARegularOnlyThatVisit(t *testing.T) {
+	for _, assets := range []int{0, 10} {
+		tr := newTraffic(1)
+		for visit := range 40 {
+			requests := 400
+			if visit == 20 {
+				requests = 5000
+			}
+			for i := range requests {
+				endpoint := fmt.Sprint("GET /notes/", i)
+				if i < assets {
+					endpoint += ".css"
+				}
+				tr.hits = append(tr.hits, hit{second: 1200*visit + 590*i/requests, client: "192.0.2.1", endpoint: endpoint, status: 200, attack: visit == 20})
+			}
+		}
+		s, cfg := suggestFor(t, tr)
+		if honest, _ := refusals(t, tr, cfg); honest > 0 || !strings.Contains(s.File, "Of 40 visits, 39 were ordinary") {
+			t.Errorf("%d assets: %d refusals from\n%s", assets, honest, s.File)
 		}
 	}
 }
