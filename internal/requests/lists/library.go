@@ -157,6 +157,9 @@ func (l *List) Accept(text []byte) error {
 }
 
 func (l *List) load(text []byte) error {
+	if bytes.IndexByte(text, '\n') < 0 { // as Excel's "CSV (Macintosh)" ends lines
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	c, err := l.parse(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	switch {
 	case err != nil:

@@ -16,18 +16,23 @@ type rowReader struct {
 	verb     string
 	networks []network
 	geo      geoReader
-	header   string // the row of column names, if there is one
+	header   string // the row of column names, if there is one, with any titles above it
 	// semicolons is set if they separate the names in header, and so start no comment.
 	semicolons bool
 }
 
-func (r *rowReader) atStart() bool { return r.header == "" && len(r.networks)+len(r.geo.rows) == 0 }
+// maxHeaderRows leaves room for a title and a second row of names.
+const maxHeaderRows = 4
+
+func (r *rowReader) atStart() bool {
+	return len(r.networks)+len(r.geo.rows) == 0 && strings.Count(r.header, "\n") < maxHeaderRows
+}
 
 var (
 	// columnNames has neither dots nor colons, so that a mistyped address is not taken for it.
 	columnNames         = regexp.MustCompile(`^["']?\pL[\pL\pN\s"',|()/_-]*$`)
 	namesWithSemicolons = regexp.MustCompile(`^"?\pL[\pL\pN "_-]*(;"?\pL[\pL\pN "_-]*)+$`)
-	addressColumn       = regexp.MustCompile(`(?i)(^|[,|\t])[ "']*(\w+_|(source|client|remote) )?(ip(s|v4|v6)?([ _-]?address)?|addr(ess)?|cidr|network|prefix|range|subnet)[ "']*($|[,|\t])`)
+	addressColumn       = regexp.MustCompile(`(?im)(^|[,|\t])[ "']*(\w+_|(source|client|remote) )?(ip(s|v4|v6)?([ _-]?address)?|addr(ess)?|cidr|network|prefix|range|subnet)[ "']*($|[,|\t])`)
 	// separatorLine is Excel's hint, before the first row.
 	separatorLine = regexp.MustCompile(`(?i)^"?sep=.?"?$`)
 	maskColumn    = regexp.MustCompile(`(?i)mask|len|bits|cidr|prefix`)
@@ -46,7 +51,7 @@ func parseRows(text []byte, verb string) ([]network, error) {
 	})
 	// A few words alone are a server's error message, which must not pass for an empty list.
 	if r.header != "" && len(r.networks)+len(r.geo.rows) == 0 && !addressColumn.MatchString(r.header) && (err == nil || !strings.ContainsAny(r.header, ",|\t")) {
-		err = atLine(headerLine, notAnEntry(r.header))
+		err = atLine(headerLine, notAnEntry(r.header[:strings.IndexByte(r.header, '\n')]))
 	}
 	if err != nil {
 		return nil, err
@@ -82,7 +87,7 @@ func (r *rowReader) read(number int, line string) (err error) {
 		return errors.New("a second entry after the semicolon; write one a line")
 	}
 	if directive == "" && r.atStart() && columnNames.MatchString(row) {
-		r.header = row
+		r.header += row + "\n"
 		return nil
 	}
 	e, notes, err := r.findEntry(row)

@@ -68,6 +68,7 @@ var publishedForms = map[string]string{
 	"Excel's semicolon":          "sep=;\n1;192.0.2.0/24\n2;198.51.100.7\n3;2001:db8::/32\n",
 	"quoted notes":               "note,ip,more\n\"seen with\n198.51.100.8\n\n# twice\",192.0.2.0/24,\n\"#1; \"\"a\"\", 198.51.100.8\",198.51.100.7,5\" disk\n,2001:db8::/32,\"one\ntwo\"\n",
 	"rows in one cell":           "\"192.0.2.0/24,a\"\n\"198.51.100.7,b\"\n2001:db8::/32,\"unclosed\n",
+	"title rows":                 "Blocked networks,,\n,,\nWho,,Why\nip,country,note\n192.0.2.0/24,,\n198.51.100.7,,\n2001:db8::/32,,\n",
 	"typed":                      "192.0.2.77/24\n::ffff:198.51.100.7\n2001:DB8:0::1/32\n",
 }
 
@@ -82,6 +83,7 @@ func TestPublishedFormsReadAlikeHoweverTheyAreSaved(t *testing.T) {
 			"\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
 			"\n\n" + strings.ReplaceAll(text, "\n", " \t\n\n"),
 			strings.TrimSpace(text),
+			strings.ReplaceAll(text, "\n", "\r"),
 		} {
 			list, err := new(Library).Addresses(nil, nil, nil, []string{listFile(t, saved)})
 			if err != nil {
@@ -114,8 +116,8 @@ func TestABadListNamesFileLineAndCause(t *testing.T) {
 		"ip,note\n192.0.2.1,\"a\nb\"\nnonsense,c":          `:4: "nonsense,c" is not`,
 		"Sorry, too many requests":                         `:1: "Sorry, too many requests" is not`,
 		"deny all;":                                        `:1: "all" is not`,
-		"# a list\r192.0.2.1\r":                            `:1: a carriage return`,
-		"; a list\r192.0.2.1\r":                            `:1: a carriage return`,
+		"# a list\r192.0.2.1\n":                            `:1: a carriage return`,
+		"; a list\r192.0.2.1\n":                            `:1: a carriage return`,
 		"\n# " + strings.Repeat("x", maxLineLength):        `:2: a line may be at most 8192 bytes`,
 		"{\"cidr\":\"192.0.2.0/24\"}\n{\"cidr\":\"nope\"}": `:2: "nope" is not`,
 		"{\"prefixes\":[\n{\"cidr\":\"192.0.2.0/24\"}":     `:2: the JSON breaks off`,
