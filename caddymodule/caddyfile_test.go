@@ -87,6 +87,9 @@ func TestCommandsSeeInlinePoliciesBehindTheirMatchers(t *testing.T) {
 func TestCommandsLeaveOutMatchersThatOnlyCaddyCanJudge(t *testing.T) {
 	under := func(path string) []config.Match { return []config.Match{{Not: []config.Match{{Path: []string{path}}}}} }
 	for site, want := range map[string][]config.Match{
+		"@r {\npath_regexp p ^/a$\nnot header_regexp X-A b+\nclient_ip 192.0.2.0/24\n}\nccguard @r 5/s": {{Not: []config.Match{{
+			PathRegexp: "^/a$", ClientIP: must(config.ParsePrefixes("192.0.2.0/24")), Not: []config.Match{{HeaderRegexp: map[string]string{"X-A": "b+"}}},
+		}}}},
 		"@who header X-Who {env.WHO}\nccguard @who 5/s":               nil,
 		"handle_path /api/* {\nccguard /login 5/s\n}":                 under("/api/*"),
 		"rewrite /old /new\nhandle /new {\nccguard 5/s\n}":            nil,

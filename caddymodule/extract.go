@@ -119,17 +119,46 @@ func (x *extractor) add(p config.Policy, at location) {
 // conditions returns a step's matchers as a rule would have them, if they mean
 // the same there and can be judged on a request as it arrived.
 func (s step) conditions() ([]config.Match, bool) {
-	var matchers []config.Match
+	var sets []matcherSet
 	text, _ := json.Marshal(s.Matchers) // it came from JSON
-	if s.Turn != "" || caddy.StrictUnmarshalJSON(text, &matchers) != nil {
+	if s.Turn != "" || caddy.StrictUnmarshalJSON(text, &sets) != nil {
 		return nil, false
 	}
+	matchers := translate(sets)
 	return matchers, !slices.ContainsFunc(matchers, func(m config.Match) bool {
 		return m.Validate() != nil || s.rewritten && readsTarget(m)
 	})
 }
 
+// matcherSet is config.Match with Caddy's JSON for the matchers where that differs.
+type matcherSet struct {
+	config.Match
+	PathRegexp   namedRegexp            `json:"path_regexp"`
+	HeaderRegexp map[string]namedRegexp `json:"header_regexp"`
+	ClientIP     struct {
+		Ranges config.Prefixes `json:"ranges"`
+	} `json:"client_ip"`
+	Not []matcherSet `json:"not"`
+}
+
+type namedRegexp struct{ Name, Pattern string }
+
+func translate(sets []matcherSet) (all []config.Match) {
+	for _, set := range sets {
+		m := set.Match
+		m.PathRegexp, m.ClientIP, m.Not = set.PathRegexp.Pattern, set.ClientIP.Ranges, translate(set.Not)
+		for name, re := range set.HeaderRegexp {
+			if m.HeaderRegexp == nil {
+				m.HeaderRegexp = map[string]string{}
+			}
+			m.HeaderRegexp[name] = re.Pattern
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
 // readsTarget reports whether m looks at what a rewrite can change.
 func readsTarget(m config.Match) bool {
-	return m.Path != nil || m.Query != nil || m.Method != nil || slices.ContainsFunc(m.Not, readsTarget)
+	return m.Path != nil || m.PathRegexp != "" || m.Query != nil || m.Method != nil || slices.ContainsFunc(m.Not, readsTarget)
 }

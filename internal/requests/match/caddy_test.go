@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -47,16 +48,17 @@ var (
 	hostNames = joined(5, "a", "A", "b", ".", ".", ":80", ":", "[", "]", "::1", "xn--9ca").Filter(func(host string) bool {
 		return !strings.Contains(strings.NewReplacer("]", ":").Replace(host)+":", ".:")
 	})
-	hostPatterns = joined(3, "a", "A", "b", ".", "*", "*.", "::1", "é")
-	methods      = rapid.SampledFrom([]string{"GET", "POST", "get"})
-	queries      = joined(6, "a=", "b=", "a", "1", "2", "&", "&", "=", "+", "%20", "%61", "%", ";")
-	queryTexts   = rapid.SampledFrom([]string{"a", "b", "1", "2", "", "*", " ", "1*"})
-	headerNames  = rapid.SampledFrom([]string{"X-A", "x-a", "X-B", "host"})
-	lines        = joined(4, "a", "b", "A", ",", " ")
-	linePatterns = joined(3, "a", "b", "*", "*", ",")
-	lineRegexps  = rapid.SampledFrom([]string{"^a$", "^a", "b$", "^$", "a.*b", `\Aa,b\z`, "^(a|b)+$", "(?i)^a$|^b", `\ba\b`, "(?m)^b$", "^[^,]b"})
-	addresses    = rapid.Map(rapid.SampledFrom([]string{"192.0.2.1", "192.0.2.200", "10.0.0.1", "2001:db8::1", "::1"}), netip.MustParseAddr)
-	networks     = rapid.Map(rapid.SampledFrom([]string{"192.0.2.0/25", "192.0.2.200/32", "0.0.0.0/0", "2001:db8::/32", "::/0"}), netip.MustParsePrefix)
+	hostPatterns  = joined(3, "a", "A", "b", ".", "*", "*.", "::1", "é")
+	methods       = rapid.SampledFrom([]string{"GET", "POST", "get"})
+	escapeOrStray = regexp.MustCompile(`%[[:xdigit:]]{2}|[%;]`)
+	queries       = joined(6, "a=", "b=", "a", "1", "2", "&", "&", "=", "+", "%20", "%61", "%", ";")
+	queryTexts    = rapid.SampledFrom([]string{"a", "b", "1", "2", "", "*", " ", "1*"})
+	headerNames   = rapid.SampledFrom([]string{"X-A", "x-a", "X-B", "host"})
+	lines         = joined(4, "a", "b", "A", ",", " ")
+	linePatterns  = joined(3, "a", "b", "*", "*", ",")
+	lineRegexps   = rapid.SampledFrom([]string{"^a$", "^a", "b$", "^$", "a.*b", `\Aa,b\z`, "^(a|b)+$", "(?i)^a$|^b", `\ba\b`, "(?m)^b$", "^[^,]b"})
+	addresses     = rapid.Map(rapid.SampledFrom([]string{"192.0.2.1", "192.0.2.200", "10.0.0.1", "2001:db8::1", "::1"}), netip.MustParseAddr)
+	networks      = rapid.Map(rapid.SampledFrom([]string{"192.0.2.0/25", "192.0.2.200/32", "0.0.0.0/0", "2001:db8::/32", "::/0"}), netip.MustParsePrefix)
 )
 
 // conditions add one kind of condition to a block.
@@ -159,9 +161,14 @@ func agreeWithCaddy(t *rapid.T, blocks []config.Match) (fitted int) {
 		raw := request.Request{Method: methods.Draw(t, "method"), Host: hostNames.Draw(t, "host"), Target: target, Headers: header}
 		parsed := raw
 		parsed.URL, parsed.Target = u, ""
-		// Caddy is shown only the well-formed pairs, since one bad pair fails its whole match.
+		// Caddy is shown stray characters escaped, since one bad pair fails its whole match.
 		tidy := *u
-		tidy.RawQuery = u.Query().Encode()
+		tidy.RawQuery = escapeOrStray.ReplaceAllStringFunc(u.RawQuery, func(s string) string {
+			if len(s) == 1 {
+				return url.QueryEscape(s)
+			}
+			return s
+		})
 		client := addresses.Draw(t, "client")
 		want := caddyMatches(t, sets, &http.Request{Method: raw.Method, Host: raw.Host, URL: &tidy, Header: header}, client)
 		if fromRaw, fromParsed := set.Matches(&raw, client), set.Matches(&parsed, client); fromRaw != want || fromParsed != want {

@@ -53,7 +53,7 @@ func TestPartsReadTheirValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"client_ip": "", "global": "", "host": "example.com", "path": "/a", "method": "POST",
 		"header:x-KEY": "a,b", "header:Host": "Example.COM:443", "header:None": "", "cookie:id": "1,3", "cookie:none": "",
-		"query:q": "a b,2", "query:bad": "", "fingerprint": "", "{http.auth.user.id}": "<http.auth.user.id>",
+		"query:q": "a b,2,3;4", "query:bad": "%zz", "fingerprint": "", "{http.auth.user.id}": "<http.auth.user.id>",
 	} {
 		if got := r.Value(part(t, text)); got != want {
 			t.Errorf("%s is %q, want %q", text, got, want)
@@ -241,8 +241,9 @@ func FuzzRequest(f *testing.F) {
 			if raw.Path() != parsed.Path() || raw.EscapedPath() != parsed.EscapedPath() {
 				t.Errorf("raw %q and %q, parsed %q and %q", raw.Path(), raw.EscapedPath(), parsed.Path(), parsed.EscapedPath())
 			}
-			if got := slices.Collect(raw.Query("q")); !slices.Equal(got, u.Query()["q"]) {
-				t.Errorf("query %q, want %q", got, u.Query()["q"])
+			want, err := url.ParseQuery(u.RawQuery)
+			if got := slices.Collect(raw.Query("q")); err == nil && !slices.Equal(got, want["q"]) {
+				t.Errorf("query %q, want %q", got, want["q"])
 			}
 		}
 	})

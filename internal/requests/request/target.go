@@ -161,7 +161,7 @@ func Clean(p string) string {
 }
 
 // Query yields the decoded values of the query parameter with the given name.
-// Malformed pairs, those with a semicolon or a bad escape, are left out.
+// A semicolon or a bad escape stands for itself. Go would drop that pair, but most origins read it.
 func (r *Request) Query(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for n, value, rest, ok := nextPair(r.RawQuery()); ok; n, value, rest, ok = nextPair(rest) {
@@ -172,7 +172,7 @@ func (r *Request) Query(name string) iter.Seq[string] {
 	}
 }
 
-// HasQuery reports whether the query has a well-formed pair.
+// HasQuery reports whether the query has a pair.
 func (r *Request) HasQuery() bool {
 	_, _, _, ok := nextPair(r.RawQuery())
 	return ok
@@ -187,26 +187,17 @@ func (r *Request) RawQuery() string {
 	return query
 }
 
-// nextPair returns the first well-formed pair of a query, still escaped.
+// nextPair returns the first pair of a query, still escaped.
 func nextPair(query string) (name, value, rest string, ok bool) {
 	for query != "" {
 		var pair string
 		pair, query, _ = strings.Cut(query, "&")
-		if pair != "" && wellFormed(pair) {
+		if pair != "" {
 			name, value, _ = strings.Cut(pair, "=")
 			return name, value, query, true
 		}
 	}
 	return "", "", "", false
-}
-
-func wellFormed(pair string) bool {
-	for i := range len(pair) {
-		if pair[i] == ';' || pair[i] == '%' && !startsEscape(pair[i:]) {
-			return false
-		}
-	}
-	return true
 }
 
 func unescapeQuery(s string) string { return decode(strings.ReplaceAll(s, "+", " ")) }

@@ -62,6 +62,9 @@ func TestRecipeAPI(t *testing.T) {
 	with := func(key string) testbed.Request {
 		return testbed.Request{Client: "192.0.2.1", Header: http.Header{"X-Api-Key": {key}}}
 	}
+	twice := with("free-1")
+	twice.Header.Add("X-Api-Key", "anything")
+	recipeAdmits(t, d, 0, "denied", "repeated", func(int) testbed.Request { return twice })
 	// A paying client in a browser asks leave before each call.
 	preflight := testbed.Request{Method: "OPTIONS", Client: "192.0.2.1", Header: http.Header{"Origin": {"https://app.test"}, "Access-Control-Request-Method": {"GET"}}}
 	recipeAdmits(t, d, 200, "reject", "paid", func(int) testbed.Request {
