@@ -28,6 +28,8 @@ type handler struct {
 
 	guard *core.Guard
 	name  string // of its policy
+	// origin names the site to a policy that serves several.
+	origin string
 	// decidedVar is the request variable which says that the policy has decided the request already.
 	decidedVar      string
 	readsForwarded  bool
@@ -59,6 +61,7 @@ func (h *handler) Provision(ctx caddy.Context) error {
 	if h.Inline != nil {
 		return h.provisionInline(ctx, a, server)
 	}
+	h.origin = siteName(server)
 	h.guard, h.name, h.decidedVar = a.revision.Guard(h.Policy), h.Policy, "ccguard.policy."+h.Policy
 	return nil
 }

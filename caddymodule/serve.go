@@ -74,12 +74,14 @@ func statusOf(err error) int {
 // translate fills in a zero view of r.
 func (h *handler) translate(view *core.Request, r *http.Request, vars map[string]any) {
 	view.Method, view.Host, view.URL, view.Headers = r.Method, r.Host, r.URL, r.Header
+	view.Origin = h.origin
 	view.Blameless = r.TLS != nil && !r.TLS.HandshakeComplete // 0-RTT
 	var fingerprint *string
 	if h.readsJA4 {
 		fingerprint = fingerprintOf(r)
 	}
 	(*request.Request)(view).Direct(fingerprint)
+	(*request.Request)(view).ExpectBody(r)
 	if h.hasPlaceholders {
 		repl := replacer(r)
 		view.Placeholder = func(name string) string {

@@ -15,12 +15,13 @@ import (
 func (g *Guard) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		view := viewOf(r)
+		if r.ContentLength != 0 {
+			r = new(*r) // the server looks at the body of its own
+			(*request.Request)(&view).ExpectBody(r)
+		}
 		t := g.Admit(&view)
 		defer t.Finish()
 		_ = t.Wait(r.Context()) // Serve answers for a wait that failed
-		if t.reportDue && r.ContentLength != 0 {
-			r = new(*r) // the server looks at the body of its own
-		}
 		t.Serve(w, r, func(w http.ResponseWriter) int {
 			next.ServeHTTP(w, r)
 			return http.StatusOK
@@ -51,12 +52,15 @@ func (t *Ticket) Serve(w http.ResponseWriter, r *http.Request, origin func(http.
 		origin(w)
 		return
 	}
-	o := &observer{ResponseWriter: w, request: r, ticket: t, start: time.Now(), leased: t.place.Leased()}
+	now, whole := time.Now(), false
+	o := &observer{ResponseWriter: w, request: r, ticket: t, born: now, start: now, leased: t.place.Leased()}
 	if t.reportDue {
 		o.watchBody(r)
+		t.place.Follow(o)
 	}
-	defer o.detach()
+	defer o.finish(t, &whole)
 	o.observe(origin(o))
+	whole = true
 	if o.hijacked != nil {
 		o.hijacked.onClose(t.place.DetachLeases())
 	}
@@ -95,7 +99,10 @@ func (t *Ticket) informOuterGuards(w http.ResponseWriter) {
 	}
 	for outer := range observersOf(w) {
 		if !refuses {
-			outer.withTicket(func(*Ticket) { outer.start = time.Now() })
+			outer.withTicket(func(t *Ticket) {
+				outer.start = time.Now()
+				t.place.Restart()
+			})
 			continue
 		}
 		outer.withTicket(func(t *Ticket) {

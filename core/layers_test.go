@@ -39,7 +39,7 @@ func TestPackagesKeepToTheirLayers(t *testing.T) {
 func TestTypesDefinedAsInternalOnesExportOnlyTheDocumentedFields(t *testing.T) {
 	for typ, want := range map[reflect.Type]string{
 		reflect.TypeFor[core.Guard]():   "",
-		reflect.TypeFor[core.Request](): "Peer Client Method Host Target URL Headers HeaderFunc Policy Placeholder MaxWait Blameless JoinedHeaders",
+		reflect.TypeFor[core.Request](): "Peer Client Method Host Target URL Headers HeaderFunc Policy Origin Placeholder MaxWait Blameless JoinedHeaders",
 		reflect.TypeFor[core.Reply]():   "Status Header Body",
 	} {
 		var names []string

@@ -8,15 +8,17 @@ import (
 	"iter"
 	"net"
 	"net/http"
+	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/requests/respond"
 )
 
 // observer is a ResponseWriter that reports the status as it is written. The
-// count is then in before the client can try again, and a download or a
-// WebSocket is not mistaken for a slow origin. Quota headers are added then too,
+// count is then in before the client can try again. Quota headers are added then too,
 // when the origin's own are known. It keeps flushing, hijacking, pushing and
 // sendfile working.
 //
@@ -31,11 +33,18 @@ type observer struct {
 	leased   bool
 	hijacked *hijackedConn
 
-	mu     sync.Mutex // guards what follows against the reader of the body
+	// These tell `protect` how the client keeps up.
+	born             time.Time
+	sending, reading stopwatch
+	cutOff           atomic.Bool
+	// broken means that a write has failed.
+	broken bool
+
+	mu     sync.Mutex // guards what follows against the reader of the body, and CutOff
 	ticket *Ticket    // nil once there is nothing to report
 	start  time.Time
-	// awaitsClient means that a Read of the body is in progress, and badBody that one failed.
-	awaitsClient, badBody bool
+	// badBody means that a Read of the body failed, and returned that the handler has.
+	badBody, returned bool
 }
 
 func (o *observer) withTicket(f func(*Ticket)) {
@@ -51,8 +60,8 @@ func (o *observer) observe(status int) {
 		return
 	}
 	o.withTicket(func(t *Ticket) {
-		r := Response{Status: status, Latency: time.Since(o.start)}
-		if o.awaitsClient || o.badBody {
+		r := Response{Status: status, Latency: time.Since(o.start), Stream: isStream(o.Header())}
+		if o.sending.since.Load() != 0 || o.badBody {
 			r.Latency = -1
 		}
 		// A proxy answers with a 5xx of its own when the client breaks off.
@@ -63,6 +72,28 @@ func (o *observer) observe(status int) {
 		t.addHeader(o.ResponseWriter)
 	})
 	o.detach()
+}
+
+// isStream reports whether a response goes on for as long as there are events to send.
+func isStream(h http.Header) bool {
+	if types := h["Content-Type"]; len(types) > 0 {
+		for _, stream := range [...]string{"text/event-stream", "application/grpc", "multipart/x-mixed-replace"} {
+			if strings.HasPrefix(types[0], stream) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// finish is deferred. whole says whether the handler returned, and did not panic.
+func (o *observer) finish(t *Ticket, whole *bool) {
+	if !*whole || o.broken {
+		t.place.Abandon()
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.ticket, o.returned = nil, true
 }
 
 func (o *observer) detach() {
@@ -97,24 +128,49 @@ func (o *observer) WriteHeader(status int) {
 	o.ResponseWriter.WriteHeader(status)
 }
 
-func (o *observer) Write(p []byte) (int, error) {
+// write runs a step that waits for the client if that reads slowly.
+func (o *observer) write(step func() error) error {
 	o.observe(http.StatusOK)
-	return o.ResponseWriter.Write(p)
+	if o.cutOff.Load() {
+		return errCutOff
+	}
+	o.begin(&o.reading)
+	defer o.end(&o.reading)
+	err := step()
+	o.broken = o.broken || err != nil && !errors.Is(err, http.ErrNotSupported) && !errors.Is(err, http.ErrBodyNotAllowed)
+	return err
 }
 
-func (o *observer) ReadFrom(r io.Reader) (int64, error) {
-	o.observe(http.StatusOK)
-	if w, ok := o.ResponseWriter.(io.ReaderFrom); ok {
-		return w.ReadFrom(r)
+func (o *observer) Write(p []byte) (n int, err error) {
+	err = o.write(func() error {
+		n, err = o.ResponseWriter.Write(p)
+		return err
+	})
+	return n, err
+}
+
+// ReadFrom passes on a file, for sendfile. Any other reader may wait for the origin.
+func (o *observer) ReadFrom(r io.Reader) (n int64, err error) {
+	source := r
+	if limited, ok := r.(*io.LimitedReader); ok {
+		source = limited.R
 	}
-	return io.Copy(o.ResponseWriter, r)
+	w, canSend := o.ResponseWriter.(io.ReaderFrom)
+	if _, isFile := source.(interface{ Stat() (os.FileInfo, error) }); !canSend || !isFile {
+		o.observe(http.StatusOK)
+		return io.Copy(struct{ io.Writer }{o}, r)
+	}
+	err = o.write(func() error {
+		n, err = w.ReadFrom(r)
+		return err
+	})
+	return n, err
 }
 
 func (o *observer) Flush() { _ = o.FlushError() }
 
 func (o *observer) FlushError() error {
-	o.observe(http.StatusOK)
-	return http.NewResponseController(o.ResponseWriter).Flush()
+	return o.write(http.NewResponseController(o.ResponseWriter).Flush)
 }
 
 func (o *observer) Hijack() (net.Conn, *bufio.ReadWriter, error) {

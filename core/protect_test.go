@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,9 @@ import (
 type protectedSite struct {
 	*testing.T
 	policy  *engine.Policy
+	guard   *core.Guard
 	handler http.Handler
+	down    atomic.Bool
 	workers chan struct{}
 	// most is the most requests that were at the origin at once.
 	now, most atomic.Int64
@@ -44,7 +47,8 @@ func protected(t *testing.T, workers int, lines string, test func(*protectedSite
 			t.Fatal(err)
 		}
 		s := &protectedSite{T: t, policy: chooser.Policy(), workers: make(chan struct{}, workers)}
-		s.handler = (*core.Guard)(chooser).Middleware(http.HandlerFunc(s.origin))
+		s.guard = (*core.Guard)(chooser)
+		s.handler = s.guard.Middleware(http.HandlerFunc(s.origin))
 		defer s.clients.Wait()
 		test(s)
 	})
@@ -53,6 +57,10 @@ func protected(t *testing.T, workers int, lines string, test func(*protectedSite
 func (s *protectedSite) origin(w http.ResponseWriter, r *http.Request) {
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
+	if s.down.Load() || r.URL.Path == "/unavailable" {
+		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
 	takes, err := time.ParseDuration(r.Header.Get("X-Takes"))
@@ -66,9 +74,13 @@ func (s *protectedSite) origin(w http.ResponseWriter, r *http.Request) {
 	<-s.workers
 }
 
+func peerOf(client int) netip.Addr {
+	return netip.AddrFrom4([4]byte{10, byte(client >> 8), byte(client), 1})
+}
+
 func request(client int, path string, takes time.Duration) *http.Request {
 	r := httptest.NewRequest(http.MethodGet, path, nil)
-	r.RemoteAddr = fmt.Sprintf("10.%d.%d.1:1", client>>8, client&255)
+	r.RemoteAddr = peerOf(client).String() + ":1"
 	r.Header.Set("X-Takes", takes.String())
 	return r
 }
@@ -354,7 +366,7 @@ func TestEveryWayOutEndsThePlace(t *testing.T) {
 	} {
 		protected(t, 1, "protect { max_concurrency 1 }", func(s *protectedSite) {
 			leave(s)
-			time.Sleep(300 * time.Millisecond)
+			time.Sleep(1100 * time.Millisecond) // for which the origin is taken to work on
 			if status := s.status(); status.UnderWay+status.Waiting != 0 {
 				s.Errorf("after %s: %+v", name, status)
 			}

@@ -204,11 +204,12 @@ func (t *Ticket) AppendReceipt(dst []byte) []byte {
 	return t.place.Append(t.decision.Receipt.Append(dst))
 }
 
-// Finish ends the request, at whichever step it is. Until then it counts as under
-// way. Defer it, so that it runs after a panic too.
+// Finish ends the request, at whichever step it is. Until then it counts as in
+// flight, so call it when the response has ended. Defer it, so that it runs after a panic too.
 // The Ticket is reused, and must not be touched afterwards.
 func (t *Ticket) Finish() {
 	t.place.Leave()
+	t.request.ReleaseBody()
 	t.engine, t.policy, t.request, t.progress = nil, nil, request.Request{}, progress{}
 	tickets.Put(t)
 }

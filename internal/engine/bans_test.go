@@ -149,7 +149,7 @@ func TestAReceiptCountsOnAnotherNode(t *testing.T) {
 	second.admits(get(2, "X", "a"), 1, 1)
 	second.p.Observe(&receipt, nil, engine.Response{Status: 401, Latency: -1})
 	second.answers(get(2, "X", "a"), engine.Reject, time.Minute)
-	for _, text := range []string{"", "2", "1;", "1;a,b,c", "1;a,192.0.2.1,fffffffff"} {
+	for _, text := range []string{"", "1", "2;", "2;a,b,c,1", "2;a,192.0.2.1,fffffffffffffffff,1"} {
 		if receipt.Parse(text) == nil {
 			t.Errorf("%q was accepted", text)
 		}
@@ -221,7 +221,7 @@ func TestADistinctValueCountsOnceWhicheverNodeSawIt(t *testing.T) {
 
 	// Those engines share a process. This text holds the value to what any other computes.
 	d := counting.send(req)
-	if got := string(d.Receipt.Append(nil)); got != "1;97e6904d731c3863.a7c70200,10.0.0.1,9727905" {
+	if got := string(d.Receipt.Append(nil)); got != "2;97e6904d731c3863,10.0.0.1,a7c7020009727905,1" {
 		t.Errorf("the receipt is %q", got)
 	}
 }

@@ -37,7 +37,7 @@ func TestABanCoversTheWaitForACost(t *testing.T) {
 
 func TestAReceiptWithAnImpossibleCostIsMalformed(t *testing.T) {
 	for cost, valid := range map[string]bool{"1f": true, "0": false, "-1": false, "ffffffff": false} {
-		if err := new(engine.Receipt).Parse("1;8295b49492d1cc1d*" + cost + ",10.0.1.2,0"); (err == nil) != valid {
+		if err := new(engine.Receipt).Parse("2;8295b49492d1cc1d,10.0.1.2,0," + cost); (err == nil) != valid {
 			t.Errorf("a cost of %s gave %v", cost, err)
 		}
 	}

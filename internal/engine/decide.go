@@ -45,7 +45,7 @@ func (p *Policy) Decide(r *request.Request, d *Decision) {
 	if q.now = p.engine.now(); p.engine.bans.Overdue(q.now) { // nobody calls Maintain
 		p.engine.sweepBans(q.now)
 	}
-	if named := p.judge(&q, d); d.Place == nil || !d.Place.queued {
+	if named := p.judge(&q, d); d.Place == nil || !d.Place.open {
 		p.close(&q, d, named)
 	}
 }

@@ -64,7 +64,7 @@ type Engine struct {
 
 	counters reload.Registry[*Counter]
 	states   reload.Registry[*policyState]
-	origins  reload.Registry[*origin]
+	origins  reload.Registry[*origins]
 	monitors reload.Registry[*attack.Monitor]
 
 	setting sync.Mutex    // orders the calls of SetAttack
@@ -123,7 +123,7 @@ func (e *Engine) Signer() *challenge.Signer { return e.signer.Load() }
 // Drain lets every held request go, now and from now on, so that a shutdown need not wait for them.
 func (e *Engine) Drain() {
 	e.queue.Drain()
-	e.origins.Each(func(_ string, o *origin) { o.Drain() })
+	e.origins.Each(func(_ string, o *origins) { o.Drain() })
 }
 
 // policies returns the policies in force with the given name, or all of them if it is empty.

@@ -16,9 +16,6 @@ const (
 	// firstReportWithin is the term of a lease that a proxy has yet to report on, unless
 	// the proxy is known to report only at the end. It is over twice Envoy's default flush interval.
 	firstReportWithin = 3 * time.Second
-	// protectProgress is how long the shipped Envoy config reports on a request in
-	// progress that has no lease. `protect` hears no more of one that has.
-	protectProgress = 3 * time.Second
 )
 
 // leaseReports is what a policy knows of the proxy that it hands requests over to. If
@@ -84,8 +81,7 @@ func (r *leaseReports) stray(now int64) {
 	r.strayUntil = now + int64(algo.LeaseTerm)
 }
 
-// A lease is written as a debit to a counter that no node has, so that older nodes
-// pass over it: ";@counter-id-cost-second,key,0", with its numbers in hex. The
+// A lease is written as ";@counter-id-cost-second,key", with its numbers in hex. The
 // second is that of the hand-over. The shipped Envoy config looks for ";@".
 const concurrencyTag = "@"
 
@@ -98,7 +94,7 @@ func (pl *Place) appendLeases(dst []byte) []byte {
 		for _, n := range [...]uint64{l.ID, uint64(l.Cost), uint64(p.engine.wallSecond(now))} {
 			dst = strconv.AppendUint(append(dst, '-'), n, 16)
 		}
-		dst = append(l.Key.Append(append(dst, ',')), ",0"...)
+		dst = l.Key.Append(append(dst, ','))
 	}
 	term, changed := p.reports.handOver(now, slices.ContainsFunc(pl.leases, func(l Lease) bool { return l.shared }))
 	if term == 0 {
@@ -131,8 +127,7 @@ func parseLease(text string, k key.Key) (debit, error) {
 }
 
 // observeLeases ends the leases of a receipt or, if the request is pending, renews them.
-// It returns how long ago the request was handed over, or 0 if it has no lease.
-func (p *Policy) observeLeases(rc *Receipt, pending bool) (age time.Duration) {
+func (p *Policy) observeLeases(rc *Receipt, pending bool) {
 	e := p.engine
 	for i := range rc.n {
 		d := rc.at(i)
@@ -140,7 +135,7 @@ func (p *Policy) observeLeases(rc *Receipt, pending bool) (age time.Duration) {
 			continue
 		}
 		now, until := e.now(), int64(0)
-		if age = time.Duration(e.wallSecond(now)-int64(d.leasedAt)) * time.Second; pending {
+		if pending {
 			until = now + int64(algo.LeaseTerm)
 		}
 		// A lease that is older than the engine may be that of the process before it.
@@ -156,5 +151,4 @@ func (p *Policy) observeLeases(rc *Receipt, pending bool) (age time.Duration) {
 			}
 		}
 	}
-	return age
 }

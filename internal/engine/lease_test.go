@@ -149,17 +149,16 @@ func TestAStreamCountsAgainAfterARestart(t *testing.T) {
 	restarted.begin(engine.Allow)
 }
 
-// Nodes of several releases read each other's receipts, so this text must stay valid.
 func TestTheTextOfALeaseIsRead(t *testing.T) {
 	r := newRig(t, "rule a { concurrency 20 }")
 	var id string
 	for c := range r.Counters() {
 		id = c.ID()
 	}
-	r.report("1;@"+id+"-abcd00000001-c-713fb314,10.0.0.1,0", true)
+	r.report("2;@"+id+"-abcd00000001-c-713fb314,10.0.0.1", true)
 	r.underWay(12)
 	for _, lease := range []string{"", "-1-1", "-0-1-1", "-1-0-1", "-1-1-0", "-1-ffff-1", "-1000000000000-1-1", "-1-1-1-1"} {
-		if new(engine.Receipt).Parse("1;@"+id+lease+",10.0.0.1,0") == nil {
+		if new(engine.Receipt).Parse("2;@"+id+lease+",10.0.0.1") == nil {
 			t.Errorf("%q was read", lease)
 		}
 	}

@@ -17,38 +17,58 @@ const shedWait = 2 * time.Second
 // StatusClientGone stands for the response to a client that left before it, as in Caddy's and nginx's logs.
 const StatusClientGone = 499
 
-// Place is a request's claim on the origin under `protect`, which ends with the
-// response's header, and its leases under `concurrency`, which outlast the response.
-// Whoever gives one to a Decision must end it, by Append or Leave.
+// Place is a request's claim on the origin under `protect`, and its leases under
+// `concurrency`. Whoever gives one to a Decision must end it, by Append or Leave.
 type Place struct {
-	lease protect.Lease
+	request protect.Request
 	// origin is nil unless the request waits for a place or holds one.
 	origin *protect.Origin
-	// queued means that the decision is open: it waits, and the rules have yet to count it.
-	queued bool
+	// open means that the decision is: the request waits, and the rules have yet to count it.
+	open bool
+	// answer is the report on a response that is still being sent. Its Status is 0 without one.
+	answer protect.Report
 	leases []Lease
 	policy *Policy // nil without leases
 }
 
-// protect applies the rules and `protect`. A refusal by either must cost nothing
-// at the other. So in a surge the rules are only looked at first, and count the
-// request once it has a place.
+// protect applies `protect` and the rules. A refusal by either must cost nothing at the
+// other. So a request that has to wait is only looked at by the rules, and counted
+// by them once it has a place.
 func (p *Policy) protect(q *query, d *Decision) *rule {
 	x, place := p.protection, d.Place
-	mayRefuse := x.MayRefuse()
-	a := p.arrival(q, mayRefuse)
-	if mayRefuse && !x.settings.Shadow && !p.rulesRefuse(q) {
-		return p.follow(q, d, x.Admit(&a, &place.lease))
+	origin, hasBody := x.Named(q.request.Origin), q.request.BodyPending()
+	switch mayWait := hasBody || origin.MayRefuse(); {
+	case x.settings.Shadow:
+		return p.protectInShadow(q, d, origin)
+	case !mayWait || p.rulesRefuse(q):
+		named := p.applyRules(q, d)
+		if !d.Verdict.Refuses() {
+			a := p.arrival(q, false)
+			place.origin = origin
+			origin.Pass(&a, &place.request)
+		}
+		return named
+	case hasBody:
+		place.open, d.Verdict, d.Rule = true, Delay, config.ProtectRule
+		return x.rule
 	}
+	return p.follow(q, d, origin, p.askOrigin(q, place, origin))
+}
+
+func (p *Policy) askOrigin(q *query, place *Place, origin *protect.Origin) protect.Outcome {
+	a := p.arrival(q, origin.MayRefuse())
+	return origin.Admit(&a, &place.request)
+}
+
+func (p *Policy) protectInShadow(q *query, d *Decision, origin *protect.Origin) *rule {
 	named := p.applyRules(q, d)
 	if d.Verdict.Refuses() && !p.config.Shadow {
 		return named
 	}
-	if place.origin = x.Origin; !mayRefuse || !x.settings.Shadow {
-		x.Pass(&a, &place.lease)
-	} else if verdict := refusalFor(x.Admit(&a, &place.lease)); verdict != Allow && named == nil {
+	d.Place.origin = origin
+	if verdict := refusalFor(p.askOrigin(q, d.Place, origin)); verdict != Allow && named == nil {
 		d.Shadow, d.Rule = verdict, config.ProtectRule
-		return x.rule
+		return p.protection.rule
 	}
 	return named
 }
@@ -56,10 +76,7 @@ func (p *Policy) protect(q *query, d *Decision) *rule {
 // rulesRefuse reports whether a rule would refuse the request, and changes nothing.
 func (p *Policy) rulesRefuse(q *query) bool {
 	matched := p.matching(q)
-	if matched == 0 {
-		return false
-	}
-	return !p.wouldAdmit(q, matched)
+	return matched != 0 && !p.wouldAdmit(q, matched)
 }
 
 func refusalFor(outcome protect.Outcome) Verdict {
@@ -73,15 +90,14 @@ func refusalFor(outcome protect.Outcome) Verdict {
 }
 
 // follow carries out what `protect` has said of a request that the rules have not counted yet.
-func (p *Policy) follow(q *query, d *Decision, outcome protect.Outcome) *rule {
+func (p *Policy) follow(q *query, d *Decision, origin *protect.Origin, outcome protect.Outcome) *rule {
 	x, place := p.protection, d.Place
-	switch outcome {
+	switch place.origin = origin; outcome {
 	case protect.Queued:
-		place.origin, place.queued = x.Origin, true
+		place.open = true
 		d.Verdict, d.Rule, d.Wait = Delay, config.ProtectRule, x.settings.Queue
 		return x.rule
 	case protect.Admitted:
-		place.origin = x.Origin
 		named := p.applyRules(q, d)
 		if d.Verdict.Refuses() {
 			place.Withdraw()
@@ -100,7 +116,7 @@ func (p *Policy) follow(q *query, d *Decision, outcome protect.Outcome) *rule {
 // request's turn goes to those behind it, and Hold returns ctx's error.
 func (p *Policy) Hold(ctx context.Context, r *request.Request, d *Decision) error {
 	place := d.Place
-	if place != nil && place.queued {
+	if place != nil && place.open {
 		if p.awaitPlace(ctx, r, d); d.Verdict.Refuses() {
 			return ctx.Err()
 		}
@@ -109,28 +125,38 @@ func (p *Policy) Hold(ctx context.Context, r *request.Request, d *Decision) erro
 		return nil
 	}
 	// A leaky bucket's queue is not the origin's time.
-	place.Sending()
+	place.report(protect.Report{Phase: protect.Sending})
 	err := p.engine.queue.Wait(ctx, d.hold, p.engine.now)
 	if err != nil {
 		place.Withdraw()
 	}
-	place.Sent()
+	place.Restart()
 	return err
 }
 
 // awaitPlace ends a decision that `protect` has left open.
 func (p *Policy) awaitPlace(ctx context.Context, r *request.Request, d *Decision) {
-	began := time.Now()
-	outcome := d.Place.origin.Wait(ctx, &d.Place.lease, r.MaxWait)
-	waited := time.Since(began)
-	if r.MaxWait > 0 {
-		r.MaxWait = max(r.MaxWait-waited, 1)
-	}
-	q := query{request: r, addr: &d.Client, now: p.engine.now(), monitored: true}
+	place, origin, outcome := d.Place, d.Place.origin, protect.Queued
+	q := query{request: r, addr: &d.Client, monitored: true}
 	p.identify(&q)
-	d.Verdict, d.Rule, d.Wait, d.Place.queued = Allow, "", 0, false
-	named := p.follow(&q, d, outcome)
-	if named == nil {
+	if origin == nil {
+		r.ReceiveBody()
+		origin, q.now = p.protection.Named(r.Origin), p.engine.now()
+		outcome = p.askOrigin(&q, place, origin)
+	}
+	var waited time.Duration
+	if outcome == protect.Queued {
+		began := time.Now()
+		place.origin = origin
+		outcome = origin.Wait(ctx, &place.request, r.MaxWait)
+		if waited = max(time.Since(began), 1); r.MaxWait > 0 {
+			r.MaxWait = max(r.MaxWait-waited, 1)
+		}
+	}
+	q.now = p.engine.now()
+	d.Verdict, d.Rule, d.Wait, place.open = Allow, "", 0, false
+	named := p.follow(&q, d, origin, outcome)
+	if named == nil && waited > 0 {
 		d.Verdict, d.Rule, d.Wait, named = Delay, config.ProtectRule, waited, p.protection.rule
 	}
 	p.close(&q, d, named)
@@ -139,33 +165,52 @@ func (p *Policy) awaitPlace(ctx context.Context, r *request.Request, d *Decision
 // Held reports whether the request waits for a place or holds one. pl may be nil, here and below.
 func (pl *Place) Held() bool { return pl != nil && pl.origin != nil }
 
-// Sending says that the origin waits for the client.
-func (pl *Place) Sending() { pl.report(protect.Report{Phase: protect.Sending}) }
+// Follow tells `protect` how the client keeps up.
+func (pl *Place) Follow(pace protect.Pace) {
+	if pl.Held() {
+		pl.origin.Follow(&pl.request, pace)
+	}
+}
 
-// Sent ends Sending.
-func (pl *Place) Sent() { pl.report(protect.Report{Phase: protect.Waiting}) }
+// Restart says that the origin has only now been given the request.
+func (pl *Place) Restart() { pl.report(protect.Report{Phase: protect.Working}) }
 
 // Withdraw ends the place of a request that never went to the origin.
 func (pl *Place) Withdraw() { pl.end(protect.Report{Phase: protect.Withdrawn}) }
 
-// Leave ends the request's leases, and its place if nothing is known of its response.
+// Abandon ends the place of a request whose response will not be whole.
+func (pl *Place) Abandon() { pl.end(protect.Report{Phase: protect.Abandoned}) }
+
+// Leave ends the request's place and its leases. Without a response, it was abandoned.
 func (pl *Place) Leave() {
-	pl.end(protect.Report{Phase: protect.Abandoned})
-	if pl.Leased() {
+	if pl.answer.Status != 0 {
+		pl.end(pl.answer)
+	}
+	pl.Abandon()
+	if pl.open = false; pl.Leased() {
 		pl.releaseLeases(0)
+	}
+}
+
+// respond takes in the header of a response. The origin's work goes on until the response ends, unless that is a stream.
+func (pl *Place) respond(r Response) {
+	if report := r.forProtect(); report.Phase != protect.Answered || r.endless() {
+		pl.end(report)
+	} else if pl.Held() {
+		pl.answer = report
 	}
 }
 
 func (pl *Place) report(r protect.Report) {
 	if pl.Held() {
-		pl.origin.Report(&pl.lease, r)
+		pl.origin.Report(&pl.request, r)
 	}
 }
 
 func (pl *Place) end(r protect.Report) {
 	if pl.Held() {
-		pl.origin.Report(&pl.lease, r)
-		pl.origin, pl.queued = nil, false
+		pl.origin.Report(&pl.request, r)
+		pl.origin, pl.open, pl.answer = nil, false, protect.Report{}
 	}
 }
 
@@ -182,13 +227,15 @@ type Response struct {
 	Duration time.Duration
 }
 
+func (r Response) endless() bool { return r.Stream || r.Status == http.StatusSwitchingProtocols }
+
 func (r Response) forProtect() protect.Report {
-	report := protect.Report{Phase: protect.Answered, Status: r.Status, Took: r.Latency}
+	report := protect.Report{Phase: protect.Answered, Status: r.Status, Took: max(r.Latency, r.Duration)}
 	switch clientsFault := r.Status >= http.StatusBadRequest && r.Status < http.StatusInternalServerError; {
-	case r.Pending && r.Status != 0:
-		report.Phase = protect.Responding
-	case r.Pending && r.Latency >= 0:
-		report.Phase = protect.Waiting
+	case r.endless():
+		report.Took = r.Latency
+	case r.Pending && (r.Status != 0 || r.Latency >= 0):
+		report.Phase = protect.Working
 	case r.Pending:
 		report.Phase = protect.Sending
 	case r.Status == StatusClientGone, clientsFault && r.Latency < 0:

@@ -22,7 +22,7 @@ const builtInReserves, builtInShare = 3, 0.03
 
 // protection is a policy's `protect`, compiled.
 type protection struct {
-	*origin
+	*origins
 	settings protect.Settings
 	// rule stands for it in decisions and statistics.
 	rule     *rule
@@ -32,9 +32,9 @@ type protection struct {
 	seed key.Seed
 }
 
-// An origin is what is learnt under a policy's name, across reloads.
-type origin struct {
-	*protect.Origin
+// origins are what is learnt under a policy's name, across reloads.
+type origins struct {
+	*protect.Origins
 	reportsMissing atomic.Bool // as last announced
 }
 
@@ -66,8 +66,8 @@ func (p *Policy) compileProtection(g *Generation) error {
 		x.reserves = append(x.reserves, set)
 		x.settings.Reserves = append(x.settings.Reserves, reserve.Percent/100)
 	}
-	x.origin, _ = reload.Share(g, &p.engine.origins, p.Name(), func() (*origin, error) {
-		return &origin{Origin: protect.New(x.settings, p.engine.known, p.engine.now)}, nil
+	x.origins, _ = reload.Share(g, &p.engine.origins, p.Name(), func() (*origins, error) {
+		return &origins{Origins: protect.New(x.settings, p.engine.known, p.engine.now)}, nil
 	})
 	p.protection = x
 	return nil
@@ -79,7 +79,7 @@ func (x *protection) id(k key.Key) known.ID { return known.ID(max(x.seed.Hash(k)
 func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	x, r := p.protection, q.request
 	path := r.Path()
-	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage(), HasBody: r.MayHaveBody()}
+	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage()}
 	a.Address = x.id(q.client.Key)
 	if p.hasPass(q) {
 		a.Pass = x.id(key.FromDigest(q.pass.id))
@@ -110,11 +110,11 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 }
 
 // Origin returns what the policy's `protect` has learnt, or nil if it has none.
-func (p *Policy) Origin() *protect.Origin {
+func (p *Policy) Origin() *protect.Origins {
 	if p.protection == nil {
 		return nil
 	}
-	return p.protection.Origin
+	return p.protection.Origins
 }
 
 // Known returns the clients of all policies that have `protect`.

@@ -19,12 +19,12 @@ func (p *Policy) sample(q *query, d *Decision, named *rule) {
 	}
 	if x := p.protection; x != nil {
 		if d.Place.Held() || named == x.rule {
-			s.Known = d.Place.lease.Rank == protect.Known
+			s.Known = d.Place.request.Rank() == protect.Known
 		} else {
 			s.Known = p.Rank(q.client.Key) == protect.Known
 		}
 		if !d.Verdict.Refuses() {
-			s.OriginTime = x.UsualTime(protect.KindOf(r.Method, r.Path(), r.HasQuery()))
+			s.OriginTime = x.Named(r.Origin).UsualTime(protect.KindOf(r.Method, r.Path(), r.HasQuery()))
 		}
 	}
 	p.samples.Offer(r, *q.addr, s.Refusal != nil, p.traffic.Rank(q.now, r, &s))

@@ -22,8 +22,8 @@ type Receipt struct {
 	n     int
 	first [2]debit
 	rest  []debit
-	// lease is the text of a place that was handed over, in a receipt that was parsed.
-	lease string
+	// place is the text of one that was handed over, in a receipt that was parsed.
+	place string
 }
 
 // A debit is a count that depends on the response's status or, in a receipt that was parsed, a Lease.
@@ -57,30 +57,23 @@ func (rc *Receipt) at(i int) *debit {
 }
 
 // receiptTag starts a receipt's text, and names its format.
-const receiptTag = "1"
+const receiptTag = "2"
 
 // Append appends the receipt as printable ASCII, which any node with the same rules can Parse.
-// Each debit is ";counter[*cost][.high],key,low", with its cost and the halves of its value in hex.
-// A node that knows no cost or high half takes that for a counter it lacks, and counts the other debits.
+// Each debit is ";counter,key,value,cost", with its numbers in hex.
 func (rc *Receipt) Append(dst []byte) []byte {
 	dst = append(dst, receiptTag...)
 	for i := range rc.n {
 		d := rc.at(i)
-		dst = append(append(dst, ';'), d.counter...)
-		if d.cost > 1 {
-			dst = strconv.AppendUint(append(dst, '*'), uint64(d.cost), 16)
-		}
-		if high := d.value >> 32; high != 0 {
-			dst = strconv.AppendUint(append(dst, '.'), high, 16)
-		}
-		dst = append(d.key.Append(append(dst, ',')), ',')
-		dst = strconv.AppendUint(dst, uint64(uint32(d.value)), 16)
+		dst = append(append(append(dst, ';'), d.counter...), ',')
+		dst = strconv.AppendUint(append(d.key.Append(dst), ','), d.value, 16)
+		dst = strconv.AppendUint(append(dst, ','), uint64(d.cost), 16)
 	}
 	return dst
 }
 
-// A place is written as a debit to a counter that no node has, so that older nodes pass over it.
-const leaseTag, leaseEnd = "~", ",global,0"
+// placeTag starts the text of a place.
+const placeTag = "~"
 
 // Append leaves the end of the place to a report, or else to its expiry, and
 // appends what that report needs. It follows a Receipt's text.
@@ -91,9 +84,9 @@ func (pl *Place) Append(dst []byte) []byte {
 	if !pl.Held() {
 		return dst
 	}
-	pl.origin.HandOver(&pl.lease)
+	pl.origin.HandOver(&pl.request)
 	pl.origin = nil
-	return append(pl.lease.Append(append(dst, ";"+leaseTag...)), leaseEnd...)
+	return pl.request.Append(append(dst, ";"+placeTag...))
 }
 
 var errReceipt = errors.New("malformed receipt")
@@ -107,11 +100,11 @@ func (rc *Receipt) Parse(text string) error {
 	}
 	for _, field := range fields[1:] {
 		counter, rest, _ := strings.Cut(field, ",")
-		if lease, ok := strings.CutPrefix(counter, leaseTag); ok {
-			rc.lease = lease
+		if place, ok := strings.CutPrefix(counter, placeTag); ok {
+			rc.place = place
 			continue
 		}
-		keyText, lowText, _ := strings.Cut(rest, ",")
+		keyText, rest, _ := strings.Cut(rest, ",")
 		k, keyErr := key.Parse(keyText)
 		if text, ok := strings.CutPrefix(counter, concurrencyTag); ok {
 			d, err := parseLease(text, k)
@@ -121,32 +114,30 @@ func (rc *Receipt) Parse(text string) error {
 			rc.add(d)
 			continue
 		}
-		counter, highText, _ := strings.Cut(counter, ".")
-		counter, costText, _ := strings.Cut(counter, "*")
-		high, highErr := strconv.ParseUint(cmp.Or(highText, "0"), 16, 32)
-		low, lowErr := strconv.ParseUint(lowText, 16, 32)
-		cost, costErr := strconv.ParseUint(cmp.Or(costText, "1"), 16, 30)
-		if cmp.Or(keyErr, highErr, lowErr, costErr) != nil || cost == 0 {
+		valueText, costText, _ := strings.Cut(rest, ",")
+		value, valueErr := strconv.ParseUint(valueText, 16, 64)
+		cost, costErr := strconv.ParseUint(costText, 16, 30)
+		if cmp.Or(keyErr, valueErr, costErr) != nil || cost == 0 {
 			return errReceipt
 		}
-		rc.add(debit{counter: counter, key: k, value: high<<32 | low, cost: uint32(cost)})
+		rc.add(debit{counter: counter, key: k, value: value, cost: uint32(cost)})
 	}
 	return nil
 }
 
 // Observe takes in the origin's response to an admitted request. Its place is nil if the receipt was parsed.
 func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
-	if rc.n > 0 && p.observeLeases(rc, response.Pending) > protectProgress && response.Pending {
-		return
+	if rc.n > 0 {
+		p.observeLeases(rc, response.Pending)
 	}
-	var lease protect.Receipt
-	if rc.lease != "" && p.protection != nil && lease.Parse(rc.lease) == nil {
-		p.protection.ReportRemote(&lease, response.forProtect())
+	var remote protect.Receipt
+	if rc.place != "" && p.protection != nil && remote.Parse(rc.place) == nil {
+		p.protection.ReportRemote(&remote, response.forProtect())
 	}
 	if response.Pending {
 		return
 	}
-	place.end(response.forProtect())
+	place.respond(response)
 	now, status := p.engine.now(), response.Status
 	if status != StatusClientGone && (p.protection != nil || p.monitor != nil && p.monitor.WantsResponses()) {
 		p.traffic.Response(status)

@@ -160,7 +160,7 @@ func (t *Table) resize(s *shard, sets int, now int64) {
 	}
 }
 
-// Ask charges a request to a client. If price is positive and the client has that
+// Ask charges a request to a client, or refunds a negative cost. If price is positive and the client has that
 // much credit, it pays with that instead.
 func (t *Table) Ask(id ID, now int64, cost, price float64) Client {
 	s := t.shardOf(id)
@@ -171,7 +171,7 @@ func (t *Table) Ask(id ID, now int64, cost, price float64) Client {
 	if credited {
 		r.credit -= float32(price)
 	} else {
-		r.asked += float32(cost)
+		r.asked = max(r.asked+float32(cost), 0)
 	}
 	c := r.client(now)
 	c.Credited = credited

@@ -1,10 +1,12 @@
 package protect
 
 import (
+	"math"
+
 	"github.com/ccguard/ccguard/internal/defences/known"
 )
 
-// Arrival is a request that the rules would admit.
+// Arrival describes a request.
 type Arrival struct {
 	Kind Kind
 	Identities
@@ -14,8 +16,6 @@ type Arrival struct {
 	ASN known.ID
 	// Page marks a browser's navigation, which can be challenged, and which assets follow.
 	Page bool
-	// HasBody means that the origin may not start on the request until its client has sent more.
-	HasBody bool
 	// Reserves has a bit for each of Settings.Reserves that the request matches.
 	Reserves uint64
 }
@@ -33,141 +33,177 @@ const (
 	Challenged
 )
 
-// Lease is one request's dealings with an Origin. It must not move while it is Queued.
-type Lease struct {
+// Request is one request's dealings with an Origin. It must not move while it is Queued.
+type Request struct {
 	Receipt
-	// Rank is set by Admit.
-	Rank Rank
-
-	group         group
-	page, hasBody bool
-	// unusual says that the request's class is asked for more than in peace, and modest that its known client asks for no more.
-	unusual, modest bool
-	// introduced means that the client is known, or has just had a page, and credited that
-	// the request follows that page.
-	introduced, credited bool
-	cost, burden         float64
-	outcome              Outcome
-	decided              chan struct{}
+	flow *flow
+	// cost is what it is expected to take, and charged what its client has paid.
+	cost, charged float64
+	// burden orders the requests of a rank. The least goes first.
+	burden  float64
+	reserve uint8
+	// free is as in flight.
+	free bool
+	// introduced means that its client is known, or has just had a page, whatever its rank.
+	introduced bool
+	outcome    Outcome
+	since      int64
+	decided    chan struct{}
 }
 
-// shedCost is charged for being shed. People stop and wait where bots go on, so
-// it sorts the two within seconds even where they ask for the same.
-const shedCost = 0.1
+// Rank is set by Admit.
+func (r *Request) Rank() Rank { return r.rank }
 
-// strangersCost is the least that a stranger's unusual request counts towards a
-// surge, since it may only look cheap.
-const strangersCost = 0.1
+const (
+	// A rank may have so many sparse requests in flight, beyond headroom times the
+	// budget. That bounds requests which only look cheap, until they have been measured.
+	strangersBurst, usersBurst = 4, 12
+	// leastExcess is a load that a few users' expensive requests do not reach.
+	leastExcess = 0.9
+	// shedCost is charged for being shed. People stop and wait where bots go on, so
+	// it sorts the two within seconds even where they ask for the same.
+	shedCost = 0.1
+)
+
+// MayRefuse reports whether the origin is short of room. If not, an Arrival needs no Network, ASN or Reserves.
+func (o *Origin) MayRefuse() bool { return o.mayRefuse.Load() }
 
 // Admit decides a request. Unless it is refused, Report must hear how it ends. In
 // shadow that holds for every outcome, and none is Queued.
-func (o *Origin) Admit(a *Arrival, l *Lease) Outcome { return o.admit(a, l, true) }
+func (o *Origin) Admit(a *Arrival, r *Request) Outcome { return o.admit(a, r, true) }
 
-// Pass is Admit for a request that must not be held or refused.
-func (o *Origin) Pass(a *Arrival, l *Lease) { o.admit(a, l, false) }
+// Pass is Admit for a request that came while MayRefuse was false. It always goes on.
+func (o *Origin) Pass(a *Arrival, r *Request) { o.admit(a, r, false) }
 
-// MayRefuse reports whether a request that came now could be held or refused.
-func (o *Origin) MayRefuse() bool { return o.mayRefuse.Load() }
-
-func (o *Origin) admit(a *Arrival, l *Lease, refusable bool) Outcome {
+func (o *Origin) admit(a *Arrival, r *Request, refusable bool) Outcome {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
 	o.advance(now)
-	c := o.profile.classOf(a.Kind)
-	o.assess(l, a, c, now)
-	if !l.unusual && c.waitsForEvents() {
-		return o.serve(l, now, false)
+	o.assess(r, a, now)
+	if !r.free {
+		o.backlog.note(now, o.inflight.working+o.queue.length+1)
 	}
-	if l.unusual && !l.introduced && !o.surge.limiting {
-		o.addDemand(now, max(l.cost, strangersCost))
-	} else {
-		o.addDemand(now, l.cost)
+	if !o.full() && o.sparse(r) {
+		return o.serve(r, now, false)
 	}
+	o.shortAt = now
+	if o.mayRefuse.Store(true); !refusable {
+		return o.serve(r, now, true)
+	}
+	return o.compete(r, now)
+}
 
-	if !refusable || o.reports.missing || !o.full() && (!o.surge.limiting || o.passesLimit(l, now)) {
-		return o.serve(l, now, false)
-	}
-	if o.takeReserve(a.Reserves, l, now) {
-		if l.Rank = Reserved; !o.full() {
-			return o.serve(l, now, false)
+// assess fills in a request: whose it is, its flow, and what it will cost.
+func (o *Origin) assess(r *Request, a *Arrival, now int64) {
+	*r = Request{Receipt: Receipt{origin: o.name, instance: o.id, kind: a.Kind, ids: a.Identities, page: a.Page}, since: now}
+	c := o.profile.classOf(a.Kind)
+	o.rank(r, a, c, now)
+	if a.Reserves != 0 {
+		cost := o.profile.expect(o.flows.of(c, Reserved, now))
+		if r.reserve = o.takeReserve(a.Reserves, cost, r.rank == Heavy, now); r.reserve > 0 {
+			r.rank = Reserved
 		}
 	}
-	return o.compete(l, now)
-}
-
-// assess fills in a lease: what the request will cost, whose it is, and whether it is usual.
-func (o *Origin) assess(l *Lease, a *Arrival, c *class, now int64) {
-	p := &o.profile
-	*l = Lease{Receipt: Receipt{instance: o.instance, kind: a.Kind, ids: a.Identities}, page: a.Page, hasBody: a.HasBody, cost: p.cost(c)}
-	charge, price := p.charge(c), l.cost
-	if a.Page || c.servesPages() {
-		price = 0
-	} else if p.young() || c.waitsForEvents() {
-		price = charge
-	}
-	o.rank(l, a, now, charge, price)
-
-	// A heavy client must not make a class look unusual for all the others.
-	if l.unusual = true; l.Rank != Heavy {
-		usual, rise := c.ask(l.group, now, l.cost, l.introduced)
-		l.unusual, l.burden = !usual && !o.vouchedFor(l), l.burden*rise
-	}
-	if suspect := l.unusual && !l.credited || o.surge.limiting && l.Rank > Following; suspect && c == &p.unfamiliar && !p.young() {
-		l.cost = max(l.cost, suspectCost)
+	f := o.flows.of(c, r.rank, now)
+	r.flow, r.cost = f, o.profile.expect(f)
+	if r.free = f.baseline().long() && float64(f.inflight.count) < f.inflight.allowed(); !r.free {
+		f.ask(r.cost)
+		// A power of two, so that its noise does not reorder the requests of one flow.
+		r.burden *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1)))
 	}
 }
 
-// vouchedFor goes by a client's own history while the site has none.
-func (o *Origin) vouchedFor(l *Lease) bool {
-	return o.profile.young() && (l.modest || l.Rank == Following && !o.surge.overloaded)
+// sparse reports whether a request may go on whatever the limit is.
+func (o *Origin) sparse(r *Request) bool {
+	burst := strangersBurst
+	if r.rank.introduced() {
+		burst = usersBurst
+	}
+	// With neither reports nor a history, nothing says what is too much.
+	clueless := o.reports.missing && o.flows.age < 2*leastHistory
+	return r.free || r.rank == Reserved || clueless || !r.flow.bulk && (r.flow.usual || float64(o.inflight.sparse.of[r.rank]-burst) < headroom*o.limit.budget)
+}
+
+// crowded reports whether a rank asks for so much that it must make do with the limit.
+// Otherwise it gets spare places, and is never refused.
+func (o *Origin) crowded(rank Rank) bool {
+	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || len(o.queue.ranks[rank].waiting) > 2*leastQueue
 }
 
 func (o *Origin) full() bool {
-	return o.settings.MaxConcurrency > 0 && o.places.held >= o.settings.MaxConcurrency
+	return o.settings.MaxConcurrency > 0 && o.inflight.total >= o.settings.MaxConcurrency && !o.reports.missing
 }
 
-func (l *Lease) challengeable() bool { return l.page && l.Rank == Stranger }
+func (r *Request) challengeable() bool { return r.page && r.rank == Stranger }
 
-func (o *Origin) serve(l *Lease, now int64, limited bool) Outcome {
-	c := o.profile.classOf(l.kind)
-	if o.profile.count(c, l.group, l.page); l.unusual || !c.waitsForEvents() {
-		o.takePlace(l, now, limited)
-	}
-	if l.page {
+func (o *Origin) serve(r *Request, now int64, bulk bool) Outcome {
+	o.start(r, now, bulk)
+	o.profile.count(r.flow.class, r.page)
+	if r.page {
 		// What follows may be on a host that is not sent the pass.
-		for _, id := range [...]known.ID{l.ids.Address, l.ids.Pass} {
+		for _, id := range [...]known.ID{r.ids.Address, r.ids.Pass} {
 			if id != 0 {
-				o.clients.Grant(id, now, o.profile.credit(o.surge.limiting))
+				o.clients.Grant(id, now, o.profile.credit(o.limit.overloaded))
 			}
 		}
 	}
-	if l.page && l.Rank != Known {
-		o.period.pages++
-	} else if l.Rank == Following {
-		o.period.following += l.cost
+	switch {
+	case o.limit.overloaded || bulk:
+	case r.page && r.rank != Known:
+		o.profile.notePage()
+	case r.rank == Following:
+		o.profile.noteFollowing(r.charged)
 	}
-	o.counts[l.Rank].Served++
-	return l.decide(Admitted)
+	o.stats.ranks[r.rank].Served++
+	return r.decide(Admitted)
 }
 
-func (o *Origin) refuse(l *Lease) Outcome {
-	if l.challengeable() {
-		o.counts[l.Rank].Challenged++
-		return l.decide(Challenged)
+// start puts a request in flight.
+func (o *Origin) start(r *Request, now int64, bulk bool) {
+	in, b := &o.inflight, r.flow.baseline()
+	f := in.start()
+	r.slot, r.serial, r.bulk, r.unqueued = f.slot, f.serial, bulk, o.unqueued(in.working)
+	f.Receipt, f.flow, f.cost, f.charged, f.reserve = r.Receipt, r.flow, r.cost, r.charged, r.reserve
+	f.met, f.began, f.free = in.working, now, r.free
+	if r.flow.class != &o.profile.other { // which may hide a long poll
+		f.lateAfter = b.lateAfter()
 	}
-	if l.Rank >= PassHolder {
-		o.clients.Ask(l.ids.Address, o.now(), shedCost, 0)
+	if in.count(f, 1); !f.free {
+		o.backlog.starts += f.cost
 	}
-	o.counts[l.Rank].Shed++
-	o.burst.shed, o.surge.overloaded = true, o.surge.limiting
-	return l.decide(Shed)
+	if r.flow.inflight.count++; bulk {
+		o.limit.admitted(r.cost)
+	}
+	if r.reserve > 0 && int(r.reserve) <= len(o.reserves) {
+		o.reserves[r.reserve-1].start()
+	}
 }
 
-func (l *Lease) decide(outcome Outcome) Outcome {
-	if l.outcome = outcome; l.decided != nil {
-		close(l.decided)
-		l.decided = nil
+// unqueued reports whether a request that meets so many others can be taken not to
+// queue: they are clearly fewer than the origin has been working on at once.
+func (o *Origin) unqueued(others int) bool {
+	return float64(others+1) <= max(0.75*o.flows.delivered, 1)*o.limit.tolerance
+}
+
+func (o *Origin) refuse(r *Request, now int64) Outcome {
+	if !o.full() {
+		o.limit.refused(now)
+		o.backlog.refused(now)
+	}
+	if r.challengeable() {
+		o.stats.ranks[r.rank].Challenged++
+		return r.decide(Challenged)
+	}
+	o.clients.Ask(r.ids.Address, now, shedCost, 0)
+	o.stats.ranks[r.rank].Shed++
+	return r.decide(Shed)
+}
+
+func (r *Request) decide(outcome Outcome) Outcome {
+	if r.outcome = outcome; r.decided != nil {
+		close(r.decided)
+		r.decided = nil
 	}
 	return outcome
 }

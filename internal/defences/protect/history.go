@@ -1,8 +1,11 @@
 package protect
 
-import "math"
+import (
+	"maps"
+	"math"
+)
 
-// History is what an Origin has learnt in peace, for a process that starts later,
+// History is what has been learnt of an origin, for a process that starts later,
 // perhaps under attack. Its JSON is a stored format.
 type History struct {
 	// Peace is the seconds that it was learnt from.
@@ -14,8 +17,8 @@ type History struct {
 	Classes map[uint64]ClassHistory `json:"classes"`
 }
 
-// ClassHistory is a class's usual time in seconds, how that varies, and its
-// requests a second: from unknown and from known clients, and the navigations among them.
+// ClassHistory is a class's mean time in seconds, and its requests a second: from unknown
+// and from known clients, and the navigations among them. Its times reach up to Time × exp(1.5 × Spread).
 type ClassHistory struct {
 	Time    float64 `json:"time"`
 	Spread  float64 `json:"spread"`
@@ -25,46 +28,106 @@ type ClassHistory struct {
 	Pages   float64 `json:"pages"`
 }
 
-// History returns false if too little has been learnt to be worth storing.
-func (o *Origin) History() (History, bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	p := &o.profile
-	h := History{Peace: p.peace, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
-	add := func(digest uint64, c *class) {
-		if c.samples > 0 {
-			h.Classes[digest] = ClassHistory{c.usual, c.spread, c.samples, c.demand[unknownClients].rate, c.demand[knownClients].rate, c.pages.rate}
+const (
+	spreads = 1.5
+	// leastHistory is the seconds that an origin must have been watched for to have a history.
+	leastHistory = 5
+)
+
+// Histories returns those that are worth storing, by the origin's name.
+func (all *Origins) Histories() map[string]History {
+	all.mu.RLock()
+	histories := maps.Clone(all.stored)
+	all.mu.RUnlock()
+	for name, o := range all.each() {
+		if h, ok := o.history(); ok {
+			if histories == nil {
+				histories = map[string]History{}
+			}
+			histories[name] = h
 		}
 	}
-	add(0, &p.unfamiliar)
-	for digest, c := range p.classes {
-		add(digest, c)
-	}
-	return h, !p.young() && len(h.Classes) > 0
+	return histories
 }
 
-// Restore takes up a History, unless the Origin has one of its own by now.
-func (o *Origin) Restore(h History) {
+// Lessons counts what has been learnt. While it stays the same, the Histories need not be stored again.
+func (all *Origins) Lessons() (n uint64) {
+	for _, o := range all.each() {
+		o.mu.Lock()
+		n += o.profile.lessons
+		o.mu.Unlock()
+	}
+	return n
+}
+
+// Restore takes up an origin's History, unless it has one of its own by now.
+func (all *Origins) Restore(name string, h History) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	switch {
+	case name == "":
+		all.unnamed.restore(h)
+	case all.named[name] != nil:
+		all.named[name].restore(h)
+	case all.stored == nil:
+		all.stored = map[string]History{name: h}
+	case len(all.stored) < mostOrigins:
+		all.stored[name] = h
+	}
+}
+
+// history gives rates that add up to the origin's usual load.
+func (o *Origin) history() (History, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.profile
-	if !p.young() {
+	if o.flows.age < leastHistory {
+		return History{}, false
+	}
+	classes, cost := maps.Clone(p.classes), 0.0
+	if classes == nil {
+		classes = map[uint64]*class{}
+	}
+	classes[0] = &p.other
+	for _, c := range classes {
+		if !c.long() {
+			cost += c.requests * c.mean
+		}
+	}
+	h := History{Peace: o.flows.age, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
+	for digest, c := range classes {
+		if rate := c.requests * o.limit.load / max(cost, leastCost); c.samples > 0 {
+			h.Classes[digest] = ClassHistory{Time: c.mean, Spread: math.Log(c.high/c.mean) / spreads, Samples: c.samples, Unknown: rate, Pages: c.pages * rate}
+		}
+	}
+	return h, len(h.Classes) > 0
+}
+
+func (o *Origin) restore(h History) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := &o.profile
+	if o.flows.age >= leastHistory {
 		return
 	}
-	p.peace, p.pages, p.following = min(h.Peace, longMemory), h.Pages, h.Following
+	p.pages, p.following, p.lessons = h.Pages, h.Following, p.lessons+1
+	load := 0.0
 	for digest, stored := range h.Classes {
-		if stored.Time <= 0 || len(p.classes) >= mostClasses {
+		c := p.classes[digest]
+		switch {
+		case stored.Time <= 0:
 			continue
+		case digest == 0:
+			c = &p.other
+		case c == nil:
+			c = p.add(digest, 0)
 		}
-		c := &p.unfamiliar
-		if digest != 0 {
-			c = new(class)
-			p.classes[digest] = c
+		rate := stored.Unknown + stored.Known
+		c.baseline = baseline{mean: stored.Time, high: stored.Time * math.Exp(spreads*stored.Spread), samples: min(stored.Samples, baselineSamples)}
+		if c.requests, c.pages = rate*loadMemory, stored.Pages/max(rate, 1e-9); !c.long() {
+			load += rate * stored.Time
 		}
-		c.spread, c.samples, c.seen = stored.Spread, stored.Samples, o.now()
-		c.demand[unknownClients].rate, c.demand[knownClients].rate, c.pages.rate = stored.Unknown, stored.Known, stored.Pages
-		c.longRate = stored.Unknown + stored.Known
-		c.setTime(math.Log(stored.Time))
 	}
-	p.sumLoad()
+	o.flows.age = h.Peace
+	o.limit.resume(load)
 }

@@ -1,135 +1,224 @@
 package protect
 
-import "time"
-
 const (
-	// A limit under 1 is the share of the time for which one request may be under way.
-	leastLimit = 1.0 / 16
-	// lateShare of a round's requests being late cuts the limit, and under
-	// tolerableShare lets it rise.
-	lateShare, tolerableShare = 0.25, 0.125
-	cutFactor, riseFactor     = 0.75, 1.125
-	// A round needs roundRequests judgements, or as many as the limit is high, unless
-	// it has lasted longestRound. shortestRound gives late requests time to show.
-	roundRequests               = 8
-	shortestRound, longestRound = 100 * time.Millisecond, time.Second
-	// The limit returns to where it was last cut after retryAfter seconds, or retryCosts
-	// times the longest cost if that is more: each try delays known clients by that cost.
-	retryAfter, retryCosts = 2, 6
-	longestFade            = 0.9
-	// mostWeight keeps one long request from outvoting all the short ones.
-	mostWeight = 0.25
+	// Without congestion, the budget and the limit are each headroom times the usual load.
+	headroom, loadMemory = 2, 60
+	// An origin with no history is taken to have priorLoad, which fades over priorMemory seconds.
+	priorLoad, priorMemory = 6, 3
+	// A limit under 1 is the share of the time for which one request may be in flight.
+	leastLimit, leastBudget = 1.0 / 16, 0.5
+	// A cut leaves cutFactor of the limit, or of what the origin delivers.
+	cutFactor, riseFactor = 0.7, 1.125
+	// budgetShare of the origin's peak is left to the sparse flows.
+	budgetShare = 0.75
+	// Lateness alone is congestion once requests queue at the origin for standingDelay seconds.
+	standingDelay = 0.5
+	// failingHarm is the harm of a try that makes requests fail.
+	failingHarm = 5
+	strainTime  = 8
+	// Congestion is over after calmTime seconds in which nothing was late and nobody waited.
+	calmTime = 20
+	// A ceiling is kept to for at least leastHold seconds, and for mostHold at most.
+	leastHold, mostHold = 2, 3600
 )
 
-// A limit is how many requests may be under way, and the control law that finds
-// it: as TCP finds a window, with lateness in place of loss.
+// A sample is what the limit is told at each tick.
+type sample struct {
+	verdict verdict
+	// delay is the seconds for which requests queue at the origin.
+	delay float64
+	loads
+	// age is the seconds since the origin's first request.
+	age float64
+	// waiting means that the limit holds requests back. bulk counts those in flight under it.
+	waiting bool
+	bulk    int
+	// blind means that no reports come, so that nothing can show congestion.
+	blind bool
+	// keepsUp means that the origin ends about as many requests as it is given.
+	keepsUp bool
+}
+
+// A limit is the control law. As TCP does with a window, it doubles the number of
+// bulk requests in flight until the origin is late, cuts it, and then raises it slowly.
 type limit struct {
+	// value bounds the bulk requests in flight, and budget the load of the sparse flows.
+	value, budget float64
+	// load is what the origin usually delivers.
+	load float64
+	// congested lasts from a cut until calmTime has passed. overloaded means that requests are being refused.
+	congested, overloaded bool
+	// strain is about the seconds for which requests have queued at the origin. Past strainTime, not even usual traffic is spared.
+	strain   float64
+	strained bool
+	// tolerance multiplies how many requests may be in flight beside one that is taken not to have queued.
+	tolerance float64
+	ceiling   ceiling
+	round     round
+	// cost is the mean cost of a bulk request.
+	cost float64
+	// relievedAt is when the origin was last on time while requests were held back.
+	at, cutAt, troubleAt, refusedAt, relievedAt int64
+}
+
+// A ceiling is what last proved too much. Each try to pass it delays users, and by
+// more the longer requests take. So long requests stay further below it, and for longer.
+type ceiling struct {
 	value float64
-	// cutFrom is the value that last proved too high. Until one has, the limit doubles.
-	cutFrom float64
-	cutAt   int64
-	// longest is the greatest cost that the limit has admitted lately. Its effect takes that long to show.
-	longest float64
-	round   round
-	// lenient doubles the shares of late requests that matter, while late times are guesses.
-	lenient bool
+	// harm is about the seconds of delay that a try causes.
+	harm float64
+	// failing means that the origin fails, rather than queues, past it.
+	failing bool
+	hold    float64
+	until   int64
 }
 
-// A round is the requests that were admitted since the limit last changed.
+// A round is the bulk requests that were admitted since the limit last changed.
 type round struct {
-	number uint32
-	began  int64
-	// inForce means that the limit has admitted a request, so that what follows is
-	// its doing and not that of an earlier backlog. binds means that it has held one back.
-	inForce, binds bool
-	// ended counts the requests that the limit admitted and that are over.
-	ended int
-	// cost is that of all that it admitted, and endedCost that of those.
+	began int64
+	// bound means that the limit has held a request back.
+	bound           bool
+	ended           int
 	cost, endedCost float64
-	// An origin may serve its many cheap requests apart from its few dear ones, so
-	// lateness is judged both by number and by cost.
-	onTime, late             int
-	onTimeWeight, lateWeight float64
 }
 
-func (l *limit) start(now int64, value float64) {
-	l.value, l.cutFrom, l.longest = value, 0, 0
-	l.newRound(now)
+func newLimit() limit {
+	return limit{value: headroom * priorLoad, budget: headroom * priorLoad, tolerance: 1}
 }
 
-func (l *limit) newRound(now int64) { l.round = round{number: l.round.number + 1, began: now} }
+// admitted and ended take in a bulk request. ended is for one that was on time.
+func (l *limit) admitted(cost float64) {
+	l.round.cost += cost
+	l.cost += (cost - l.cost) / 4
+}
 
-func (r *round) count(late bool, cost float64) {
-	if late {
-		r.late++
-		r.lateWeight += min(cost, mostWeight)
+func (l *limit) ended(began int64, cost float64) {
+	if began >= l.round.began {
+		l.round.ended, l.round.endedCost = l.round.ended+1, l.round.endedCost+cost
+	}
+}
+
+// refused takes in a request that was turned away.
+func (l *limit) refused(now int64) { l.overloaded, l.refusedAt = true, now }
+
+func (l *limit) update(now int64, s sample) {
+	seconds := secondsBetween(l.at, now)
+	if l.at = now; s.waiting || s.verdict >= late {
+		l.troubleAt = now
+	}
+	l.learnLoad(seconds, s)
+	l.round.bound = l.round.bound || s.waiting
+	switch {
+	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay):
+		l.cut(now, s)
+	case s.verdict >= doubtful, !l.round.bound && s.verdict == onTime:
+		l.round = round{began: now}
+	case !s.blind:
+		l.raise(now)
+	}
+	l.overloaded = l.overloaded && secondsBetween(l.refusedAt, now) < leastHold+10*l.cost
+	if l.congested = l.congested && (l.overloaded || secondsBetween(l.troubleAt, now) < calmTime); l.congested {
+		l.recover(now, seconds, s)
 	} else {
-		r.onTime++
-		r.onTimeWeight += min(cost, mostWeight)
+		l.relax(now, seconds, s)
 	}
 }
 
-func (l *limit) lateShare() float64 {
-	r := &l.round
-	if r.late == 0 {
-		return 0
+// learnLoad leaves out what is only delivered because it is allowed: the load of a flood.
+// With no reports it goes by what is asked for, but follows no sudden rise.
+func (l *limit) learnLoad(seconds float64, s sample) {
+	load, memory := s.delivered, float64(loadMemory)
+	switch {
+	case s.blind && s.age > loadMemory:
+		load, memory = min(s.asked, headroom*l.load+1), peakMemory
+	case s.blind:
+		load = s.asked
+	case l.overloaded:
+		load = min(load, s.sparse)
 	}
-	share := max(float64(r.late)/float64(r.late+r.onTime), r.lateWeight/(r.lateWeight+r.onTimeWeight))
-	if l.lenient && l.cutFrom == 0 {
-		return share / 2
+	if seconds > 0 && s.age > 0 {
+		l.load = load + (l.load-load)*fade(seconds, min(s.age/2, memory))
 	}
-	return share
 }
 
-// tooLate reports whether the round shows a queue at the origin.
-func (l *limit) tooLate(now int64) bool {
-	r := &l.round
-	enough := float64(r.late+r.onTime) >= min(l.value, 4*roundRequests)/2 || time.Duration(now-r.began) >= shortestRound
-	return r.late >= 2 && enough && l.lateShare() >= lateShare
+// relax keeps an origin that is not congested to a multiple of its load.
+func (l *limit) relax(now int64, seconds float64, s sample) {
+	usual := headroom * max(l.load, priorLoad*fade(s.age, priorMemory)*fade(s.age, priorMemory))
+	l.budget, l.tolerance, l.strain, l.strained = max(usual, 1), 1, 0, false
+	if least := max(usual, 2); l.value < least {
+		l.value = least
+	} else if !s.waiting {
+		l.value = least + (l.value-least)*fade(seconds, priorMemory)
+	}
+	if now > l.ceiling.until {
+		l.ceiling = ceiling{}
+	}
 }
 
-// cut lowers the limit. The first cut goes to a value that is known to be safe,
-// because the origin must work off what the first moments of an attack brought.
-func (l *limit) cut(now int64, underWay int, safe float64) {
-	from := min(l.value, max(float64(underWay), 1))
-	l.value = from * cutFactor
-	if l.round.onTime == 0 || from <= 1 {
-		l.value = from / 2
+// cut lowers the limit to what the origin has been seen to deliver.
+func (l *limit) cut(now int64, s sample) {
+	c := &l.ceiling
+	from := l.value
+	if s.bulk > 0 {
+		from = min(from, float64(s.bulk))
 	}
-	if l.cutFrom == 0 {
-		l.value = min(l.value, safe)
+	if l.value = max(from/2, leastLimit); from > 1 {
+		l.value = max(float64(int(cutFactor*min(from, s.peak-min(s.sparse, s.peak/2)))), 1)
 	}
-	l.value = max(l.value, leastLimit)
-	if l.value > 1 {
-		l.value = float64(int(l.value))
-	} else if from > 1 {
-		l.value = 1
+	if c.value, c.harm, c.failing = from, l.cost, s.verdict == failing; c.failing {
+		c.harm = max(c.harm, failingHarm)
 	}
-	l.cutFrom, l.cutAt = from, now
-	l.newRound(now)
+	if relapse := l.overloaded && secondsBetween(l.cutAt, now) > c.hold; !relapse {
+		c.hold = max(c.hold, leastHold+4*c.harm)
+	} else {
+		c.hold = min(4*c.hold, leastHold+100*c.harm*c.harm, mostHold)
+	}
+	c.until, l.congested, l.cutAt, l.round = after(now, c.hold), true, now, round{began: now}
 }
 
-// advance ends a round that is complete, and raises the limit if that went well.
-func (l *limit) advance(now int64) {
-	r := &l.round
-	age, judged := time.Duration(now-r.began), float64(r.onTime+r.late)
-	wentWell := r.binds && r.onTime > 0 && (r.ended > 0 || !r.inForce) && l.lateShare() < tolerableShare
-	if l.cutFrom == 0 && wentWell && float64(min(r.ended, r.onTime)) >= l.value/2 && r.endedCost >= r.cost/2 {
-		l.value *= 2
-		l.newRound(now)
+// raise ends a round in which the limit bound, and enough requests were answered on time.
+func (l *limit) raise(now int64) {
+	r, c := &l.round, &l.ceiling
+	if !r.bound || float64(r.ended) < max(l.value/2, 1) || r.endedCost < r.cost/2 {
 		return
 	}
-	complete := age >= shortestRound && age.Seconds() >= l.longest && judged >= max(roundRequests, l.value) && (r.ended > 0 || !r.inForce)
-	if !complete && (age < longestRound || judged == 0) {
-		return
+	next := 2 * l.value
+	if l.congested && l.value < max(1.5*c.value, 1) || now < c.until {
+		if secondsBetween(r.began, now) < 2*shortestWindow {
+			return
+		}
+		if next = min(next, 1); l.value >= 1 {
+			next = max(l.value+1, float64(int(l.value*riseFactor)))
+		}
 	}
-	next := min(2*l.value, 1)
-	if l.value >= 1 {
-		next = max(l.value+1, float64(int(l.value*riseFactor)))
+	if now < c.until {
+		next = min(next, max(c.value*min(max(1/(1+c.harm), 0.5), 0.9), l.value))
 	}
-	if wentWell && (next < l.cutFrom || secondsBetween(l.cutAt, now) >= max(retryAfter, retryCosts*l.longest)) {
-		l.value = next
+	if next > 1 {
+		next = float64(int(next))
 	}
-	l.longest *= longestFade
-	l.newRound(now)
+	l.value, l.round = max(next, l.value), round{began: now}
+}
+
+// recover keeps the sparse flows within what the origin has delivered. It also notices an origin
+// that holding requests back does not relieve: that one has grown slower, and is learnt again.
+func (l *limit) recover(now int64, seconds float64, s sample) {
+	l.budget = max(budgetShare*s.peak, leastBudget)
+	if s.verdict == onTime && s.delay < standingDelay/2 && l.round.bound {
+		l.relievedAt = now
+	}
+	if l.strain = max(l.strain-seconds, 0); s.delay > standingDelay {
+		l.strain = min(l.strain+2*seconds, 2*strainTime)
+	}
+	l.strained = l.strain > strainTime || l.strained && l.overloaded
+	if s.keepsUp && s.asked < surgeFactor*s.peak/2 && secondsBetween(l.relievedAt, now) > calmTime/2 && (s.delay > standingDelay || secondsBetween(l.cutAt, now) < 1) {
+		l.tolerance = min(l.tolerance*(1+min(seconds, 1)), surgeFactor)
+	} else {
+		l.tolerance = 1 + (l.tolerance-1)*fade(seconds, 2)
+	}
+}
+
+// resume replaces the prior with the load that an earlier process has seen.
+func (l *limit) resume(load float64) {
+	l.load, l.budget, l.value = load, max(headroom*load, 1), max(headroom*load, 2)
 }

@@ -1,10 +1,20 @@
-// Package protect keeps an origin up with no number set. It learns the origin's
-// times and traffic in peace, and limits nothing while traffic is as usual. In a
-// surge it limits the requests under way to what the origin answers in time, and
-// gives the free places by rank. docs/protect.md tells the same to operators.
+// Package protect keeps origins up with no number set. It asks two questions, and
+// keeps them apart: is the origin congested, and who goes first?
 //
-// It knows nothing of HTTP but statuses. Moments are Unix nanoseconds, and costs
-// are seconds of the origin's time.
+// A request belongs to a flow: the requests of one kind from one rank. The flows that
+// fit a budget together are sparse, and go on at once. The rest are bulk, and share a
+// limit on requests in flight. Congestion cuts the limit, and then the budget.
+//
+//	profile   what each kind of request costs, learnt from those that did not queue
+//	flows     how much each flow asks for, and which are bulk
+//	inflight  the requests at the origin
+//	signal    whether the requests of several clients are late or fail
+//	limit     the control law
+//	queue     the order of the bulk requests that wait
+//
+// Each part owns its state and takes time as an argument. Origin connects them.
+// Moments are Unix nanoseconds, a cost is seconds of the origin's time, and a load
+// is cost a second, or busy workers.
 package protect
 
 import (
@@ -16,86 +26,85 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/known"
 )
 
-// Settings are what a policy says.
-type Settings struct {
-	// Reserves are shares of the origin, from 0 to 1.
-	Reserves []float64
-	// MaxConcurrency, unless 0, bounds the requests under way for all ranks, also in peace.
-	MaxConcurrency int
-	// Queue is the longest that a request waits.
-	Queue time.Duration
-	// Shadow gives the same outcomes, but takes every request to go on at once.
-	Shadow bool
-}
-
-// Origin guards one origin. It is safe for concurrent use, and runs a timer only
+// Origin guards one backend. It is safe for concurrent use, and runs a timer only
 // while requests wait.
 type Origin struct {
 	now     func() int64
 	clients *known.Table
-	// instance tells this Origin's receipts from those of other nodes and processes.
-	instance  uint32
+	// id tells this Origin's receipts from those of other nodes and processes.
+	id        uint32
+	name      uint32 // a digest, the same in every process
 	mayRefuse atomic.Bool
 
-	mu       sync.Mutex // guards what follows, and every Lease
+	mu       sync.Mutex // guards what follows, and every Request
 	settings Settings
 	profile  profile
-	surge    surge
+	flows    flows
+	inflight inflight
+	signal   signal
 	limit    limit
-	places   places
 	queue    queue
+	backlog  backlog
 	reports  reports
-	// allowances bound the usual requests that pass the limit, and reserves the reserved ones.
-	allowances [groups]allowance
-	modest     allowance
-	reserves   []allowance
-	burst      burst
-	grace      allowance
-	period     period
-	nextTick   int64
-	timer      *time.Timer
-	drained    bool
-	counts     [Ranks]RankCounts
+	reserves []reserve
+	stats    stats
+	// tickedAt is when advance last ran, and measuredAt when the flows were last summed.
+	tickedAt, measuredAt int64
+	// shortAt is when a request last had to compete for a place.
+	shortAt int64
+	timer   *time.Timer
+	drained bool
 }
 
-// New returns an Origin that knows nothing yet.
-func New(s Settings, clients *known.Table, now func() int64) *Origin {
-	o := &Origin{now: now, clients: clients, instance: rand.Uint32()}
-	o.profile.classes, o.profile.unreported = map[uint64]*class{}, newUnreported()
-	o.surge.stretch = 1
-	o.Configure(s)
+func newOrigin(name uint32, s Settings, clients *known.Table, now func() int64) *Origin {
+	o := &Origin{now: now, clients: clients, id: rand.Uint32(), name: name, limit: newLimit()}
+	o.configure(s)
 	return o
 }
 
-// Configure changes the settings, and keeps all that was learnt.
-func (o *Origin) Configure(s Settings) {
+func (o *Origin) configure(s Settings) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.settings = s
-	o.setLimiting(o.surge.limiting)
+	o.mayRefuse.Store(o.mayRefuse.Load() || s.MaxConcurrency > 0)
 	if len(o.reserves) != len(s.Reserves) {
-		o.reserves = make([]allowance, len(s.Reserves))
+		o.reserves = make([]reserve, len(s.Reserves))
 	}
 }
 
-// tickEvery is how closely lateness and the end of places are watched.
-const tickEvery = 10 * time.Millisecond
+const (
+	// tickEvery is how closely requests in flight are watched, and measureEvery how often flows are summed.
+	tickEvery, measureEvery = 10 * time.Millisecond, 50 * time.Millisecond
+)
 
-// advance does what has fallen due. The lock is held.
+// advance does what has fallen due. The lock is held, here and in all that it calls.
 func (o *Origin) advance(now int64) {
-	if now < o.nextTick && now > o.nextTick-int64(time.Second) {
+	if time.Duration(now-o.tickedAt).Abs() < tickEvery {
 		return
 	}
-	o.nextTick = now + int64(tickEvery)
-	o.watchPlaces(now)
-	o.steer(now)
-	if length := secondsBetween(o.period.began, now); length >= periodLength {
-		o.endPeriod(now, length)
+	if o.tickedAt = now; time.Duration(now-o.measuredAt).Abs() >= measureEvery {
+		seconds := secondsBetween(o.measuredAt, now)
+		late := o.signal.late(now)
+		o.flows.measure(now, conditions{
+			budget: o.limit.budget, late: late, congested: o.limit.congested, strained: o.limit.strained,
+			doubtPeak: late && (o.limit.value == leastLimit || o.flows.sparse > o.flows.peak/2),
+		})
+		if o.flows.age > 0 {
+			o.inflight.stalled.advance(seconds, o.flows.age, late || o.limit.overloaded)
+		}
+		o.profile.age(now)
+		o.measuredAt = now
 	}
+	o.inflight.sweep(func(f *flight) { o.watch(f, now) })
+	o.limit.update(now, sample{
+		verdict: o.signal.verdict(now), delay: o.inflight.delay, loads: o.flows.loads, age: o.flows.age,
+		waiting: o.queue.length > 0, bulk: o.inflight.bulk.all, blind: o.reports.missing, keepsUp: o.backlog.keepsUp(now),
+	})
+	o.mayRefuse.Store(o.flows.anyBulk || o.limit.congested || secondsBetween(o.shortAt, now) < 1 || o.settings.MaxConcurrency > 0)
 	o.dispatch(now)
 }
 
-// keepTicking has time pass for as long as requests wait. The lock is held.
+// keepTicking has time pass for as long as requests wait.
 func (o *Origin) keepTicking() {
 	if o.timer != nil || o.queue.length == 0 {
 		return
@@ -109,11 +118,19 @@ func (o *Origin) keepTicking() {
 	})
 }
 
-// Drain ends every wait, now and from now on, so that a shutdown need not wait for
-// any. The limit stays: a queue that was let go at once would bury the origin.
-func (o *Origin) Drain() {
+func (o *Origin) drain() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.drained = true
 	o.trimQueue(o.now())
+}
+
+func secondsBetween(from, to int64) float64 { return float64(max(to-from, 0)) / float64(time.Second) }
+
+func after(now int64, seconds float64) int64 { return now + int64(seconds*float64(time.Second)) }
+
+// fade returns what is left of 1 after a time, given the time constant.
+func fade(seconds, constant float64) float64 {
+	x := seconds / constant
+	return 1 / (1 + x + x*x/2) // close to exp(-x), and cheaper
 }

@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -14,14 +15,14 @@ type Rank uint8
 const (
 	// Reserved is within the share of a reserve.
 	Reserved Rank = iota
-	// Known has used the site in peace.
+	// Known has had successful answers over some time.
 	Known
 	// Following is an asset or a call of a page that was just admitted.
 	Following
 	// PassHolder has solved the challenge.
 	PassHolder
 	Stranger
-	// Heavy asks for far more than an ordinary client does, or than it did in peace.
+	// Heavy asks for far more than an ordinary client does, or than it used to.
 	Heavy
 	// Ranks is their number.
 	Ranks
@@ -31,19 +32,23 @@ var rankNames = [Ranks]string{"reserved", "known", "following", "pass", "strange
 
 func (r Rank) String() string { return rankNames[r] }
 
+// introduced reports whether the client is known, or has just had a page.
+func (r Rank) introduced() bool { return r == Known || r == Following }
+
 const (
 	// A client is heavy past ordinaryAsk or ordinaryRequests of the present kind,
-	// whichever is more, plus peaceFactor times the most that it asked for in peace.
+	// whichever is more, plus usualFactor times the most that it used to ask for.
 	ordinaryAsk, ordinaryRequests = 4, 10
-	peaceFactor                   = 4
+	usualFactor                   = 4
+	// What a client used to ask for counts up to entitledAsk for each of the origin's
+	// workers, so that one which takes half of them is heavy however slowly it got there.
+	entitledAsk = 3
 	// A network may ask for as much as networkClients addresses, and an address for
 	// as much as addressClients known sessions, before that counts against each of them.
 	networkClients, addressClients = 64, 8
 	// An autonomous system may ask for as much as asnClients addresses before its clients
 	// go last in their rank. It makes none of them heavy, since it may be a whole country's carrier.
 	asnClients = 512
-	// A known client is modest up to modestFactor times its most in peace, plus modestAsk.
-	modestFactor, modestAsk = 1.5, 0.25
 )
 
 // Identities are the names of a request's client. Those that it lacks are 0.
@@ -51,68 +56,84 @@ type Identities struct{ Address, Pass, Session known.ID }
 
 func (ids Identities) all() [3]known.ID { return [...]known.ID{ids.Address, ids.Pass, ids.Session} }
 
+// client returns the name that best tells one person from another.
+func (ids Identities) client() known.ID { return cmp.Or(ids.Session, ids.Pass, ids.Address) }
+
 // visitor returns the name whose credit pays for what follows a page.
-func (ids Identities) visitor() known.ID {
-	if ids.Pass != 0 {
-		return ids.Pass
-	}
-	return ids.Address
-}
+func (ids Identities) visitor() known.ID { return cmp.Or(ids.Pass, ids.Address) }
 
 func isHeavy(c known.Client, cost float64) bool {
-	return c.Asked > max(ordinaryAsk, ordinaryRequests*cost)+peaceFactor*c.Usual
+	return c.Asked > max(ordinaryAsk, ordinaryRequests*cost)+usualFactor*c.Usual
 }
 
 // burden orders the requests of a rank: what a client asks for, beside what it
-// asked for in peace. Longer standing lightens it.
+// used to. Longer standing lightens it.
 func burden(c known.Client) float64 {
-	return c.Asked / (modestAsk + c.Usual) / math.Log2(2+float64(c.Standing/time.Second)/4)
+	return (max(c.Asked-c.Usual, 0) + c.Asked/8) / (priorCost + c.Usual) / math.Log2(2+float64(c.Standing/time.Second)/4)
 }
 
-// rank charges a request to each name of its client, or at a positive price to a page's credit. One name that is known and
-// not heavy is enough, since an attacker may share a visitor's address. Otherwise
-// the busiest name counts, so that new passes and tokens buy nothing.
-func (o *Origin) rank(l *Lease, a *Arrival, now int64, cost, price float64) {
-	var address, busiest known.Client
-	l.Rank, l.burden = Stranger, math.Inf(1)
+// price returns what a request of a class counts against its client until it has been
+// measured. A long one may only wait for an event, unless its flow shows otherwise.
+func (o *Origin) price(c *class) float64 {
+	switch strangers := c.flows[Stranger]; {
+	case c.long() && (strangers == nil || !strangers.bulk || !o.limit.overloaded):
+		return leastCharge
+	case c == &o.profile.other:
+		return min(max(c.mean, leastCharge), priorCost)
+	}
+	cost := c.mean
+	for _, f := range [...]*flow{c.flows[Known], c.flows[Following]} {
+		if f != nil {
+			cost = max(cost, f.cost)
+		}
+	}
+	return min(cost, mostCharge)
+}
+
+// rank charges a request to each name of its client, or to the credit of the page that it
+// follows. One name that is known and not heavy is enough, since an attacker may share a
+// visitor's address. Otherwise the busiest name counts, so that new passes and tokens buy nothing.
+func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
+	var address, busiest, best known.Client
+	var credited bool
+	cost, entitled := o.price(class), ordinaryAsk+entitledAsk*o.flows.peak
+	r.rank, r.charged = Stranger, cost
 	for _, id := range a.all() {
 		if id == 0 {
 			continue
 		}
-		var c known.Client
-		if id == a.visitor() {
-			c = o.clients.Ask(id, now, cost, price)
-		} else {
-			c = o.clients.Ask(id, now, cost, 0)
+		price := 0.0
+		if id == a.visitor() && !a.Page && class.pages < 0.5 {
+			price = cost
 		}
-		if l.credited = l.credited || c.Credited; id == a.Address {
+		c := o.clients.Ask(id, now, cost, price)
+		if c.Usual, credited = min(c.Usual, entitled), credited || c.Credited; id == a.Address {
 			address = c
 		}
-		busiest.Asked, l.introduced = max(busiest.Asked, c.Asked), l.introduced || c.Standing > 0 || c.Granted
-		if c.Standing > 0 && !isHeavy(c, cost) {
-			l.Rank, l.burden = Known, min(l.burden, burden(c))
-			l.modest = l.modest || c.Asked <= modestFactor*c.Usual+modestAsk
+		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.Standing > 0 || c.Granted
+		if c.Standing > 0 && !isHeavy(c, cost) && (r.rank != Known || burden(c) < burden(best)) {
+			r.rank, best = Known, c
 		}
-	}
-	if l.Rank == Known {
-		l.group, l.burden = knownClients, max(l.burden, burden(address)/addressClients)
-		if l.credited {
-			l.burden, l.modest = 0, true
-		}
-		return
-	}
-	if a.Network != 0 && !l.credited {
-		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, 0).Asked/networkClients)
-	}
-	if l.burden = busiest.Asked; a.ASN != 0 && !l.credited {
-		l.burden = max(l.burden, o.clients.Ask(a.ASN, now, cost, 0).Asked/asnClients)
 	}
 	switch {
-	case l.credited:
-		l.Rank = Following
-	case isHeavy(busiest, cost):
-		l.Rank = Heavy
-	case a.Pass != 0:
-		l.Rank = PassHolder
+	case credited && r.rank == Known:
+		return
+	case credited:
+		r.rank, r.burden = Following, busiest.Asked
+		return
+	case r.rank == Known:
+		r.burden = max(burden(best), burden(address)/addressClients)
+		return
+	}
+	if a.Network != 0 {
+		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, 0).Asked/networkClients)
+	}
+	if r.burden = busiest.Asked; a.ASN != 0 {
+		r.burden = max(r.burden, o.clients.Ask(a.ASN, now, cost, 0).Asked/asnClients)
+	}
+	if isHeavy(busiest, cost) {
+		r.rank = Heavy
+	} else if a.Pass != 0 {
+		r.rank = PassHolder
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/http"
 	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/known"
 )
 
 // Phase is how far an admitted request has come.
@@ -13,10 +15,9 @@ type Phase uint8
 const (
 	// Sending waits for the client's body, or for anything else but the origin.
 	Sending Phase = iota
-	// Waiting is with the origin.
-	Waiting
-	// Responding has its response's header, and will be reported as Answered later.
-	Responding
+	// Working is with the origin, whose response may have begun.
+	Working
+	// Answered has all of its response, or the header of a stream.
 	Answered
 	// Abandoned lost its client, or failed by its client's fault.
 	Abandoned
@@ -26,153 +27,186 @@ const (
 
 // Report is news of an admitted request.
 type Report struct {
-	Phase  Phase
+	Phase Phase
+	// Status is 0 if no header has come.
 	Status int
-	// Took is how long the origin has had the whole request. It is negative if it answered sooner.
+	// Took is how long the origin has had the whole request, at the least. It is 0 or less if that is unknown.
 	Took time.Duration
 }
 
+const (
+	// abandonedCost is the least that a request is taken to cost whose client left early.
+	// Most origins work on, and nobody will tell for how long.
+	abandonedCost = 1
+	// mostCharge bounds what one request counts against its client, and leastCharge is what a long one does.
+	mostCharge, leastCharge = 1.5, 0.02
+)
+
+// Follow has the origin keep an eye on the client of an admitted request.
+func (o *Origin) Follow(r *Request, p Pace) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if f := o.inflight.find(r.slot, r.serial); f != nil {
+		f.pace = p
+	}
+}
+
 // Report takes in news of a request that goes on in this process.
-func (o *Origin) Report(l *Lease, r Report) {
+func (o *Origin) Report(r *Request, news Report) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if r.outcome == Queued {
+		o.leaveQueue(r)
+		return
+	}
 	now := o.now()
-	if l.outcome == Queued {
-		o.leaveQueue(l)
-		return
-	}
-	if r.Phase == Waiting && l.serial != 0 { // its time starts over, and it may have lost its place meanwhile
-		limited := false
-		if p := o.places.find(l.place, l.serial); p != nil {
-			limited, p.limited = p.limited, false
-			o.endPlace(l.place)
+	if f := o.inflight.find(r.slot, r.serial); f != nil {
+		if f.pace != nil {
+			waited, _, _ := f.pace.Waited()
+			f.waited = waited.Seconds()
 		}
-		o.takePlace(l, now, limited)
-		return
-	}
-	o.report(&l.Receipt, r, now)
-}
-
-// HandOver says that an admitted request goes on in a proxy, which will report by its Receipt.
-func (o *Origin) HandOver(l *Lease) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if p := o.places.find(l.place, l.serial); p != nil {
-		p.remote, p.expires = true, after(p.began, p.cost)+int64(reportGap)
-		if !l.hasBody {
-			p.sentAt = o.now()
+		if news.Phase == Working { // its time starts over
+			f.began = after(now, -f.waited)
 		}
-		o.awaitReport(p, o.profile.classOf(l.kind))
-	}
-	// Nobody is held before the proxy has shown that it reports, to this process or to an earlier one.
-	o.reports.missing = o.reports.missing || o.reports.heardAt == 0 && len(o.profile.classes) == 0
-}
-
-// ReportRemote takes in news of a request that goes on in a proxy.
-func (o *Origin) ReportRemote(rc *Receipt, r Report) {
-	if rc.instance != o.instance {
-		o.ReportForeign()
-		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	now := o.now()
-	delete(o.profile.unreported.kinds, rc.kind.Coarse)
-	c, p := o.profile.classOf(rc.kind), o.places.find(rc.place, rc.serial)
-	o.noteEnd(c, p, r, now)
-	if o.reports.progress = o.reports.progress || r.Phase < Answered; !o.reports.progress {
-		o.hearEnd(c, p, r.Took, now)
-	}
-	if p != nil {
-		p.heard, p.expires = true, now+int64(reportGap)
-		o.reports.hear(now)
-		if r.Phase == Waiting { // a proxy need not say for how long
-			p.sentAt = cmp.Or(p.sentAt, now)
-			r.Took = max(r.Took, time.Duration(now-p.sentAt))
-		}
-	}
-	o.report(rc, r, now)
-}
-
-// ReportForeign takes in a report on another process's request. That took no place
-// here, and only shows that the proxy reports. After a restart, these come first.
-func (o *Origin) ReportForeign() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.reports.heardAt == 0 && !o.reports.overdue {
-		o.reports.hear(o.now())
-	}
-}
-
-func overloadStatus(status int) bool {
-	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
-}
-
-func (o *Origin) report(rc *Receipt, r Report, now int64) {
-	took, failed := r.Took.Seconds(), overloadStatus(r.Status)
-	p := o.places.find(rc.place, rc.serial)
-	// A slow reader must not keep its kind from being learnt. Only the first such report finds the place.
-	answered := r.Phase == Answered || r.Phase == Responding && p != nil
-	if p != nil {
-		late := took > p.lateAfter
-		switch r.Phase {
-		case Waiting:
-			p.sending = false
-			if o.places.park(p, false); late {
-				o.judge(p, true)
-			}
-		case Sending:
-			p.sending, p.expires = true, p.began+int64(longestLease)
-		case Abandoned:
-			// Most origins work on. If the place ended now, such clients would meet no limit.
-			if late {
-				o.judge(p, true)
-			}
-			cost := p.cost * o.surge.stretch
-			if p.unusual && !o.profile.young() { // it may have only looked cheap, and nobody will tell
-				cost = max(cost, suspectCost)
-			}
-			p.judged, p.expires = true, after(p.began, cost)
-		case Responding, Answered:
-			o.judge(p, late || failed || o.slowing(rc, p, took))
-			if p.guessed && took < p.cost && !failed {
-				o.addDemand(now, max(took, 0)-p.cost)
-			}
-			o.endPlace(rc.place)
-		case Withdrawn:
-			o.endPlace(rc.place)
-		}
-	}
-	if answered && !failed {
-		o.learn(rc, now, took, r.Status < http.StatusBadRequest)
+		o.report(f, news, max(f.age(now), news.Took.Seconds()), now)
 	}
 	o.advance(now)
-	if o.surge.limiting {
-		o.limit.advance(now)
-	}
 	o.dispatch(now)
 }
 
-// slowing holds a doubling limit to a young class's fastest answers. By the time
-// that it showed in their lenient late time, the limit would be far too high.
-func (o *Origin) slowing(rc *Receipt, p *place, took float64) bool {
-	c := o.profile.classOf(rc.kind)
-	return p.limited && o.limit.cutFrom == 0 && c.samples == 0 && c.guesses > 0 && took > leastLateFactor*c.usual+lateSlack
+func (o *Origin) report(f *flight, news Report, took float64, now int64) {
+	switch news.Phase {
+	case Sending:
+		o.stall(f, sending, now)
+	case Working:
+		if f.stall == sending {
+			o.inflight.change(f, working, false)
+		}
+	case Answered:
+		o.answer(f, news.Status, took, now)
+		o.end(f)
+	case Abandoned:
+		o.abandon(f, took, now)
+	case Withdrawn:
+		if !f.free {
+			f.flow.withdraw(f.cost)
+		}
+		o.end(f)
+	}
 }
 
-func (o *Origin) learn(rc *Receipt, now int64, took float64, success bool) {
-	if took >= 0 {
-		if c := o.profile.classOf(rc.kind); c != &o.profile.unfamiliar && !c.waitsForEvents() {
-			o.observeInPeriod(c, now, took)
-		}
-		o.profile.observe(rc.kind, now, took, success)
-	}
-	if !success || !o.peaceful() {
+// abandon keeps a request in flight for as long as the origin is likely to work on. If it ended now, such clients would meet no limit.
+func (o *Origin) abandon(f *flight, took float64, now int64) {
+	if f.free || f.stall != working || f.waited > stallTime {
+		o.end(f)
 		return
 	}
-	for _, id := range rc.ids.all() {
-		if id != 0 {
-			o.clients.Succeed(id, now)
+	if f.lateAfter > 0 && took > f.lateAfter {
+		o.judge(f, now, true, false)
+	} else if !o.signal.late(now) && f.cost < abandonedCost && !f.rank.introduced() {
+		f.flow.measure(abandonedCost)
+	}
+	f.pace, f.judged, f.expires = nil, true, after(now, max(f.flow.cost, f.cost)-took)
+	f.lateAfter = 0
+}
+
+// failure reports whether a status is one that an overloaded origin gives.
+func failure(status int) bool {
+	switch status {
+	case http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+		http.StatusLoopDetected, // shared hosts' "Resource Limit Is Reached"
+		http.StatusTooManyRequests:
+		return true
+	}
+	return false
+}
+
+// answer takes in the end of a response.
+func (o *Origin) answer(f *flight, status int, took float64, now int64) {
+	b, failed := f.flow.baseline(), failure(status)
+	late, overtaken := b.mean > 0 && took > b.lateAfter(), f.overtaken
+	if !f.unqueued && took < b.lateAfter()+2*lateSlack { // it may have queued for that long
+		overtaken = false
+	}
+	if f.unqueued = f.unqueued && o.unqueued(o.inflight.working/2); f.unqueued {
+		b.outcome(failed)
+	}
+	if !f.free && f.stall != idle {
+		o.judge(f, now, late, failed && !f.unqueued)
+		o.backlog.answered(now, f, late || failed)
+		o.stats.answered(now, took, f.cost)
+	}
+	if failed {
+		return
+	}
+	if !f.free {
+		if f.flow.deliver(min(cmp.Or(b.mean, took), max(took, leastCost))); f.bulk && !late {
+			o.limit.ended(f.began, f.cost)
 		}
+	}
+	// Anybody can pick a path that looks cheap, but nobody pays for a queue.
+	if took < f.charged || !b.long() && (f.unqueued || overtaken) {
+		o.charge(f, now, took)
+	}
+	switch {
+	case f.free:
+	case late && f.flow.costly == f.ids.client(): // one client does not make a flow expensive
+	case f.unqueued || overtaken:
+		if f.flow.measure(took); late {
+			f.flow.costly = f.ids.client()
+		}
+	case !late:
+		f.flow.measure(min(took, b.high))
+	}
+	success := status < http.StatusBadRequest
+	o.learn(&f.Receipt, f.flow, now, took, success, f.unqueued)
+	if flood := (f.bulk || f.flow.bulk) && o.crowded(f.rank); success && !flood && !late && (!o.limit.overloaded || f.page || f.rank == Known) {
+		for _, id := range f.ids.all() {
+			if id != 0 {
+				o.clients.Succeed(id, now)
+			}
+		}
+	}
+}
+
+// charge corrects what a request's client and its reserve have paid.
+func (o *Origin) charge(f *flight, now int64, took float64) {
+	if f.reserve > 0 && int(f.reserve) <= len(o.reserves) {
+		o.reserves[f.reserve-1].settle(took - f.cost)
+	}
+	extra := min(took, mostCharge) - f.charged
+	if extra > -leastCharge && extra < leastCharge {
+		return
+	}
+	for _, id := range [...]known.ID{f.ids.Address, f.ids.Pass, f.ids.Session} {
+		if id != 0 {
+			o.clients.Ask(id, now, extra, 0)
+		}
+	}
+}
+
+// learn takes in the time of an answer. Only a success makes a class, or changes the
+// baseline of one: errors are quick, and anybody can earn them.
+func (o *Origin) learn(rc *Receipt, f *flow, now int64, took float64, success, unqueued bool) {
+	p, c := &o.profile, f.class
+	calm := !o.signal.late(now) && o.inflight.delay < standingDelay && o.queue.length == 0
+	// A rare kind would wait for long for a request that meets so few others.
+	sample := unqueued || calm && c.samples < baselineSamples
+	if o.limit.tolerance > 1.1 && c.samples > 0 && took > surgeFactor*c.lateAfter() && took < longRequest {
+		sample = false // a slower origin is not that much slower, but a queue is
+	}
+	if sample {
+		f.learn(took)
+		p.lessons++
+	}
+	switch {
+	case !success && c != &p.other, rc.rank == Heavy && c.mean > 0:
+	case sample:
+		c.learn(took)
+	default:
+		c.guess(took)
+	}
+	if success && p.classes[rc.kind.Fine] == nil {
+		p.introduce(rc.kind, rc.ids.client(), took, sample)
 	}
 }

@@ -10,38 +10,74 @@ import (
 // are in one of the other counts too, once their wait has ended.
 type RankCounts struct{ Served, Held, Shed, Challenged uint64 }
 
-// Status is an Origin at one moment.
+// Status is a policy's origins at one moment. Counts are sums, and times are those of the slowest origin.
 type Status struct {
-	// Limiting means that traffic is above the usual, so that Limit is in force.
-	// Overloaded means that the origin has been late too, or that waits have run out, so that requests may be refused.
+	// Limiting means that an origin has been congested lately, or that requests wait.
+	// Overloaded means that requests are being refused.
 	Limiting, Overloaded bool
-	// Limit is the last one learnt, or 0 if none has been needed yet.
+	// Limit is about how many requests the origins that are Limiting may have in flight, or 0.
 	Limit             float64
 	UnderWay, Waiting int
-	// Time is the mean time to an answer in the last second that had any, and
-	// UsualTime what the same requests take in peace.
+	// Time is the mean time of an answer in the last second that had any, and
+	// UsualTime what the same requests take without a queue.
 	Time, UsualTime time.Duration
-	// ReportsMissing means that the proxy tells of no responses, so that nothing is limited.
+	// ReportsMissing means that the proxy tells of no responses.
 	ReportsMissing bool
-	Ranks          [Ranks]RankCounts
+	// CutOff counts the requests that were ended for keeping a congested origin waiting.
+	CutOff uint64
+	Ranks  [Ranks]RankCounts
+}
+
+type stats struct {
+	ranks  [Ranks]RankCounts
+	cutOff uint64
+	// second sums the answers since began, and last those of the second before.
+	began        int64
+	second, last struct{ answers, took, cost float64 }
+}
+
+func (s *stats) answered(now int64, took, cost float64) {
+	if secondsBetween(s.began, now) >= 1 {
+		s.began, s.last = now, s.second
+		s.second.answers, s.second.took, s.second.cost = 0, 0, 0
+	}
+	s.second.answers, s.second.took, s.second.cost = s.second.answers+1, s.second.took+took, s.second.cost+cost
 }
 
 // Status lets time pass, and returns the result.
-func (o *Origin) Status() Status {
+func (all *Origins) Status() (s Status) {
+	for _, o := range all.each() {
+		o.addStatus(&s)
+	}
+	return s
+}
+
+func (o *Origin) addStatus(s *Status) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.advance(o.now())
-	return Status{
-		Limiting: o.surge.limiting, Overloaded: o.surge.overloaded, Limit: o.limit.value, UnderWay: o.places.held, Waiting: o.queue.length,
-		Time: time.Duration(after(0, o.period.meanTook)), UsualTime: time.Duration(after(0, o.period.meanUsual)),
-		ReportsMissing: o.reports.overdue, Ranks: o.counts,
+	if o.limit.congested || o.limit.overloaded || o.queue.length > 0 {
+		s.Limiting, s.Limit = true, s.Limit+o.limit.value+o.flows.sparse
+	}
+	s.Overloaded, s.ReportsMissing = s.Overloaded || o.limit.overloaded, s.ReportsMissing || o.reports.overdue
+	s.UnderWay, s.Waiting, s.CutOff = s.UnderWay+o.inflight.total, s.Waiting+o.queue.length, s.CutOff+o.stats.cutOff
+	answers := o.stats.last
+	if answers.answers == 0 {
+		answers = o.stats.second
+	}
+	if took := time.Duration(after(0, answers.took/max(answers.answers, 1))); took > s.Time {
+		s.Time, s.UsualTime = took, time.Duration(after(0, answers.cost/answers.answers))
+	}
+	for rank, c := range o.stats.ranks {
+		sum := &s.Ranks[rank]
+		*sum = RankCounts{sum.Served + c.Served, sum.Held + c.Held, sum.Shed + c.Shed, sum.Challenged + c.Challenged}
 	}
 }
 
 // Explain returns what is known of an address, and the rank of a request from it
 // that has no pass and no session. It changes nothing.
-func (o *Origin) Explain(address known.ID) (known.Client, Rank) {
-	switch c := o.clients.Look(address, o.now()); {
+func (all *Origins) Explain(address known.ID) (known.Client, Rank) {
+	switch c := all.clients.Look(address, all.now()); {
 	case isHeavy(c, 0):
 		return c, Heavy
 	case c.Standing > 0:
@@ -49,4 +85,11 @@ func (o *Origin) Explain(address known.ID) (known.Client, Rank) {
 	default:
 		return c, Stranger
 	}
+}
+
+// UsualTime returns the origin's time that a request of a kind counts for.
+func (o *Origin) UsualTime(k Kind) time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Duration(after(0, o.profile.classOf(k).mean))
 }

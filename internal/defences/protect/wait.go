@@ -5,72 +5,128 @@ import (
 	"time"
 )
 
+const (
+	// In overload the queue holds a few rounds of requests: the rest would only wait
+	// to be refused, and a proxy that fails open sends them all on if ccguard is killed.
+	// Before that it must hold any burst.
+	leastQueue, queueWaits, mostQueue = 16, 1.5, 4096
+	// standingQueue is the seconds after which a queue is no passing burst.
+	standingQueue = 0.25
+	// patience is the longest delay, in seconds, after which an answer is still in time.
+	// A page is several requests in a row, so a delay that keeps growing gets pagePatience.
+	patience, pagePatience = 4, 1.5
+	// With no sign of congestion, a growing load is let up to surgeFactor times the usual one.
+	surgeFactor = 8
+)
+
 // compete gives a request a free place, or one in the queue.
-func (o *Origin) compete(l *Lease, now int64) Outcome {
-	if o.queue.length == 0 {
-		o.queue.since = now
-	}
-	o.queue.add(l)
-	if o.dispatch(now); l.outcome == Admitted {
+func (o *Origin) compete(r *Request, now int64) Outcome {
+	r.outcome = Queued
+	o.queue.add(r, now)
+	if o.dispatch(now); r.outcome == Admitted {
 		return Admitted
 	}
-	o.noteHeld(now)
-	o.burst.note(l, o.queue.length, now)
 	if o.settings.Shadow {
-		o.queue.remove(l)
-		outcome := Admitted
-		if o.surge.overloaded || o.full() {
-			outcome = o.refuse(l)
-		} else {
-			o.counts[l.Rank].Served++
-			l.decide(Admitted)
-		}
-		o.takePlace(l, now, false)
-		return outcome
+		return o.pretend(r, now)
 	}
 	// Waiting would only delay the challenge, which is a browser's way ahead of the bots.
-	if o.surge.overloaded && l.challengeable() && time.Duration(now-o.queue.since) >= standingQueue/2 {
-		o.queue.remove(l)
-		return o.refuse(l)
+	if o.limit.overloaded && r.challengeable() && r.flow.bulk && o.crowded(Stranger) && secondsBetween(o.queue.since, now) >= standingQueue {
+		o.queue.remove(r)
+		return o.refuse(r, now)
 	}
-	o.trimQueue(now)
-	if l.outcome == Queued {
-		l.decided = make(chan struct{})
-		o.counts[l.Rank].Held++
+	if o.trimQueue(now); r.outcome == Queued {
+		r.decided = make(chan struct{})
+		o.stats.ranks[r.rank].Held++
 		o.keepTicking()
 	}
-	return l.outcome
+	return r.outcome
 }
 
-// giveUp ends the wait of a request that got no place. It goes on all the same,
-// within reason, if the origin has shown no trouble, if it is one of few known
-// clients that wait, or if the surge is a burst.
-func (o *Origin) giveUp(l *Lease, now int64) {
-	reason := float64(leastUnusual)
-	if o.profile.young() && !l.hasBody {
-		reason = youngLimit
+// pretend sends on a request that would have waited, and returns what would have become of it.
+func (o *Origin) pretend(r *Request, now int64) Outcome {
+	o.queue.remove(r)
+	if !o.full() && (r.rank.introduced() && !r.flow.bulk || !o.mustRefuse(r, now)) {
+		return o.serve(r, now, true)
 	}
-	o.queue.remove(l)
-	untroubled := !o.surge.overloaded && (o.burst.ended(now) || o.before(l.hasBody, l.group) < 2*o.limit.value+reason)
-	loneKnown := l.Rank == Known && !o.queue.ranks[Known].crowded()
-	if !o.full() && (untroubled || loneKnown && o.takeAllowance(knownClients, l.cost, now) || o.takeGrace(l, now)) {
-		o.serve(l, now, true)
+	o.start(r, now, true)
+	return o.refuse(r, now)
+}
+
+// dispatch gives the free places to those who wait.
+func (o *Origin) dispatch(now int64) {
+	for rank := Rank(0); rank < Ranks && o.queue.length > 0; rank++ {
+		for r := o.queue.first(rank); r != nil && !o.full() && o.sparse(r); r = o.queue.first(rank) {
+			o.queue.remove(r)
+			o.serve(r, now, false)
+		}
+	}
+	for o.queue.length > 0 && !o.full() {
+		r := o.queue.next(now, &o.inflight.bulk, o.limit.value, o.crowded)
+		if r == nil {
+			return
+		}
+		o.serve(r, now, true)
+	}
+}
+
+func (o *Origin) trimQueue(now int64) {
+	q := &o.queue
+	for q.length > 0 {
+		r, room := q.last(), queueWaits*o.settings.Queue.Seconds()*max(o.limit.value, 1)
+		if !o.drained && q.length <= mostQueue && (!o.limit.overloaded || q.cost <= room || len(q.ranks[r.rank].waiting) <= leastQueue) {
+			return
+		}
+		o.giveUp(r, now)
+	}
+}
+
+// giveUp ends the wait of a request that got no place.
+func (o *Origin) giveUp(r *Request, now int64) {
+	refuse := o.full() || o.mustRefuse(r, now)
+	if o.queue.remove(r); refuse {
+		o.refuse(r, now)
 	} else {
-		o.refuse(l)
+		o.serve(r, now, true)
 	}
 }
 
-// leaveQueue is for a client that has gone, which shows no overload.
-func (o *Origin) leaveQueue(l *Lease) {
-	o.queue.remove(l)
-	o.counts[l.Rank].Shed++
-	l.decide(Shed)
+// mustRefuse reports whether there is evidence that the origin cannot serve all that
+// it is asked for in time. Without it, a request that has waited goes on.
+func (o *Origin) mustRefuse(r *Request, now int64) bool {
+	in, l, loads := &o.inflight, &o.limit, &o.flows.loads
+	growing := o.backlog.growing(now)
+	switch {
+	case !o.crowded(r.rank):
+		return false
+	case l.overloaded && (l.congested || o.reports.missing):
+		return true
+	case o.reports.missing:
+		return growing && !r.rank.introduced()
+	case !l.congested:
+		usual := l.load
+		if r.flow.baseline().long() {
+			usual += r.flow.inflight.usual
+		}
+		bearable := max(surgeFactor*usual, headroom*max(l.value, float64(o.backlog.proven))) + strangersBurst
+		return growing && float64(in.bulk.all) >= bearable && o.flows.age > leastHistory && len(o.profile.classes) > 0
+	}
+	// The time to work off all that has come, less what a request takes by itself.
+	delay := (in.cost+o.queue.cost)/max(loads.delivered, leastCost) - in.squares/max(in.cost, leastCost)
+	// An origin that has stopped under its usual load is not helped by refusing anybody.
+	surge, flowing := loads.asked > 1.25*loads.peak, secondsBetween(o.backlog.answeredAt, now) < standingDelay
+	if growing {
+		return l.ceiling.failing || delay > pagePatience && (surge || flowing)
+	}
+	if r.introduced { // visitors' galleries, or a client's batch
+		return delay > 3*patience && surge || delay > pagePatience && l.strained
+	}
+	return delay > patience && surge || delay > pagePatience && l.strained
 }
 
 // Wait holds a Queued request until it is decided, for at most the queue's time,
 // and for at most longest if that is positive. If ctx ends first it is Shed.
-func (o *Origin) Wait(ctx context.Context, l *Lease, longest time.Duration) Outcome {
-	decided, wait := o.waitsOn(l)
+func (o *Origin) Wait(ctx context.Context, r *Request, longest time.Duration) Outcome {
+	decided, wait := o.waitsOn(r)
 	if decided != nil {
 		if longest > 0 {
 			wait = min(wait, longest)
@@ -86,17 +142,24 @@ func (o *Origin) Wait(ctx context.Context, l *Lease, longest time.Duration) Outc
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
-	case l.outcome != Queued:
+	case r.outcome != Queued:
 	case ctx.Err() != nil:
-		o.leaveQueue(l)
+		o.leaveQueue(r)
 	default:
-		o.giveUp(l, o.now())
+		o.giveUp(r, o.now())
 	}
-	return l.outcome
+	return r.outcome
 }
 
-func (o *Origin) waitsOn(l *Lease) (decided chan struct{}, wait time.Duration) {
+func (o *Origin) waitsOn(r *Request) (decided chan struct{}, wait time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return l.decided, o.settings.Queue
+	return r.decided, o.settings.Queue
+}
+
+// leaveQueue is for a client that has gone, which shows no overload.
+func (o *Origin) leaveQueue(r *Request) {
+	o.queue.remove(r)
+	o.stats.ranks[r.rank].Shed++
+	r.decide(Shed)
 }

@@ -111,6 +111,7 @@ func (s *site) answer(client, target string, status int, took time.Duration) eng
 	p.Decide(&request.Request{Peer: netip.MustParseAddr(client), Method: "GET", Target: target}, &d)
 	if !d.Verdict.Refuses() {
 		p.Observe(&d.Receipt, d.Place, engine.Response{Status: status, Latency: took})
+		d.Place.Leave()
 	}
 	return d.Verdict
 }

@@ -19,22 +19,32 @@ const (
 	historyLife = 30 * 24 * time.Hour
 )
 
-// A history is what a policy's `protect` has learnt, as it is stored.
+// A history is what a policy's `protect` has learnt of one origin, as it is stored.
 type history struct {
-	Policy  string          `json:"policy"`
+	originName
 	Saved   time.Time       `json:"saved"`
 	History protect.History `json:"history"`
 }
 
-// origins keeps what each policy has learnt of its origin.
+type originName struct {
+	Policy string `json:"policy"`
+	Origin string `json:"origin,omitempty"`
+}
+
+// A saving is when a policy's histories were last taken, and after how many lessons.
+type saving struct {
+	at      time.Time
+	lessons uint64
+}
+
+// origins keeps what each policy has learnt of its origins.
 type origins struct {
 	engine *engine.Engine
 
 	mu     sync.Mutex // never held during I/O, since a reload takes it
-	stored map[string]history
-	// saved is when each origin's history was last taken. An origin that has had
-	// its stored history, or has none, is in it with the zero time.
-	saved map[*protect.Origin]time.Time
+	stored map[originName]history
+	// saved has the policies that have been given their stored histories.
+	saved map[*protect.Origins]saving
 	dirty bool
 }
 
@@ -42,7 +52,7 @@ type origins struct {
 func (s *Store) RestoreOrigins() { s.origins.restore(nil) }
 
 // each visits the origins in force.
-func (o *origins) each(visit func(policy string, origin *protect.Origin)) {
+func (o *origins) each(visit func(policy string, origins *protect.Origins)) {
 	if g := o.engine.Current(); g != nil {
 		for _, p := range g.Policies() {
 			if origin := p.Origin(); origin != nil {
@@ -57,18 +67,26 @@ func (o *origins) restore(read []history) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.stored == nil {
-		o.stored = map[string]history{}
+		o.stored = map[originName]history{}
 	}
 	for _, h := range read {
-		o.stored[h.Policy] = h
+		o.stored[h.originName] = h
 	}
-	saved := map[*protect.Origin]time.Time{}
-	o.each(func(policy string, origin *protect.Origin) {
-		at, met := o.saved[origin]
-		if h, ok := o.stored[policy]; ok && (!met || read != nil) {
-			origin.Restore(h.History)
+	byPolicy, saved := map[string][]history{}, map[*protect.Origins]saving{}
+	for name, h := range o.stored {
+		byPolicy[name.Policy] = append(byPolicy[name.Policy], h)
+	}
+	o.each(func(policy string, origins *protect.Origins) {
+		last, met := o.saved[origins]
+		if !met || read != nil {
+			for _, h := range byPolicy[policy] {
+				origins.Restore(h.Origin, h.History)
+			}
+			if !met && byPolicy[policy] != nil {
+				last.lessons = origins.Lessons()
+			}
 		}
-		saved[origin] = at
+		saved[origins] = last
 	})
 	o.saved = saved
 }
@@ -78,7 +96,7 @@ func (o *origins) rewrite() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for origin := range o.saved {
-		o.saved[origin] = time.Time{}
+		o.saved[origin] = saving{}
 	}
 	o.dirty = len(o.stored) > 0
 }
@@ -88,18 +106,22 @@ func (o *origins) collect() (blocks [][]byte, dirty bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now, wall := o.engine.Now(), o.engine.WallNow().UTC()
-	o.each(func(policy string, origin *protect.Origin) {
-		if at, met := o.saved[origin]; !met || now.Sub(at) < saveHistoryEvery {
+	o.each(func(policy string, origins *protect.Origins) {
+		last, met := o.saved[origins]
+		if !met || now.Sub(last.at) < saveHistoryEvery {
 			return
 		}
-		if h, worthwhile := origin.History(); worthwhile {
-			o.stored[policy], o.saved[origin], o.dirty = history{policy, wall, h}, now, true
+		if lessons := origins.Lessons(); lessons != last.lessons {
+			for name, h := range origins.Histories() {
+				name := originName{policy, name}
+				o.stored[name], o.saved[origins], o.dirty = history{name, wall, h}, saving{now, lessons}, true
+			}
 		}
 	})
 	if dirty, o.dirty = o.dirty, false; !dirty {
 		return nil, false
 	}
-	maps.DeleteFunc(o.stored, func(_ string, h history) bool { return wall.Sub(h.Saved) > historyLife })
+	maps.DeleteFunc(o.stored, func(_ originName, h history) bool { return wall.Sub(h.Saved) > historyLife })
 	for _, h := range o.stored {
 		// Only a number that is not finite fails, and such a history is better lost.
 		if text, err := json.Marshal(h); err == nil {

@@ -1,6 +1,7 @@
 package statefile
 
 import (
+	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -28,12 +29,20 @@ func (p *process) knownClients() map[known.ID]known.Standing {
 	return all
 }
 
-func (p *process) origin() *protect.Origin { return p.engine.Current().Policies()[0].Origin() }
+func (p *process) origin() *protect.Origins { return p.engine.Current().Policies()[0].Origin() }
 
 func (p *process) expectHistory(want protect.History) {
 	p.t.Helper()
-	if got, ok := p.origin().History(); !ok || !reflect.DeepEqual(got, want) {
-		p.t.Errorf("the history is %+v (%v), want %+v", got, ok, want)
+	got := p.origin().Histories()[""]
+	describe := func(h protect.History) string {
+		text := fmt.Sprint(h.Peace, h.Pages, h.Following, len(h.Classes))
+		for digest, c := range h.Classes {
+			text += fmt.Sprintf(" %d: %.3f s, spread %.3f, %.3f a second, %.3f pages", digest, c.Time, c.Spread, c.Unknown+c.Known, c.Pages)
+		}
+		return text
+	}
+	if describe(got) != describe(want) {
+		p.t.Errorf("the history is %+v, want %+v", got, want)
 	}
 }
 
@@ -91,7 +100,7 @@ func TestHistoryIsSavedAsSoonAsThereIsOne(t *testing.T) {
 	if n := len(p.onDisk().origins); n != 0 {
 		t.Fatalf("%d histories before anything was learnt", n)
 	}
-	p.origin().Restore(sampleHistory)
+	p.origin().Restore("", sampleHistory)
 	must(t, p.Sync())
 	p.killed().expectHistory(sampleHistory)
 
@@ -101,20 +110,34 @@ func TestHistoryIsSavedAsSoonAsThereIsOne(t *testing.T) {
 			t.Errorf("saved after %v, want %v", got, after)
 		}
 	}
-	p.now = epoch.Add(saveHistoryEvery / 2)
+	// An idle origin writes nothing, and a busy one once a minute and at the end.
+	p.now = epoch.Add(2 * saveHistoryEvery)
 	must(t, p.Sync())
 	expectSaved(0)
-	p.now = epoch.Add(saveHistoryEvery)
+	p.answer("api")
 	must(t, p.Sync())
-	expectSaved(saveHistoryEvery)
-	p.now = p.now.Add(time.Second)
+	expectSaved(2 * saveHistoryEvery)
+	p.now = p.now.Add(saveHistoryEvery / 2)
+	p.answer("api")
+	must(t, p.Sync())
+	expectSaved(2 * saveHistoryEvery)
 	p.Close()
-	expectSaved(saveHistoryEvery + time.Second)
+	expectSaved(2*saveHistoryEvery + saveHistoryEvery/2)
+	if _, ok := p.killed().origin().Histories()["api"]; !ok {
+		t.Error("the history of a named origin is lost")
+	}
+}
+
+// answer has an origin serve a request.
+func (p *process) answer(origin string) {
+	o, r := p.origin().Named(origin), new(protect.Request)
+	o.Admit(&protect.Arrival{Kind: protect.Kind{Fine: 7, Coarse: 7}, Identities: protect.Identities{Address: 1}}, r)
+	o.Report(r, protect.Report{Phase: protect.Answered, Status: 200})
 }
 
 func TestHistoryReturnsWithItsPolicy(t *testing.T) {
 	p := start(t, t.TempDir())
-	p.origin().Restore(sampleHistory)
+	p.origin().Restore("", sampleHistory)
 	must(t, p.Sync())
 	for _, policy := range []config.Policy{{Name: "default"}, {Name: "default", Protect: &config.Protect{}}} {
 		old := p.engine.Current()

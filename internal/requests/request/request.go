@@ -49,6 +49,8 @@ type Request struct {
 	// with commas, as Envoy does, so that any comma may be the end of a line.
 	JoinedHeaders bool
 
+	bodyOf       *http.Request
+	bodyBytes    int64
 	unreported   bool
 	onPause      func()
 	identity     identity

@@ -40,11 +40,3 @@ func (r *Request) Session(parts []Part) (key.Key, bool) {
 }
 
 var contentLength = HeaderName("Content-Length")
-
-// MayHaveBody is false if r surely has none.
-func (r *Request) MayHaveBody() bool {
-	if lines := r.Lines(contentLength); len(lines) > 0 {
-		return lines[0] != "0"
-	}
-	return r.Method != "GET" && r.Method != "HEAD"
-}

@@ -13,13 +13,14 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-func TestOnlyKnownLimitsMayBeMissed(t *testing.T) {
-	limit, miss := load.Miss{Target: load.NewServed, Known: true}, load.Miss{Target: load.KnownServed}
-	if text, err := judge([]load.Miss{limit}); err != nil || !strings.HasPrefix(text, "limit: newcomers") {
-		t.Errorf("a known limit: %q, error %v", text, err)
+func TestEveryMissIsShownAndARegressionFails(t *testing.T) {
+	slight, grave := load.Miss{Target: load.NewServed, Got: 94, Want: 95}, load.Miss{Target: load.KnownServed, Got: 50, Want: 99}
+	peace := &trial{scenario: load.Scenarios[0]}
+	if text, err := judge(peace, []load.Miss{slight}); err != nil || !strings.HasPrefix(text, "**missed**: newcomers") {
+		t.Errorf("a miss within noise: %q, error %v", text, err)
 	}
-	if _, err := judge([]load.Miss{miss, limit}); err == nil {
-		t.Error("a miss passed")
+	if _, err := judge(peace, []load.Miss{grave, slight}); err == nil {
+		t.Error("a regression passed")
 	}
 	broken := errors.New("no proxy")
 	if err := report(io.Discard, []*trial{{scenario: load.Scenarios[0], err: broken}}); !errors.Is(err, broken) {
@@ -32,6 +33,9 @@ func TestTrialsRunSideBySideWithinTheCores(t *testing.T) {
 	var trials []*trial
 	var inTurn time.Duration
 	for _, s := range load.Scenarios {
+		if s.SimulatedOnly {
+			continue
+		}
 		trials = append(trials, &trial{scenario: s, door: testbed.EnvoyServe})
 		inTurn += s.Duration()
 	}

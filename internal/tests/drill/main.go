@@ -93,7 +93,7 @@ func chooseRows() ([]*trial, error) {
 	}
 	var rows []*trial
 	for _, s := range load.Scenarios {
-		if !chosen.MatchString(s.Name) || s.Long && !*long {
+		if !chosen.MatchString(s.Name) || s.Long && !*long || s.SimulatedOnly {
 			continue
 		}
 		rules := rules

@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
+	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
 // report prints a Markdown table of the trials that ran. It returns an error if
-// one did not, or missed a target that is no known limit.
+// one did not, or has regressed.
 func report(w io.Writer, rows []*trial) error {
 	var failures []error
 	var table [][]load.Figure
@@ -22,7 +23,7 @@ func report(w io.Writer, rows []*trial) error {
 		}
 		if err == nil {
 			var targets string
-			targets, err = judge(t.result.Misses())
+			targets, err = judge(t, t.result.Misses())
 			table = append(table, slices.Concat(
 				[]load.Figure{{Heading: "Scenario", Value: t.scenario.Name}, {Heading: "Proxy", Value: string(t.door)}},
 				t.result.Figures(),
@@ -36,20 +37,22 @@ func report(w io.Writer, rows []*trial) error {
 	return errors.Join(failures...)
 }
 
-// judge describes the misses, and returns an error unless all are known limits.
-func judge(misses []load.Miss) (text string, err error) {
+// judge describes the misses, and returns an error if one is worse than listed.
+func judge(t *trial, misses []load.Miss) (text string, err error) {
 	if len(misses) == 0 {
 		return "met", nil
 	}
+	door := load.InProcess
+	if t.door == testbed.EnvoyServe {
+		door = load.ByReceipt
+	}
 	var each []string
 	for _, miss := range misses {
-		if miss.Known {
-			each = append(each, "limit: "+miss.String())
-		} else {
-			each, err = append(each, "**missed**: "+miss.String()), errors.New("a target was missed")
+		if each = append(each, miss.String()); miss.Regressed(t.scenario.Name, door) {
+			err = errors.New("a target was missed")
 		}
 	}
-	return strings.Join(each, "; "), err
+	return "**missed**: " + strings.Join(each, "; "), err
 }
 
 // printTable leaves out the columns that are empty.

@@ -31,6 +31,7 @@ func startStallingOrigin(t *testing.T) *stallingOrigin {
 	o.Origin = testbed.StartOrigin(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/stream":
+			w.Header().Set("Content-Type", "text/event-stream")
 			_ = http.NewResponseController(w).Flush() // the test waits for it
 		case "/stall", "/upload":
 		default:
@@ -87,7 +88,7 @@ func TestAPlaceIsHeldOnlyWhileTheOriginWorks(t *testing.T) {
 			<-origin.arrived
 			awaitFree("an established stream to give up its place")
 
-			begin(t, door, "POST /upload\r\nContent-Length: 100\r\n\r\nsome")
+			begin(t, door, "POST /upload\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nsome\r\n")
 			<-origin.arrived
 			awaitFree("a slow upload to give up its place")
 

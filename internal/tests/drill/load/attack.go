@@ -155,4 +155,7 @@ func sendSlowly(_ *client, k *call) {
 	k.method, k.length, k.sendTime = http.MethodPost, formBytes, 6*time.Second
 }
 
+// uploadSlowly announces more than a guard would keep in memory, and sends the start of it at once.
+func uploadSlowly(_ *client, k *call) { k.length, k.sendTime = 4<<20, 20*time.Second }
+
 func readSlowly(_ *client, k *call) { k.readTime = 15 * time.Second }

@@ -69,6 +69,8 @@ type client struct {
 	// solves says whether it answers a challenge, which takes it solveTime.
 	solves    bool
 	solveTime time.Duration
+	// challenged is set once it has met a challenge.
+	challenged bool
 	// observe sees every response, from any goroutine.
 	observe func(*Response)
 }
@@ -128,7 +130,7 @@ func (c *client) fetch(ctx context.Context, k call) bool {
 		return ok
 	}
 	pass, err := challenge.Solve(refusal)
-	if err != nil || !origin.Sleep(ctx, c.solveTime) {
+	if c.challenged = err == nil; err != nil || !origin.Sleep(ctx, c.solveTime) {
 		return false
 	}
 	c.jar.set(pass.String())
@@ -208,7 +210,7 @@ func (s *source) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n := min(len(p), s.left)
-	if s.sendTime > 0 {
+	if s.sendTime > 0 && s.length-s.left >= s.length/(1<<20)*(64<<10) { // a large one starts at once
 		n = min(n, s.length/pieces)
 		if !origin.Sleep(s.ctx, s.sendTime*time.Duration(n)/time.Duration(s.length)) {
 			return 0, io.ErrUnexpectedEOF

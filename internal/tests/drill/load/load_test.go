@@ -45,27 +45,40 @@ func TestEachTargetCanBeMissed(t *testing.T) {
 		{"peace", HeldInPeace, func(r *Result) { r.heldInPeace++ }},
 		{"growth", BareLoadSent, func(r *Result) { r.Bare.sent-- }},
 		{"growth", BelowBare, func(r *Result) { r.event[Poll] = Tally{96, 100} }},
+		{"growth", Challenged, func(r *Result) { r.challenged = Tally{2, 100} }},
+		{"search", KnownStretch, func(r *Result) { r.stretches = []tallies{{API: {96, 100}, Newcomer: {1, 1}}} }},
+		{"search", NewStretch, func(r *Result) { r.stretches = []tallies{{API: {1, 1}, Newcomer: {92, 100}}} }},
 		{"ten minutes", LastMinute, func(r *Result) { r.last[Newcomer] = Tally{92, 100} }},
 	} {
 		r := justMeeting(named(c.scenario))
-		r.Scenario.limits = nil
 		if misses := r.Misses(); len(misses) > 0 {
 			t.Fatalf("%s, unspoilt: %v", c.scenario, misses)
 		}
 		c.spoil(r)
-		if misses := r.Misses(); len(misses) != 1 || misses[0].Target != c.target || misses[0].Known {
+		if misses := r.Misses(); len(misses) != 1 || misses[0].Target != c.target {
 			t.Errorf("%s: missed %v, want %s", c.scenario, misses, c.target)
 		}
 	}
 }
 
-func TestAKnownLimitHasAFloor(t *testing.T) {
-	r := justMeeting(named("search"))
-	r.Scenario.limits = map[Target]float64{NewServed: 60, RefusedAfter: 3}
-	for newcomers, known := range map[int]bool{60: true, 59: false} {
-		r.event[Newcomer], r.refusedAfter = Tally{newcomers, 100}, 63-newcomers
-		if misses := r.Misses(); len(misses) != 2 || misses[0].Known != known || misses[1].Known != known {
-			t.Errorf("%d%% of newcomers: %#v", newcomers, misses)
+func TestAMissRegressesPastItsListedFigureOrItsTarget(t *testing.T) {
+	listedMisses[listedMiss{"listed", InProcess, NewServed}] = 64
+	for _, c := range []struct {
+		scenario string
+		door     Door
+		miss     Miss
+		want     bool
+	}{
+		{"listed", InProcess, Miss{NewServed, 60, 95}, false},
+		{"listed", InProcess, Miss{NewServed, 57, 95}, true},
+		{"listed", ByReceipt, Miss{NewServed, 64, 95}, true},
+		{"other", InProcess, Miss{KnownServed, 98.5, 99}, false},
+		{"other", InProcess, Miss{KnownServed, 97.9, 99}, true},
+		{"other", InProcess, Miss{UsersBanned, 1, 0}, true},
+		{"other", InProcess, Miss{PageMedian, 600, 400}, true},
+	} {
+		if got := c.miss.Regressed(c.scenario, c.door); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
 		}
 	}
 }

@@ -15,6 +15,8 @@ type Figure struct{ Heading, Value string }
 
 func (t Tally) String() string { return fmt.Sprintf("%.1f%% of %d", t.Percent(), t.Total) }
 
+func (t Tally) lost() float64 { return float64(t.Total-t.Good) / float64(max(t.Total, 1)) }
+
 func (m medians) String() string {
 	return fmt.Sprintf("%.0f → %.0f ms", milliseconds(m.peace), milliseconds(m.event))
 }
@@ -22,9 +24,9 @@ func (m medians) String() string {
 // Figures returns the same headings for every result.
 func (r *Result) Figures() []Figure {
 	s := r.Scenario
-	var worst, bare, minutes, banned string
+	var worst, bare, minutes, stretches, banned string
 	if kind := slices.MinFunc(knownKinds, func(a, b Kind) int {
-		return cmp.Compare(r.event[a].Percent(), r.event[b].Percent())
+		return cmp.Compare(r.event[b].lost(), r.event[a].lost())
 	}); r.event[kind].Good < r.event[kind].Total {
 		worst = fmt.Sprintf("%s %d/%d", kind, r.event[kind].Good, r.event[kind].Total)
 	}
@@ -34,7 +36,10 @@ func (r *Result) Figures() []Figure {
 			bare += fmt.Sprintf("; %s −%.0f", kind, points)
 		}
 	}
-	if s.Long {
+	if r.stretches != nil {
+		stretches = fmt.Sprintf("%.1f/%.1f%%", r.worstStretch(knownKinds), r.worstStretch(newcomerKinds))
+	}
+	if s.Long && !s.SimulatedOnly {
 		minutes = r.first.shares() + " → " + r.last.shares()
 	}
 	if r.banned >= 0 {
@@ -52,6 +57,8 @@ func (r *Result) Figures() []Figure {
 		{"Useful", fmt.Sprintf("%.0f%%", r.useful)},
 		{"Peace", fmt.Sprintf("%d, %d", r.refusedInPeace, r.heldInPeace)},
 		{"After", fmt.Sprint(r.refusedAfter)},
+		{"Challenged", fmt.Sprintf("%.1f%%", r.challenged.Percent())},
+		{"Worst five minutes", stretches},
 		{"Banned", banned},
 		{"Bare", bare},
 		{"First and last minute", minutes},
@@ -82,7 +89,7 @@ func (r *Result) Timeline() string {
 		bySecond[i] = tallies{}
 	}
 	for _, a := range r.actions {
-		bySecond[a.at/time.Second].add(a)
+		bySecond[min(int(a.at/time.Second), len(bySecond)-1)].add(a)
 	}
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const stretch = 5 * time.Minute
+
 // Tally counts what succeeded.
 type Tally struct{ Good, Total int }
 
@@ -46,7 +48,11 @@ type Result struct {
 	sent, load float64
 	// Of the actions that were under way during the event, and in its first and last minute.
 	event, first, last tallies
-	pages, calls       medians
+	// stretches are the event in parts of five minutes, if it has several.
+	stretches []tallies
+	// challenged counts, among the actions of the event, those that met a challenge.
+	challenged   Tally
+	pages, calls medians
 	// useful is the share of the origin's capacity during the event that went to
 	// users' actions that completed, in percent.
 	useful float64
@@ -72,7 +78,18 @@ func (r *run) result() *Result {
 	result.pages = medians{result.median(0, start, Returning, Office), result.median(start, end, Returning, Office)}
 	result.calls = medians{result.median(0, start, API, RoamingAPI), result.median(start, end, API, RoamingAPI)}
 
+	if end-start >= 2*stretch {
+		for range (end - start) / stretch {
+			result.stretches = append(result.stretches, tallies{})
+		}
+	}
 	for _, a := range result.actions {
+		if a.at >= start && a.at < end && a.client.jar != nil {
+			result.challenged.add(a.client.challenged)
+		}
+		if i := int((a.at - start) / stretch); a.at >= start && i < len(result.stretches) {
+			result.stretches[i].add(a)
+		}
 		if a.complete && a.at >= start && a.at < end {
 			result.useful += 100 * a.cost.Seconds() / (float64(s.Origin.Workers) * (end - start).Seconds())
 		}
@@ -97,6 +114,15 @@ func (r *run) result() *Result {
 	}
 	result.load *= result.sent / 100
 	return result
+}
+
+// worstStretch returns the least share of some kinds that any five minutes served.
+func (r *Result) worstStretch(kinds []Kind) float64 {
+	worst := 100.0
+	for _, t := range r.stretches {
+		worst = min(worst, t.sum(kinds).Percent())
+	}
+	return worst
 }
 
 func (a *action) during(from, until time.Duration) bool { return a.at < until && a.at+a.took >= from }

@@ -51,6 +51,9 @@ type second struct {
 func (s *Scenario) Run(site Site, o *origin.Origin, seed uint64) *Result {
 	r := &run{scenario: s, site: site, origin: o, actions: planUsers(s, seed), seconds: make([]second, s.Duration()/time.Second)}
 	r.began = time.Now()
+	if s.behaving != nil {
+		r.botJars = make([]jar, s.behaving.bots)
+	}
 	for _, f := range s.floods {
 		r.botJars = make([]jar, max(len(r.botJars), f.bots))
 		if f.pulses { // half of each pulse falls on either side of a window's edge
@@ -93,6 +96,15 @@ func (r *run) disturb() {
 		r.origin.SetFailing(true)
 		r.sleepUntil(start + s.outage)
 		r.origin.SetFailing(false)
+	case s.flush > 0:
+		r.origin.SetFlushed(true)
+		r.sleepUntil(start + s.flush)
+		r.origin.SetFlushed(false)
+	case s.pause > 0:
+		for at := start; at < end; at += s.pauseEvery {
+			r.sleepUntil(at)
+			r.origin.Pause(s.pause)
+		}
 	case s.restart != 0:
 		r.sleepUntil(start + restartAfter)
 		r.downFrom = r.now()
@@ -133,7 +145,7 @@ func (r *run) act(a *action) {
 		a.cost += cost
 		if response.refused() {
 			r.secondOf(response).refused++
-		} else if cost > 0 && arrived.Sub(response.Sent)-response.Buffering > r.site.Latency() {
+		} else if cost > 0 && a.kind != Upload && arrived.Sub(response.Sent)-response.Buffering > r.site.Latency() {
 			r.secondOf(response).held++
 		}
 	}

@@ -17,15 +17,15 @@ const (
 	// usualLoad is the share of the origin's capacity that users take in peace.
 	usualLoad = 0.27
 	// restartAfter is how far into an attack the guard is restarted.
-	restartAfter = 4 * time.Second
+	restartAfter = 4*time.Second + time.Millisecond
 )
 
 // Scenario is an origin, its users, and what happens to them.
 type Scenario struct {
 	Name   string
 	Origin origin.Spec
-	// Long marks the attack of ten minutes.
-	Long bool
+	// Long marks those that are only played on request. SimulatedOnly ones are not played through real proxies.
+	Long, SimulatedOnly bool
 	// Recipe, if set, is the file in testdata/examples that the scenario is meant for. It needs RecipeFiles.
 	Recipe string
 
@@ -41,14 +41,20 @@ type Scenario struct {
 	// crowd is the load of newcomers, as a multiple of capacity.
 	crowd float64
 	// joiners is how many users join for each that was there.
-	joiners  int
-	slowdown int
-	outage   time.Duration
+	joiners       int
+	slowdown      int
+	outage, flush time.Duration
+	// The origin stops for pause in every pauseEvery.
+	pause, pauseEvery time.Duration
+
+	// visits has users come and go. daily has them rise and fall over a day, and idle leaves one of each kind, who acts seldom.
+	visits, daily, idle bool
+	// exports is an expensive route that a user asks for now and then. In the event, exporters strangers do so for each time before it.
+	exports   *origin.Route
+	exporters int
 
 	// manySolvers lowers the newcomers' target.
 	manySolvers bool
-	// limits are its knownLimits.
-	limits map[Target]float64
 }
 
 type restart int
@@ -78,7 +84,10 @@ func tenfold(f flood) []flood {
 }
 
 // Scenarios lists the drill.
-var Scenarios = []*Scenario{
+var Scenarios = slices.Concat(sudden, realLife)
+
+// sudden is events of seconds, on plain origins.
+var sudden = []*Scenario{
 	{Name: "peace, small", Origin: pool(2)},
 	{Name: "peace", Origin: cpu(8)},
 	{Name: "peace, large", Origin: pool(64)},
@@ -172,30 +181,6 @@ var Scenarios = []*Scenario{
 	{Name: "ten minutes", Origin: pool(8), Long: true, length: 10 * time.Minute, floods: tenfold(flood{bots: 1000, routes: searches, passes: keepPasses})},
 }
 
-// knownLimits are the targets that a scenario may miss, with the worst figure
-// accepted. docs/drill.md says why.
-var knownLimits = map[string]map[Target]float64{
-	"first start":                  {KnownServed: 70, WorstKind: 50, LongServed: 60, NewServed: 80, PageMedian: 600, CallMedian: 450},
-	"restart":                      {KnownServed: 98, WorstKind: 95},
-	"cheap requests":               {NewServed: 75},
-	"hanging up, as a cheap call":  {PageMedian: 600},
-	"hundredfold, as a cheap call": {KnownServed: 75, WorstKind: 50, LongServed: 80, NewServed: 65, PageMedian: 1000, CallMedian: 400},
-	"pages and dear calls":         {NewServed: 65},
-	"whole pages":                  {NewServed: 88},
-	"every route":                  {KnownServed: 94, WorstKind: 75, NewServed: 55},
-	"reading slowly":               {KnownServed: 94, WorstKind: 80, NewServed: 85, LongServed: 94, PageMedian: 1000, CallMedian: 250},
-	"search at a busy origin":      {WorstKind: 95, LongServed: 90, HeldInPeace: 100},
-	"cheap, then dear":             {KnownServed: 98, WorstKind: 90},
-	"300 behave first":             {KnownServed: 98, WorstKind: 90},
-	"300 behave first, then pages": {KnownServed: 96, WorstKind: 70},
-}
-
-func init() {
-	for _, s := range Scenarios {
-		s.limits = knownLimits[s.Name]
-	}
-}
-
 // window returns when the event starts and ends.
 func (s *Scenario) window() (start, end time.Duration) {
 	start = cmp.Or(s.peace, usualPeace)
@@ -212,11 +197,14 @@ func (s *Scenario) Duration() time.Duration {
 
 // Overloads reports whether there is an attack or a crowd. Otherwise the
 // targets are relative to the bare origin.
-func (s *Scenario) Overloads() bool { return s.floods != nil || s.crowd > 0 }
+func (s *Scenario) Overloads() bool { return s.floods != nil || s.crowd > 1 }
+
+// Restarts reports whether the guard is killed and started again.
+func (s *Scenario) Restarts() bool { return s.restart != 0 }
 
 // Peaceful reports whether nothing happens at all.
 func (s *Scenario) Peaceful() bool {
-	return !s.Overloads() && s.joiners == 0 && s.slowdown == 0 && s.outage == 0
+	return !s.Overloads() && s.joiners == 0 && s.slowdown == 0 && s.outage == 0 && !s.SimulatedOnly
 }
 
 // Rate estimates the load on a proxy at a time of the run, in flood requests a second.

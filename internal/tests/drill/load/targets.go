@@ -22,6 +22,9 @@ const (
 	UsefulTime     Target = "useful time"
 	BelowBare      Target = "points below bare"
 	LastMinute     Target = "points lost by the last minute"
+	KnownStretch   Target = "known clients' worst five minutes"
+	NewStretch     Target = "newcomers' worst five minutes"
+	Challenged     Target = "visitors challenged"
 	RefusedInPeace Target = "refused in peace"
 	HeldInPeace    Target = "held in peace"
 	RefusedAfter   Target = "refused afterwards"
@@ -32,8 +35,6 @@ const (
 type Miss struct {
 	Target    Target
 	Got, Want float64
-	// Known says that the scenario declares it as a limit, and that Got is within that.
-	Known bool
 }
 
 func (m Miss) String() string { return fmt.Sprintf("%s %.4g (target %.4g)", m.Target, m.Got, m.Want) }
@@ -44,8 +45,7 @@ func (r *Result) Misses() []Miss {
 	var misses []Miss
 	check := func(t Target, got, want, sign float64) {
 		if sign*got < sign*want {
-			limit, declared := s.limits[t]
-			misses = append(misses, Miss{t, got, want, declared && sign*got >= sign*limit})
+			misses = append(misses, Miss{t, got, want})
 		}
 	}
 	atLeast := func(t Target, got, want float64) { check(t, got, want, 1) }
@@ -56,12 +56,17 @@ func (r *Result) Misses() []Miss {
 	atMost(RefusedAfter, float64(r.refusedAfter), 0)
 	if s.behaving == nil {
 		atMost(RefusedInPeace, float64(r.refusedInPeace), 0)
+	}
+	if s.behaving == nil && !s.SimulatedOnly {
 		atMost(HeldInPeace, float64(r.heldInPeace), 0)
 	}
 	if !s.Overloads() {
 		atLeast(BareLoadSent, r.Bare.sent, 90)
 		_, points := r.belowBare()
-		atMost(BelowBare, points, 2)
+		atMost(BelowBare, points, 1)
+		if r.Bare.Known().Percent() >= 99 {
+			atMost(Challenged, r.challenged.Percent(), 1)
+		}
 		return misses
 	}
 
@@ -85,6 +90,11 @@ func (r *Result) Misses() []Miss {
 		newcomers = 50
 	}
 	atLeast(NewServed, r.event.sum(newcomerKinds).Percent(), newcomers)
+	atLeast(KnownStretch, r.worstStretch(knownKinds), 97)
+	atLeast(NewStretch, r.worstStretch(newcomerKinds), newcomers-2)
+	if s.SimulatedOnly {
+		return misses
+	}
 	atMost(PageMedian, milliseconds(r.pages.event), 3*milliseconds(r.pages.peace)+100)
 	atMost(CallMedian, milliseconds(r.calls.event), 3*milliseconds(r.calls.peace)+100)
 	if s.Long {

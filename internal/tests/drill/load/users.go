@@ -24,6 +24,7 @@ const (
 	Webhook    Kind = "webhook"
 	Health     Kind = "health check"
 	Crawler    Kind = "crawler"
+	Exports    Kind = "exports"
 
 	Newcomer Kind = "newcomer"
 	Roaming  Kind = "roaming"
@@ -39,7 +40,7 @@ const (
 // The groups of kinds that have targets. A browser at a new address shows the
 // guard nothing that it has seen before, so it is among the newcomers.
 var (
-	knownKinds     = []Kind{Returning, Office, Forms, API, RoamingAPI, Webhook, Health, Crawler}
+	knownKinds     = []Kind{Returning, Office, Forms, API, RoamingAPI, Webhook, Health, Crawler, Exports}
 	newcomerKinds  = []Kind{Newcomer, Roaming, Crowd}
 	longLivedKinds = []Kind{Socket, Events, Poll, Upload, Download}
 )
@@ -53,7 +54,11 @@ const (
 	// Of a visitor's actions, these shares are forms; of pages, searches and reports.
 	formShare, searchShare, reportShare = 0.12, 0.05, 0.01
 	// A roaming user keeps an address for this many actions.
-	roamsAfter   = 3
+	roamsAfter = 3
+	// A visit is this many actions, and one of so many people makes it.
+	visitLength, visitors = 6, 20
+	// On an idle site users act this many times less often.
+	idleFactor   = 8
 	uploadBytes  = 64 << 10
 	transferTime = 4 * time.Second
 )
@@ -140,14 +145,15 @@ type action struct {
 
 // planner plans the actions of a scenario's users.
 type planner struct {
-	random  *rand.Rand
-	actions []*action
+	scenario *Scenario
+	random   *rand.Rand
+	actions  []*action
 	// given counts the addresses given out: ordinary ones, and in each network.
 	given, webhooks, crawlers int
 }
 
 func planUsers(s *Scenario, seed uint64) []*action {
-	p := &planner{random: rand.New(rand.NewPCG(seed, 0))}
+	p := &planner{scenario: s, random: rand.New(rand.NewPCG(seed, 0))}
 	start, end := s.window()
 	for _, h := range habits {
 		count, leaves := h.count, end+aftermath
@@ -156,6 +162,12 @@ func planUsers(s *Scenario, seed uint64) []*action {
 		}
 		if h.lasts > 0 {
 			leaves = end
+		}
+		if s.idle {
+			count, h.every = 1, idleFactor*h.every
+		}
+		if s.Origin.HeldByClients && (h.kind == Upload || h.kind == Download) {
+			h.every *= visitors // each takes a thread
 		}
 		for range count {
 			first := firstAction
@@ -173,6 +185,19 @@ func planUsers(s *Scenario, seed uint64) []*action {
 	if s.crowd > 0 {
 		for range crowdHabit.population(s.Origin, s.crowd) {
 			p.user(crowdHabit, start+p.upTo(crowdHabit.every), end)
+		}
+	}
+	if s.exports != nil {
+		cost := s.Origin.Cost(s.exports)
+		h := habit{kind: Exports, every: 30 * cost, routes: routes(s.exports), lasts: cost}
+		if s.exporters == 0 {
+			p.user(h, 0, end)
+			return p.actions
+		}
+		h.kind, h.every = Newcomer, time.Second
+		p.user(h, 0, end)
+		for range s.exporters - 1 {
+			p.user(h, start+p.upTo(h.every), end)
 		}
 	}
 	return p.actions
@@ -202,7 +227,7 @@ func (p *planner) address(kind Kind) netip.Addr {
 func (p *planner) newClient(h habit) client {
 	c := client{address: p.address(h.kind)}
 	switch {
-	case h.routes == nil || h.lasts > 0:
+	case h.routes == nil || h.lasts > 0 && !h.arrives():
 		c.jar, c.solves, c.solveTime = &jar{}, true, solveTime
 	case h.kind == API || h.kind == RoamingAPI:
 		c.token = newToken(p.random)
@@ -214,17 +239,27 @@ func newToken(random *rand.Rand) string { return fmt.Sprintf("%016x", random.Uin
 
 func (p *planner) user(h habit, joins, leaves time.Duration) {
 	c := p.newClient(h)
+	var regulars [visitors]*client
 	for n, at := 0, joins; at < leaves; n, at = n+1, at+h.every/2+p.upTo(h.every) {
 		switch {
 		case h.arrives() || h.kind == Webhook || h.kind == Crawler:
 			c = p.newClient(h)
 		case (h.kind == Roaming || h.kind == RoamingAPI) && n%roamsAfter == 0:
 			c.address = p.address(h.kind)
+		case p.scenario.visits && !p.scenario.idle && (h.kind == Returning || h.kind == API) && n%visitLength == 0:
+			turn := &regulars[n/visitLength%visitors]
+			if *turn == nil {
+				*turn = new(p.newClient(h))
+			}
+			c = **turn
+		}
+		if night := math.Cos(math.Pi * float64(at) / float64(day)); p.scenario.daily && h.count == 0 && p.random.Float64() < 0.9*night*night {
+			continue
 		}
 		c.random = rand.New(rand.NewPCG(p.random.Uint64(), 0))
 		a := &action{kind: h.kind, at: at, lasts: h.lasts, client: c}
 		switch {
-		case h.lasts > 0 && n == 0:
+		case h.lasts > 0 && n == 0 && !h.arrives():
 			a.kind, a.lasts, a.do = Returning, 0, browse(laterAssets)
 		case h.routes != nil:
 			a.do = ask(h.routes[n%len(h.routes)])

@@ -54,6 +54,10 @@ var (
 	Search   = &Route{"GET", "/search?s=%d", smallBody, 400 * time.Millisecond, 200, html}
 	Report   = &Route{"GET", "/report/%d", smallBody, time.Second, 200, html}
 	Export   = &Route{"GET", "/export/%d", LargeBody, time.Second, 200, "text/csv"}
+	Snapshot = &Route{"GET", "/snapshot/%d.tar", smallBody, 2300 * time.Millisecond, 200, binary}
+	Archive  = &Route{"GET", "/archive/%d.tar", smallBody, 15 * time.Second, 200, binary}
+	// Miss is an item that is in no cache.
+	Miss = &Route{"GET", "/api/items/%d-0", smallBody, 800 * time.Millisecond, 200, json}
 
 	Socket   = &Route{"GET", "/socket/%d", messages * len(frame), 5 * time.Millisecond, 101, ""}
 	Events   = &Route{"GET", "/events/%d", messages * len(event), 5 * time.Millisecond, 200, "text/event-stream"}
@@ -63,8 +67,8 @@ var (
 )
 
 var routes = []*Route{
-	Style, Script, Image, Health, Item, List, Webhook, Page, Form, BadLogin, Commit,
-	Report, Export, Socket, Events, Poll, Upload, Download,
+	Style, Script, Image, Health, Miss, Item, List, Webhook, Page, Form, BadLogin, Commit,
+	Report, Export, Snapshot, Archive, Socket, Events, Poll, Upload, Download,
 }
 
 // IsPage reports whether a browser would navigate to the route.

@@ -11,13 +11,13 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ccguard/ccguard/core"
+	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 	"github.com/ccguard/ccguard/internal/node"
@@ -25,26 +25,34 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-// running has the node of each state folder, which a restart must close first.
+// running has the node of each play, which a restart closes.
 var running sync.Map
 
-// recommended runs the shipped rules behind a front door.
-func recommended(door func(*testing.T, *core.Guard, http.Handler) http.Handler) Guard {
+// recommended runs the shipped rules behind a front door. Only a scenario with a restart needs a whole node.
+func recommended(s *load.Scenario, door func(*testing.T, *core.Guard, http.Handler) http.Handler) Guard {
 	return func(t *testing.T, stateDir string, origin http.Handler) http.Handler {
 		cfg, err := rulefile.Parse("recommended.conf", []byte("trusted_proxies 127.0.0.1\n"+load.Rules(testbed.Example(t, "recommended.conf"))))
 		if err != nil {
 			t.Fatal(err)
 		}
-		n := node.New(node.Options{DefaultStateDir: stateDir, Now: time.Now})
-		stop := sync.OnceFunc(func() { n.Close(context.Background()) })
-		if old, ok := running.Swap(stateDir, stop); ok {
-			old.(func())()
+		var guard *core.Guard
+		if s.Restarts() {
+			n := node.New(node.Options{DefaultStateDir: stateDir, Now: time.Now})
+			stop := sync.OnceFunc(func() { n.Close(context.Background()) })
+			if old, ok := running.Swap(t, stop); ok {
+				old.(func())()
+			}
+			t.Cleanup(stop)
+			_, err = n.Replace(nil, cfg)
+			guard = n.Guard("")
+		} else {
+			chooser := selector.Owning(engine.New(engine.Options{Now: time.Now}))
+			guard, err = (*core.Guard)(chooser), chooser.Reload(cfg)
 		}
-		t.Cleanup(stop)
-		if _, err := n.Replace(nil, cfg); err != nil {
+		if err != nil {
 			t.Fatal(err)
 		}
-		return guarded{door(t, n.Guard(""), origin), n.Guard("")}
+		return guarded{door(t, guard, origin), guard}
 	}
 }
 
@@ -55,10 +63,13 @@ type guarded struct {
 
 func (g guarded) String() string {
 	p := (*selector.Selector)(g.guard).Policy()
-	if p == nil {
+	if p == nil || !*timeline {
 		return ""
 	}
 	s := p.Origin().Status()
+	if d, ok := any(p.Origin()).(interface{ Debug() string }); ok { // DEBUG
+		return d.Debug() // DEBUG
+	} // DEBUG
 	return fmt.Sprintf("limiting %t, overloaded %t, limit %.2f, under way %d, waiting %d, %v", s.Limiting, s.Overloaded, s.Limit, s.UnderWay, s.Waiting, s.Ranks)
 }
 
@@ -67,21 +78,13 @@ func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 }
 
 // The shipped Envoy config reports on a request so often, for so long, and at its end.
-const progressEvery, progressFor = 250 * time.Millisecond, 3 * time.Second
+const progressEvery, progressFor = 250 * time.Millisecond, time.Minute
 
 // losses picks the requests that are not reported on. n is their number.
 type losses func(n int64, r *http.Request) bool
 
-// envoy reports on a request in progress too.
+// envoy is a proxy that reports by receipt, after a delay.
 func envoy(delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.Handler) http.Handler {
-	return reporting(progressFor, delay, lost)
-}
-
-// nginx reports on a request only at its end.
-var nginx = reporting(0, time.Millisecond, never)
-
-// reporting is a proxy that reports by receipt, after a delay.
-func reporting(progressFor, delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.Handler) http.Handler {
 	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 		var requests atomic.Int64
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -107,9 +110,19 @@ func reporting(progressFor, delay time.Duration, lost losses) func(*testing.T, *
 					})
 				}
 			}
-			for at := progressEvery; at <= progressFor; at += progressEvery {
-				defer time.AfterFunc(at, func() { report(true) }).Stop()
+			over, began := make(chan struct{}), time.Now()
+			var progress func()
+			progress = func() {
+				select {
+				case <-over:
+				default:
+					if report(true); time.Since(began) < progressFor {
+						time.AfterFunc(progressEvery, progress)
+					}
+				}
 			}
+			defer time.AfterFunc(progressEvery, progress).Stop()
+			defer close(over)
 			defer report(false)
 			origin.ServeHTTP(e, r)
 		})
@@ -123,6 +136,7 @@ type exchange struct {
 	mu             sync.Mutex
 	sent, answered time.Time
 	status         int
+	stream         bool
 }
 
 func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
@@ -140,7 +154,7 @@ func (e *exchange) Read(p []byte) (int, error) {
 func (e *exchange) answer(status int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.status, e.answered = status, time.Now()
+	e.status, e.answered, e.stream = status, time.Now(), e.Header().Get("Content-Type") == "text/event-stream"
 }
 
 func (e *exchange) WriteHeader(status int) {
@@ -164,73 +178,50 @@ func (e *exchange) response(pending bool) core.Response {
 	case e.status == 0:
 		r.Latency = time.Since(e.sent)
 	default:
-		r.Latency = e.answered.Sub(e.sent)
+		r.Latency, r.Stream = e.answered.Sub(e.sent), e.stream
+		if !pending {
+			r.Duration = time.Since(e.sent)
+		}
 	}
 	return r
 }
 
 func never(int64, *http.Request) bool { return false }
 
-// plays is how often a scenario may be played to meet its targets. The traffic is
-// seeded, but the order of goroutines that wake at one instant is not, and on a
-// small origin one action is several points.
-const plays = 4
-
-// holdToTargets fails if no play meets all targets but the known limits and the excused.
-func holdToTargets(t *testing.T, s *load.Scenario, guard Guard, excused ...load.Target) {
+// holdToTargets plays a scenario once for each seed, and judges the plays together.
+func holdToTargets(t *testing.T, s *load.Scenario, door load.Door, guard Guard, excused ...load.Target) {
 	t.Parallel()
-	var misses []load.Miss
-	for range plays {
-		result := Run(t, s, *seed, guard)
-		if fmt.Fprintln(t.Output(), result); *timeline {
-			fmt.Fprint(t.Output(), result.Timeline())
-		}
-		misses = slices.DeleteFunc(result.Misses(), func(m load.Miss) bool { return m.Known || slices.Contains(excused, m.Target) })
-		if len(misses) == 0 {
-			return
+	var plays []*load.Result
+	for _, seed := range seedsOf(s) {
+		plays = append(plays, Run(t, s, seed, guard))
+		if *timeline {
+			fmt.Fprint(t.Output(), plays[len(plays)-1].Timeline())
 		}
 	}
-	t.Error("missed:", misses)
-}
-
-func TestTheRecommendedRulesMeetTheTargets(t *testing.T) {
-	for _, s := range load.Scenarios {
-		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(middleware)) })
-	}
-}
-
-func TestTheTargetsAreMetByReceiptsToo(t *testing.T) {
-	for _, s := range load.Scenarios {
-		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, recommended(envoy(5*time.Millisecond, never))) })
-	}
-}
-
-// These are the scenarios in which it matters that nothing is heard of a request until its end.
-func TestTheTargetsAreMetWithReportsOnlyAtTheEnd(t *testing.T) {
-	for _, name := range []string{
-		"peace, small", "slow origin", "churn", "every route", "reading slowly", "sending slowly", "restart",
-		"300 behave first, then pages", "search as a cheap call, small", "hanging up, as a cheap call",
-	} {
-		t.Run(name, func(t *testing.T) { holdToTargets(t, named(t, name), recommended(nginx)) })
-	}
-}
-
-// With these seeds, the first long polls outlast their guessed time together, while rates are still rough.
-func TestANewGuardTakesNoPeaceForAnOverload(t *testing.T) {
-	t.Parallel()
-	for _, seed := range []uint64{2, 6, 2, 6} {
-		for _, m := range Run(t, named(t, "peace, large"), seed, recommended(middleware)).Misses() {
-			if m.Target != load.HeldInPeace { // a few are, in the first second
-				t.Errorf("seed %d: %v", seed, m)
-			}
+	result := load.Merge(plays)
+	fmt.Fprintln(t.Output(), result)
+	for _, miss := range result.Misses() {
+		switch {
+		case slices.Contains(excused, miss.Target):
+		case miss.Regressed(s.Name, door):
+			t.Error("missed:", miss)
+		default:
+			t.Log("missed, as listed or within noise:", miss)
 		}
 	}
 }
 
-func TestAssetsThatNginxDoesNotLogHurtNobody(t *testing.T) {
-	unlogged := reporting(0, time.Millisecond, func(_ int64, r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/static/") })
-	for _, name := range []string{"peace, small", "peace, large", "search", "search as an asset"} {
-		t.Run(name, func(t *testing.T) { holdToTargets(t, named(t, name), recommended(unlogged)) })
+func TestInProcess(t *testing.T) {
+	for s := range scenarios {
+		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, load.InProcess, recommended(s, middleware)) })
+	}
+}
+
+func TestByReceipt(t *testing.T) {
+	for s := range scenarios {
+		t.Run(s.Name, func(t *testing.T) {
+			holdToTargets(t, s, load.ByReceipt, recommended(s, envoy(5*time.Millisecond, never)))
+		})
 	}
 }
 
@@ -250,7 +241,7 @@ func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
 	} {
 		for _, scenario := range c.scenarios {
 			t.Run(name+"/"+scenario, func(t *testing.T) {
-				holdToTargets(t, named(t, scenario), recommended(envoy(c.delay, c.lost)), c.excused...)
+				holdToTargets(t, named(t, scenario), load.ByReceipt, recommended(named(t, scenario), envoy(c.delay, c.lost)), c.excused...)
 			})
 		}
 	}

@@ -4,7 +4,6 @@ package sim
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -22,8 +21,7 @@ func TestRecipesMeetTheTargetsOfTheirScenarios(t *testing.T) {
 			continue
 		}
 		t.Run(s.Name, func(t *testing.T) {
-			t.Parallel()
-			result := Run(t, s, *seed, func(t *testing.T, dir string, origin http.Handler) http.Handler {
+			holdToTargets(t, s, load.InProcess, func(t *testing.T, dir string, origin http.Handler) http.Handler {
 				for name, content := range load.RecipeFiles() {
 					testbed.WriteFile(t, filepath.Join(dir, name), content)
 				}
@@ -38,8 +36,6 @@ func TestRecipesMeetTheTargetsOfTheirScenarios(t *testing.T) {
 				}
 				return n.Guard("").Middleware(origin)
 			})
-			fmt.Fprintln(t.Output(), result)
-			meetsTargets(t, result)
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -23,8 +24,8 @@ import (
 // Guard starts a guard's process before an origin. It is called inside the
 // simulation, so t.Cleanup must end any goroutine that it starts.
 //
-// A restart calls it again: stateDir is then the same folder if the state
-// survives, and a new one if not. If the site is a fmt.Stringer, the timeline
+// A restart calls it again: stateDir is then a copy of the old folder if
+// the state survives, and empty if not. If the site is a fmt.Stringer, the timeline
 // shows what it says each second.
 type Guard func(t *testing.T, stateDir string, origin http.Handler) (site http.Handler)
 
@@ -59,10 +60,14 @@ type site struct {
 	handler  atomic.Pointer[http.Handler]
 }
 
-// Restart takes no time, and the old guard finishes the requests that it has.
+// Restart takes no time, and the old guard finishes the requests that it has. As after
+// a kill, the new one finds only what had been written by then.
 func (s *site) Restart(keepState bool) {
-	if !keepState {
-		s.stateDir = s.t.TempDir()
+	old := s.stateDir
+	if s.stateDir = s.t.TempDir(); keepState {
+		if err := os.CopyFS(s.stateDir, os.DirFS(old)); err != nil {
+			s.t.Error(err)
+		}
 	}
 	handler := s.guard(s.t, s.stateDir, s.proxy)
 	s.handler.Store(&handler)

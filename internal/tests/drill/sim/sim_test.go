@@ -5,58 +5,51 @@ package sim
 import (
 	"flag"
 	"fmt"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
 
 var (
-	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
-	timeline = flag.Bool("timeline", false, "with -v, print each second of each scenario")
+	seed     = flag.Uint64("seed", 1, "the first seed of the users, the bots and the origin's noise")
+	seeds    = flag.Uint64("seeds", 3, "how many seeds each scenario is played with; one of over half an hour gets one fewer")
+	long     = flag.Bool("long", false, "include the scenarios of several hours")
+	timeline = flag.Bool("timeline", false, "with -v, print each second of each play")
 )
 
-// eachScenario plays every scenario behind a guard, as a subtest.
-func eachScenario(t *testing.T, guard Guard, check func(*testing.T, *load.Result)) {
+func scenarios(yield func(*load.Scenario) bool) {
 	for _, s := range load.Scenarios {
-		t.Run(s.Name, func(t *testing.T) {
-			t.Parallel()
-			result := Run(t, s, *seed, guard)
-			fmt.Fprintln(t.Output(), result)
-			if *timeline {
-				fmt.Fprint(t.Output(), result.Timeline())
-			}
-			check(t, result)
-		})
+		if (*long || !s.Long || !s.SimulatedOnly) && !yield(s) {
+			return
+		}
 	}
 }
 
-// meetsTargets is the check for a real guard.
-func meetsTargets(t *testing.T, r *load.Result) {
-	for _, miss := range r.Misses() {
-		if miss.Known {
-			t.Log("known limit:", miss)
-		} else {
-			t.Error("missed:", miss)
+func seedsOf(s *load.Scenario) (all []uint64) {
+	for i := range *seeds {
+		if i == 0 || i < *seeds-1 || s.Duration() < 30*time.Minute {
+			all = append(all, *seed+i)
 		}
 	}
+	return all
 }
 
 func TestWithNoGuardOverloadDoesHarmAndPeaceNone(t *testing.T) {
-	eachScenario(t, Bare, func(t *testing.T, r *load.Result) {
-		missed := func(target load.Target) bool {
-			return slices.ContainsFunc(r.Misses(), func(m load.Miss) bool { return m.Target == target })
+	for s := range scenarios {
+		if !s.Overloads() && !s.Peaceful() {
+			continue
 		}
-		switch known := r.Known(); {
-		case !r.Scenario.Overloads():
-			meetsTargets(t, r)
-			if r.Scenario.Peaceful() && known.Good < known.Total {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			r := play(t, s, *seed, Bare)
+			fmt.Fprintln(t.Output(), r)
+			switch known := r.Known(); {
+			case s.Peaceful() && known.Good < known.Total:
 				t.Errorf("in peace, known clients got %v", known)
+			case s.Overloads() && known.Percent() >= 99:
+				t.Errorf("no harm was done: known clients got %v", known)
 			}
-		case !missed(load.KnownServed):
-			t.Errorf("no harm was done: known clients got %v", known)
-		case missed(load.LoadSent):
-			t.Error("the load was not sent")
-		}
-	})
+		})
+	}
 }

@@ -1,0 +1,188 @@
+package protect
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/ccguard/ccguard/internal/defences/known"
+)
+
+const (
+	// flowLife is the seconds for which an idle flow is remembered.
+	flowLife = 60
+	// A level is learnt over levelMemory seconds, and a peak fades over peakMemory.
+	// Both fade over doubtMemory while they may be the cause of lateness.
+	levelMemory, peakMemory, doubtMemory = 120, 600, 20
+	// excessMemory is the seconds over which a rank's excess is measured.
+	excessMemory = 3
+)
+
+// A level is how many requests of some sort are in flight, and how many were while
+// the origin was on time. So many have proved to be no work: they wait for an
+// event, as a long poll does, or for their client.
+type level struct {
+	count int
+	usual float64
+}
+
+func (l *level) allowed() float64 { return l.usual + 3*math.Sqrt(l.usual) - 1 }
+
+// advance takes in some seconds. age is how long the origin has been watched.
+func (l *level) advance(seconds, age float64, late bool) {
+	target, memory := float64(l.count), min(age/2, levelMemory)
+	if late { // they may be the cause
+		target, memory = 0, doubtMemory
+	}
+	l.usual = target + (l.usual-target)*fade(seconds, memory)
+}
+
+// A flow is the requests of one class from one rank.
+type flow struct {
+	class *class
+	rank  Rank
+	// own is its baseline once it has samples. Bots may choose the expensive requests of a cheap kind.
+	own baseline
+	// cost, unless 0, is the mean time of its requests that are known not to have queued, or that were overtaken.
+	cost float64
+	// costly is the last client whose request cost more than its baseline allows.
+	costly   known.ID
+	inflight level
+	// asked is the load of its requests, refused ones too, and delivered that of those that were answered.
+	asked, delivered float64
+	// rate is its requests in about the last second, and usualRate their mean while the origin was not congested.
+	rate, usualRate float64
+	// usual means that its clients are introduced, and ask for no more than they used to.
+	bulk, usual bool
+	usedAt      int64
+}
+
+func (f *flow) baseline() *baseline {
+	if f.own.samples > 0 {
+		return &f.own
+	}
+	return &f.class.baseline
+}
+
+// learn takes in a sample for the flow alone.
+func (f *flow) learn(took float64) {
+	if f.own.samples == 0 {
+		f.own = f.class.baseline
+	}
+	f.own.learn(took)
+}
+
+// measure takes in what a request has cost, where that says nothing of when others are late.
+func (f *flow) measure(took float64) {
+	f.cost = cmp.Or(f.cost, f.baseline().mean, took)
+	f.cost += (max(took, leastCost) - f.cost) / baselineSamples
+}
+
+// memory returns the seconds over which the flow's asked load is measured, so that one request
+// adds at most 1. Its delivered load is smoother, since its peak is taken for the origin's capacity.
+func (f *flow) memory() float64 { return max(f.baseline().mean, 1) }
+
+func (f *flow) deliveryMemory() float64 { return max(4*f.baseline().mean, 1) }
+
+func (f *flow) ask(cost float64) { f.asked, f.rate = f.asked+cost/f.memory(), f.rate+1 }
+
+// withdraw takes back a request that the rules have refused.
+func (f *flow) withdraw(cost float64) {
+	f.asked, f.rate = max(f.asked-cost/f.memory(), 0), max(f.rate-1, 0)
+}
+
+func (f *flow) deliver(cost float64) { f.delivered += cost / f.deliveryMemory() }
+
+// loads are sums over an origin's flows.
+type loads struct {
+	// asked is of all flows, and sparse of those within the budget.
+	asked, sparse float64
+	// delivered is, by Little's law, how many requests the origin works on at once,
+	// since it counts each at its cost without a queue. peak is its highest lately.
+	delivered, peak float64
+}
+
+// flows are the active flows of an origin.
+type flows struct {
+	active []*flow
+	loads
+	anyBulk bool
+	// excess is the load of each rank's bulk flows.
+	excess [Ranks]float64
+	// age is the seconds since the first request, and at the time of the last measure.
+	age float64
+	at  int64
+}
+
+func (fs *flows) of(c *class, rank Rank, now int64) *flow {
+	f := c.flows[rank]
+	if f == nil {
+		f = &flow{class: c, rank: rank, bulk: rank == Heavy}
+		c.flows[rank], fs.active = f, append(fs.active, f)
+	}
+	f.usedAt, fs.at = now, cmp.Or(fs.at, now)
+	return f
+}
+
+// conditions are what flows are measured under.
+type conditions struct {
+	budget float64
+	// doubtPeak means that the sparse flows may be the cause of lateness, and strained that the usual ones may.
+	late, congested, doubtPeak, strained bool
+}
+
+// advance lets time pass.
+func (f *flow) advance(seconds, age float64, c conditions) {
+	f.asked, f.delivered = f.asked*fade(seconds, f.memory()), f.delivered*fade(seconds, f.deliveryMemory())
+	if f.rate *= fade(seconds, 1); !f.rank.introduced() || seconds == 0 {
+		return
+	}
+	f.inflight.advance(seconds, age, c.late)
+	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)
+	if f.usual = within; within || !c.congested {
+		f.usualRate = f.rate + (f.usualRate-f.rate)*fade(seconds, min(age/2, peakMemory))
+	}
+}
+
+// measure lets time pass, and marks as bulk the flows that do not fit the budget.
+// Those that ask for least, for their rank's share, fit first.
+func (fs *flows) measure(now int64, c conditions) {
+	budget := c.budget
+	if fs.at == 0 {
+		return
+	}
+	seconds := secondsBetween(fs.at, now)
+	fs.at, fs.age = now, fs.age+seconds
+	if fs.loads = (loads{peak: fs.peak * fade(seconds, peakMemory)}); c.doubtPeak {
+		fs.peak *= fade(seconds, doubtMemory/2)
+	}
+	left := fade(seconds, excessMemory)
+	for rank := range fs.excess {
+		fs.excess[rank] *= left
+	}
+	fs.active = slices.DeleteFunc(fs.active, func(f *flow) bool {
+		f.advance(seconds, fs.age, c)
+		if fs.asked, fs.delivered = fs.asked+f.asked, fs.delivered+f.delivered; f.usual && !c.strained {
+			fs.sparse += f.asked
+		}
+		idle := f.inflight.count == 0 && secondsBetween(f.usedAt, now) > flowLife
+		if idle {
+			f.class.flows[f.rank] = nil
+		}
+		return idle
+	})
+	if fs.peak, fs.anyBulk = max(fs.peak, fs.delivered), fs.asked > budget; fs.anyBulk {
+		slices.SortFunc(fs.active, func(a, b *flow) int { return cmp.Compare(a.asked/shares[a.rank], b.asked/shares[b.rank]) })
+	}
+	// The usual flows leave the others some room, however much they take.
+	budget = max(budget, min(fs.sparse+budget/4, 2*budget))
+	for _, f := range fs.active {
+		if f.usual && !c.strained {
+			f.bulk = false
+		} else if f.bulk = f.rank == Heavy || fs.sparse+f.asked > budget; f.bulk {
+			fs.excess[f.rank] += f.asked * (1 - left)
+		} else {
+			fs.sparse += f.asked
+		}
+	}
+}

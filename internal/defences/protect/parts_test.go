@@ -1,0 +1,226 @@
+package protect
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/known"
+)
+
+var epoch = time.Unix(1_900_000_000, 0).UnixNano()
+
+func TestFewRequestsAreLateByTheirOwnBaseline(t *testing.T) {
+	for name, draw := range map[string]func(*rand.Rand) float64{
+		"steady":       func(r *rand.Rand) float64 { return 0.4 * math.Exp(0.3*r.NormFloat64()) },
+		"hundredfold":  func(r *rand.Rand) float64 { return 0.1 * math.Pow(100, r.Float64()) },
+		"cache misses": func(r *rand.Rand) float64 { return []float64{0.001, 0.001, 0.8}[r.IntN(3)] },
+	} {
+		var b baseline
+		random, late := rand.New(rand.NewPCG(1, 2)), 0
+		for i := range 1100 {
+			took := draw(random)
+			if i >= 100 && took > b.lateAfter() {
+				late++
+			}
+			b.learn(took)
+		}
+		if late > 50 {
+			t.Errorf("%s: %d of 1000 were late", name, late)
+		}
+	}
+}
+
+func TestOneStallHardlyMovesABaseline(t *testing.T) {
+	var b baseline
+	for range baselineSamples {
+		b.learn(0.01)
+	}
+	if b.learn(5); b.lateAfter() > 0.1 || b.mean > 0.012 {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestNoClientFillsTheClassesAndNoBotnetPushesOutOneInUse(t *testing.T) {
+	var p profile
+	search := kind("GET /search?")
+	p.introduce(search, 1, 0.4, true)
+	p.classOf(search).requests = 10
+	for i := range uint64(600) {
+		p.introduce(Kind{i + 1, i + 1}, 2, 0.001, true)
+	}
+	if len(p.classes) != clientsClasses+1 {
+		t.Errorf("one client has made %d classes", len(p.classes)-1)
+	}
+	for i := range uint64(20_000) {
+		p.introduce(Kind{i + 1000, i + 1000}, known.ID(i+3), 0.001, true)
+	}
+	if c := p.classOf(search); c.mean != 0.4 || len(p.classes) > mostClasses || len(p.madeFor) > mostClasses {
+		t.Errorf("the search takes %v, among %d classes of %d clients", c.mean, len(p.classes), len(p.madeFor))
+	}
+}
+
+func TestTheSmallestFlowsOfTheUpperRanksFitTheBudget(t *testing.T) {
+	cases := []struct {
+		rank  Rank
+		asked float64
+		bulk  bool
+	}{{Stranger, 80, true}, {Stranger, 1.5, true}, {Stranger, 0.1, false}, {Known, 2, false}, {Known, 30, true}, {PassHolder, 1, false}, {Heavy, 0.01, true}}
+	var fs flows
+	var made []*flow
+	for _, c := range cases {
+		f := fs.of(new(class), c.rank, epoch)
+		f.ask(c.asked)
+		made = append(made, f)
+	}
+	fs.measure(epoch, conditions{budget: 4})
+	for i, c := range cases {
+		if made[i].bulk != c.bulk {
+			t.Errorf("%v asking for %v: bulk is %t", c.rank, c.asked, made[i].bulk)
+		}
+	}
+	if fs.measure(after(epoch, flowLife+1), conditions{budget: 4}); len(fs.active) != 0 {
+		t.Errorf("%d idle flows are left", len(fs.active))
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	type votes struct {
+		n, clients int
+		vote
+	}
+	pages, assets := votes{20, 20, vote{cost: 0.04}}, votes{200, 20, vote{cost: 0.002}}
+	for name, c := range map[string]struct {
+		votes []votes
+		want  verdict
+	}{
+		"none":                        {nil, undecided},
+		"all on time":                 {[]votes{pages}, onTime},
+		"a few late":                  {[]votes{pages, {2, 2, vote{cost: 0.04, late: true}}}, onTime},
+		"many clients late":           {[]votes{pages, {8, 8, vote{cost: 0.04, late: true}}}, late},
+		"assets served apart":         {[]votes{assets, {8, 8, vote{cost: 0.04, late: true}}}, late},
+		"a backend of the flood's":    {[]votes{pages, pages, {2, 2, vote{cost: 0.04, late: true, bulk: true}}}, late},
+		"one client's slow requests":  {[]votes{pages, {30, 1, vote{cost: 0.04, late: true, bulk: true}}}, doubtful},
+		"one client's failures":       {[]votes{pages, {30, 1, vote{cost: 0.04, failed: true}}}, onTime},
+		"several clients' failures":   {[]votes{pages, {3, 3, vote{cost: 0.04, failed: true}}}, failing},
+		"a kind that often fails":     {[]votes{pages, {3, 3, vote{cost: 0.04, failed: true, failures: 0.5}}}, onTime},
+		"long polls of no class, yet": {[]votes{pages, {30, 30, vote{cost: priorCost, late: true, unsure: true}}}, onTime},
+	} {
+		s := signal{at: after(epoch, shortestWindow)}
+		for _, group := range c.votes {
+			for i := range group.n {
+				group.client = known.ID(1 + i%group.clients)
+				s.add(epoch, group.vote)
+			}
+		}
+		if got := s.verdict(after(epoch, shortestWindow)); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestTheLimitDoublesIsCutAndKeepsBelowItsCeiling(t *testing.T) {
+	for _, c := range []struct{ cost, most float64 }{{0.04, 14}, {3, 8}} {
+		l, now := newLimit(), epoch
+		l.resume(1)
+		s := sample{verdict: onTime, age: 600, waiting: true, loads: loads{sparse: 1, peak: 9}}
+		round := func() {
+			began := now
+			for range int(l.value) {
+				l.admitted(c.cost)
+				l.ended(began, c.cost)
+			}
+			now = after(now, 0.25)
+			l.update(now, s)
+		}
+		for range 3 {
+			round()
+		}
+		if l.value != 16 || l.congested {
+			t.Fatalf("after three rounds: %+v", l)
+		}
+		s.verdict, s.bulk = late, 16
+		if round(); l.value != 5 || !l.congested || l.budget != budgetShare*9 {
+			t.Fatalf("after a late one: %+v", l)
+		}
+		for s.verdict = onTime; after(now, 0.25) < l.ceiling.until; {
+			round()
+		}
+		if l.value <= 5 || l.value > c.most {
+			t.Errorf("requests of %v s: the limit has reached %v below a ceiling of 16", c.cost, l.value)
+		}
+	}
+}
+
+func TestLatenessWithNoQueueCutsNothing(t *testing.T) {
+	l := newLimit()
+	l.resume(4)
+	if l.update(epoch, sample{verdict: late, age: 600, delay: standingDelay / 2, loads: loads{delivered: 4}}); l.congested {
+		t.Errorf("got %+v", l)
+	}
+}
+
+func TestRanksShareAndTheLeastBurdenGoesFirst(t *testing.T) {
+	var q queue
+	for i := range 100 {
+		for _, rank := range []Rank{Known, PassHolder, Stranger} {
+			q.add(&Request{Receipt: Receipt{rank: rank}, cost: 0.1, burden: float64(i * 37 % 100)}, epoch)
+		}
+	}
+	all := func(Rank) bool { return true }
+	full := &byRank{of: [Ranks]int{Known: 2, PassHolder: 2, Stranger: 2}, all: 6}
+	if q.next(epoch, full, 6, all) != nil || q.next(epoch, full, 6, func(Rank) bool { return false }) != nil {
+		t.Fatal("a request passed the limit")
+	}
+	var served [Ranks]float64
+	for range 50 {
+		r := q.next(epoch, new(byRank), 4, all)
+		if r.burden != served[r.rank] {
+			t.Fatalf("%v: burden %v went before %v", r.rank, r.burden, served[r.rank])
+		}
+		served[r.rank]++
+	}
+	if served != [Ranks]float64{Known: 32, PassHolder: 16, Stranger: 2} {
+		t.Errorf("got %v", served)
+	}
+}
+
+func TestFlightsAreCountedUntilTheyEndAndNotFoundAfter(t *testing.T) {
+	var in inflight
+	var receipts []Receipt
+	for i := range 3 * sweepSize {
+		f := in.start()
+		f.cost, f.bulk, f.rank = 0.1, i%2 == 0, Known
+		in.count(f, 1)
+		receipts = append(receipts, f.Receipt)
+	}
+	if in.change(in.find(0, receipts[0].serial), reading, true); in.bulk.all != 3*sweepSize/2-1 || in.total != 3*sweepSize-1 || in.stalled.count != 1 {
+		t.Errorf("got %+v", in.counts)
+	}
+	for range 3 {
+		visited := 0
+		if in.sweep(func(f *flight) { visited++; in.end(f) }); visited != sweepSize {
+			t.Errorf("a sweep visited %d", visited)
+		}
+	}
+	reused := in.start()
+	if in.counts != (counts{}) || in.stalled.count != 0 || in.find(reused.slot, receipts[reused.slot].serial) != nil {
+		t.Errorf("got %+v", in.counts)
+	}
+}
+
+func TestAReceiptSurvivesItsText(t *testing.T) {
+	want := Receipt{origin: 9, instance: 1, slot: 2, serial: 3, kind: Kind{4, 5}, ids: Identities{6, 7, 8}, rank: Heavy, page: true, unqueued: true}
+	text := string(want.Append(nil))
+	var got Receipt
+	if err := got.Parse(text); err != nil || got != want {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	want.rank = Ranks
+	for _, bad := range []string{"", text[1:], text + "A", "\n" + text[1:], "*" + text[1:], string(want.Append(nil))} {
+		if got.Parse(bad) == nil {
+			t.Errorf("%q was read", bad)
+		}
+	}
+}

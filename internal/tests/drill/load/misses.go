@@ -1,0 +1,47 @@
+package load
+
+import "math"
+
+// Door is a way for requests to meet the guard.
+type Door string
+
+// The doors. InProcess is Caddy and the middleware.
+const (
+	InProcess Door = "in process"
+	ByReceipt Door = "by receipt"
+)
+
+type listedMiss struct {
+	scenario string
+	door     Door
+	target   Target
+}
+
+// listedMisses are all the targets that the simulation misses, with the figure that it gets.
+// docs/drill.md has the same list, with the reasons.
+var listedMisses = map[listedMiss]float64{}
+
+// noise returns by how much a figure differs between two runs of the same seeds.
+// The traffic is seeded, but the order of goroutines that wake at one instant is not.
+func noise(t Target, figure float64) float64 {
+	switch t {
+	case LoadSent, BareLoadSent, UsersBanned:
+		return 0
+	case PageMedian, CallMedian:
+		return figure / 4
+	case RefusedInPeace, HeldInPeace, RefusedAfter:
+		return 3 + figure/2
+	case BelowBare, LastMinute, Challenged:
+		return 1 + figure/4
+	}
+	return math.Sqrt(100 - figure) // of a share in percent
+}
+
+// Regressed reports whether a miss is worse than its listed figure, or else than its target, by more than noise.
+func (m Miss) Regressed(scenario string, door Door) bool {
+	figure, listed := listedMisses[listedMiss{scenario, door, m.Target}]
+	if !listed {
+		figure = m.Want
+	}
+	return math.Copysign(1, m.Want-m.Got)*(figure-m.Got) > noise(m.Target, figure)
+}
