@@ -1,7 +1,9 @@
 package testbed
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,16 +18,17 @@ type Replica struct {
 }
 
 // StartReplicas starts n replicas on the same rules, which trust 127.0.0.1.
-func StartReplicas(t T, n int, rules string) []*Replica {
+func StartReplicas(t T, n int, rules string, env ...string) []*Replica {
 	t.Helper()
 	replicas := make([]*Replica, n)
 	for i := range replicas {
 		dir := t.TempDir()
 		r := &Replica{ExtAuthz: FreeAddr(t), Admin: FreeAddr(t), stateDir: filepath.Join(dir, "state")}
-		text := fmt.Sprintf("%s\next_authz %s\nadmin %s\nstate_dir state\ntrusted_proxies 127.0.0.1\n", rules, r.ExtAuthz, r.Admin)
+		text := fmt.Sprintf("%s\next_authz %s\nadmin %s\nstate_dir state\nresolver off\ntrusted_proxies 127.0.0.1\n", rules, r.ExtAuthz, r.Admin)
 		r.ServeProcess = &ServeProcess{Start(t, Command{
 			Path:    Program(t, "ccguard"),
 			Args:    []string{"serve", "--config", WriteFile(t, filepath.Join(dir, "ccguard.conf"), text)},
+			Env:     env,
 			Listens: []string{r.ExtAuthz, r.Admin},
 		})}
 		r.awaitReady()
@@ -46,7 +49,7 @@ func (r *Replica) Ask(path string) Response {
 
 func (r *Replica) awaitReady() {
 	r.t.Helper()
-	r.until("ccguard to be ready", func() bool { return r.Ask("/readyz").Status == 200 })
+	r.until("ccguard to be ready", func() bool { return r.Ask("/readyz").Status == http.StatusOK })
 }
 
 // Replace stops the replica as Kubernetes does a pod, and starts one with no state at its addresses.
@@ -98,6 +101,22 @@ func FleetEnvoyConfig(t T, kind Kind, listen string, replicas []*Replica, origin
 	}
 	return config
 }
+
+// WithVerdictHeader has Envoy tell each decision in the response's header.
+func WithVerdictHeader(t T, kind Kind, config string) string {
+	t.Helper()
+	namespace, lines := "envoy.filters.http.ext_authz", "response_headers_to_add:\n"
+	if kind == ExtProcServe {
+		namespace = "ccguard"
+	}
+	for header, key := range map[string]string{verdictHeader: "verdict", ruleHeader: "rule", shadowHeader: "shadow"} {
+		lines += fmt.Sprintf("- header: {key: %s, value: \"%%DYNAMIC_METADATA(%s:%s)%%\"}\n", header, namespace, key)
+	}
+	return InsertYAML(t, config, "route_config", lines)
+}
+
+// VerdictOf returns the verdict that a response tells of, which is "allow" if it has none.
+func VerdictOf(h http.Header) string { return cmp.Or(reported(h, verdictHeader), "allow") }
 
 var yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
 
