@@ -21,7 +21,7 @@ LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
 APPS    := internal/tests/drill/apps
 RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
 
-.PHONY: build run test test-programs lint bench fuzz drill drill-apps soak dist clean
+.PHONY: build run test test-programs test-gateway lint bench fuzz drill drill-apps drill-fleet soak dist clean
 # Go knows best what is out of date.
 .PHONY: bin/ccguard bin/caddy bin/test/ccguard bin/test/caddy
 
@@ -70,6 +70,14 @@ test: test-programs bin/test/ccguard bin/test/caddy
 	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...
 	$(if $(UNRACED),$(STRICT) $(UNRACED))
 
+# Apart from `test`, since building Envoy Gateway is slow. It needs Linux, with user namespaces.
+test-gateway: export CCGUARD_BIN := $(CURDIR)/bin
+test-gateway: bin/ccguard
+	.ci/install envoy redis-server
+	internal/tests/gateway/install
+	$(STRICT) ./internal/tests/gateway -gateway
+	go run ./internal/tests/drill/fleet -gateway
+
 lint: $(LINT)
 	go vet ./...
 	go vet -tags $(TAGS),testclock ./internal/node/clock
@@ -77,16 +85,20 @@ lint: $(LINT)
 	$(LINT) run --build-tags $(TAGS) ./...
 	cd internal/tests/bench && ../../../$(LINT) run --build-tags $(TAGS) ./...
 
-bench drill drill-apps soak: export CCGUARD_BIN := $(CURDIR)/bin
+bench drill drill-apps drill-fleet soak: export CCGUARD_BIN := $(CURDIR)/bin
 
 bench: build
 	.ci/install envoy nginx redis-server goaccess wrk
 	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name; done
 
-# A miss in the first part does not keep the second from running.
+# A miss in one part does not keep the next from running.
 drill: build bin/apps/installed
-	.ci/install envoy nginx traefik
-	go run ./internal/tests/drill; status=$$?; go run ./$(APPS) && exit $$status
+	.ci/install envoy nginx traefik redis-server
+	status=0; for part in internal/tests/drill internal/tests/drill/fleet $(APPS); do go run ./$$part || status=1; done; exit $$status
+
+drill-fleet: bin/ccguard
+	.ci/install envoy redis-server
+	go run ./internal/tests/drill/fleet
 
 drill-apps: build bin/apps/installed
 	.ci/install envoy nginx

@@ -62,8 +62,9 @@ static_resources:
                       failure_mode_allow: true
                       # Longer than the longest `queue` (1s by default). Change ccguard-timeout with it.
                       message_timeout: 1.25s
-                      # Keeps the stream open until the response ends. No body is sent.
-                      processing_mode: { response_trailer_mode: SEND }
+                      # ccguard asks for the header and the end of the responses that it needs, and for no body.
+                      processing_mode: { response_header_mode: SKIP }
+                      allow_mode_override: true
                       metadata_options: { receiving_namespaces: { untyped: [ccguard] } }
                       grpc_service:
                         envoy_grpc: { cluster_name: ccguard }

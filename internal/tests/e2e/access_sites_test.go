@@ -32,7 +32,11 @@ var accessSites = map[string]accessSite{
 		want: map[string]int{"/": 200, "/admin": 403, "/private/": 401, "/internal/file": 403, "/gone": 410},
 	},
 	"Envoy": {
-		program: "envoy", start: startEnvoySite,
+		program: "envoy", start: func(b accessBed) *testbed.Process { return startEnvoySite(b, testbed.EnvoyServe) },
+		want: map[string]int{"/": 200, "/admin": 403, "/members/": 302, "/gone": 410},
+	},
+	"Envoy with ext_proc": {
+		program: "envoy", start: func(b accessBed) *testbed.Process { return startEnvoySite(b, testbed.ExtProcServe) },
 		want: map[string]int{"/": 200, "/admin": 403, "/members/": 302, "/gone": 410},
 	},
 }
@@ -286,7 +290,7 @@ const envoyPlainSite = `static_resources:
     ORIGIN
 `
 
-func startEnvoySite(b accessBed) *testbed.Process {
+func startEnvoySite(b accessBed, kind testbed.Kind) *testbed.Process {
 	address := func(addr string) string {
 		return "{ socket_address: { address: " + strings.Replace(addr, ":", ", port_value: ", 1) + " } }"
 	}
@@ -295,7 +299,7 @@ func startEnvoySite(b accessBed) *testbed.Process {
 	}
 	config := b.fill(envoyPlainSite, "ADDR", address(b.addr), "ORIGIN", cluster("origin", b.origin))
 	if b.next != "" {
-		config = testbed.EnvoyConfig(b.t, testbed.EnvoyAddrs{Listen: b.addr, Origin: b.origin, Guard: b.next})
+		config = testbed.EnvoyConfigOf(b.t, kind, testbed.EnvoyAddrs{Listen: b.addr, Origin: b.origin, Guard: b.next})
 	}
 	// The site's own lines go after whatever ccguard has put first.
 	for before, lines := range map[string]string{"- match: { prefix: /, grpc: {} }": b.fill(envoyAccessRoutes), "- name: envoy.filters.http.router": envoyRBAC} {

@@ -46,6 +46,7 @@ func TestScenarios(t *testing.T) {
 		"caddy":                      openProxyDoor(testbed.Caddy, true),
 		"envoy+serve":                openProxyDoor(testbed.EnvoyServe, true),
 		"envoy+serve,joined_headers": openProxyDoor(testbed.EnvoyServe, false),
+		"ext_proc+serve":             openExtProcDoor,
 		"envoy+caddy":                openProxyDoor(testbed.EnvoyCaddy, true),
 		"nginx+hop":                  openProxyDoor(testbed.NginxHop, true),
 	}
@@ -226,7 +227,7 @@ func (d *proxyDoor) load(l *scenario.Load) error {
 	if err := d.Reload(l.Rules + scenarioReportPolicy); err != nil {
 		return err
 	}
-	d.awaitReports = d.Envoy != nil && scenarioNeedsReports.MatchString(l.Rules)
+	d.awaitReports = d.Envoy != nil && d.Kind != testbed.ExtProcServe && scenarioNeedsReports.MatchString(l.Rules)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func TestASlowOrBrokenBodyStartsNoAttackState(t *testing.T) {
 	t.Parallel()
 	const rules = "policy default {\nunder_attack {\nlatency 1s\nerrors 25%\n}\n" +
 		"rule seen {\nsliding_log 1/1h\ncount_status 418\nmatch {\npath /teapot\n}\n}\n}"
-	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe} {
+	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			origin := testbed.StartOrigin(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -50,7 +50,7 @@ func TestASlowOrBrokenBodyStartsNoAttackState(t *testing.T) {
 				w.WriteHeader(status)
 			}))
 			clock := testbed.NewClock(t)
-			d := testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: rules, Origin: origin, Clock: clock, EditEnvoy: envoyEdit(t, envoyPatient...)})
+			d := testbed.StartDoor(t, kind, testbed.DoorOptions{Rules: rules, Origin: origin, Clock: clock, EditEnvoy: testbed.PatientEnvoy})
 			attacked := func() bool {
 				clock.Advance(250 * time.Millisecond)
 				d.Do(testbed.Request{})

@@ -138,7 +138,7 @@ func startBed(t *testing.T, proxy string) *bed {
 	b.addr = Start(t, b.replicas, proxy,
 		Backend("origin", testbed.StartOrigin(t, b).Addr), Backend("login", login.Addr),
 		Route("site", "origin", "/"), Route("api", "origin", "/api"), Route("open", "origin", "/open"),
-		Route("private", "origin", "/private"), Route("scripted", "origin", "/scripted"), Route("small", "origin", "/one", "/two"),
+		Route("private", "origin", "/private"), Route("scripted", "origin", "/scripted"), Route("small", "origin", "/one"),
 		fmt.Sprintf(ownLogin, Ref("login")), ownExtension,
 		strings.Replace(Snippet(t, "claimToHeaders"), "https://login.example.com/jwks.json", "http://"+login.Addr+"/jwks.json", 1))
 	testbed.Eventually(t, "the routes", func() bool { return b.status(t, testbed.Request{}) == http.StatusOK })
@@ -214,10 +214,10 @@ func TestTheManualsPolicy(t *testing.T) {
 		hangUp()
 		testbed.Eventually(t, "the leases to end", func() bool { return b.status(t, testbed.Request{Path: "/parallel"}) == http.StatusOK })
 	})
-	t.Run("protect limits each route's origin apart", func(t *testing.T) {
+	t.Run("protect counts a response until it ends", func(t *testing.T) {
 		defer b.pause(t, "/one", 3, 3)() // one for each replica
 		b.expect(t, testbed.Request{Path: "/one"}, 429, 429, 429)
-		b.expect(t, testbed.Request{Path: "/two"}, 200, 200, 200)
+		b.expect(t, testbed.Request{}, 200, 200, 200)
 	})
 	t.Run("JWT subjects", b.expectLimitsBySubject)
 	t.Run("a route's own login", func(t *testing.T) {

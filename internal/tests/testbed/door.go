@@ -13,12 +13,13 @@ type Kind string
 
 // The kinds of door.
 const (
-	Caddy        Kind = "caddy"         // Caddy with the handler
-	EnvoyServe   Kind = "envoy+serve"   // Envoy asking ccguard serve
-	EnvoyCaddy   Kind = "envoy+caddy"   // Envoy asking the listener that Caddy hosts
-	NginxHop     Kind = "nginx+hop"     // nginx in front of hop.Caddyfile
-	TraefikHop   Kind = "traefik+hop"   // Traefik in front of it
-	TraefikServe Kind = "traefik+serve" // Traefik asking ccguard serve
+	Caddy        Kind = "caddy"          // Caddy with the handler
+	EnvoyServe   Kind = "envoy+serve"    // Envoy asking ccguard serve
+	ExtProcServe Kind = "ext_proc+serve" // the same through ext_proc
+	EnvoyCaddy   Kind = "envoy+caddy"    // Envoy asking the listener that Caddy hosts
+	NginxHop     Kind = "nginx+hop"      // nginx in front of hop.Caddyfile
+	TraefikHop   Kind = "traefik+hop"    // Traefik in front of it
+	TraefikServe Kind = "traefik+serve"  // Traefik asking ccguard serve
 )
 
 // Kinds lists the doors of Caddy and Envoy.
@@ -116,7 +117,7 @@ func StartDoor(t T, kind Kind, o DoorOptions) *Door {
 		d.Guard = d.Caddy.Process
 	}
 	switch proxy {
-	case "envoy":
+	case "envoy", "ext_proc":
 		d.Envoy = StartEnvoy(t, d.envoyConfig(), d.Addr)
 	case "nginx":
 		d.Nginx = d.startNginx()
@@ -240,13 +241,9 @@ func (d *Door) caddyReports() string {
 
 func (d *Door) envoyConfig() string {
 	d.t.Helper()
-	config := EnvoyConfig(d.t, EnvoyAddrs{Listen: d.Addr, Origin: d.Origin.Addr, Guard: d.ExtAuthz})
+	config := EnvoyConfigOf(d.t, d.Kind, EnvoyAddrs{Listen: d.Addr, Origin: d.Origin.Addr, Guard: d.ExtAuthz})
 	if !d.options.Unreported {
-		const report = `- header: {key: %s, value: "%%DYNAMIC_METADATA(envoy.filters.http.ext_authz:%s)%%"}` + "\n"
-		config = InsertYAML(d.t, config, "route_config", "response_headers_to_add:\n"+
-			fmt.Sprintf(report, verdictHeader, "verdict")+
-			fmt.Sprintf(report, ruleHeader, "rule")+
-			fmt.Sprintf(report, shadowHeader, "shadow"))
+		config = WithVerdictHeader(d.t, d.Kind, config)
 	}
 	if d.options.EditEnvoy != nil {
 		config = d.options.EditEnvoy(config)

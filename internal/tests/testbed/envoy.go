@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// ExtProcServe is Envoy asking ccguard serve through ext_proc.
-const ExtProcServe Kind = "ext_proc+serve"
-
 // EnvoyAddrs are the addresses that take the place of those in the shipped
 // config. Each is "127.0.0.1:port".
 type EnvoyAddrs struct {
@@ -23,10 +20,11 @@ var portValue = regexp.MustCompile(`port_value: (\d+)`)
 // EnvoyConfig returns the shipped Envoy config, moved to the given addresses.
 func EnvoyConfig(t T, a EnvoyAddrs) string {
 	t.Helper()
-	return envoyConfigOf(t, EnvoyServe, a)
+	return EnvoyConfigOf(t, EnvoyServe, a)
 }
 
-func envoyConfigOf(t T, kind Kind, a EnvoyAddrs) string {
+// EnvoyConfigOf is EnvoyConfig, or the same for ext_proc if that is the kind.
+func EnvoyConfigOf(t T, kind Kind, a EnvoyAddrs) string {
 	t.Helper()
 	name := "envoy.yaml"
 	if kind == ExtProcServe {

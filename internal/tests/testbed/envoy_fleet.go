@@ -81,7 +81,7 @@ func FleetEnvoyConfig(t T, kind Kind, listen string, replicas []*Replica, origin
 	for _, r := range replicas {
 		guards = append(guards, r.ExtAuthz)
 	}
-	config := envoyConfigOf(t, kind, EnvoyAddrs{Listen: listen, Origin: origins[0].Addr, Guard: guards[0]})
+	config := EnvoyConfigOf(t, kind, EnvoyAddrs{Listen: listen, Origin: origins[0].Addr, Guard: guards[0]})
 	found := guardEndpoints.FindStringSubmatch(config)
 	if found == nil {
 		t.Fatalf("the Envoy config has no endpoints of ccguard")

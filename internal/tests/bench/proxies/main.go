@@ -29,6 +29,7 @@ var parts = map[string]func(testbed.T, effort){
 	"connections": benchConnections,
 	"envoy":       benchEnvoy,
 	"ext_authz":   benchCheck,
+	"ext_proc":    benchExtProc,
 	"hop":         benchHop,
 	"memory":      benchMemory,
 	"protect":     benchProtect,
@@ -37,7 +38,7 @@ var parts = map[string]func(testbed.T, effort){
 
 func main() {
 	short := flag.Bool("short", false, "run briefly, to see that it works; the figures mean little")
-	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, hop, memory, protect or refusals")
+	only := flag.String("only", "", "run one part: caddy, connections, envoy, ext_authz, ext_proc, hop, memory, protect or refusals")
 	idle := flag.String(idleFlag, "", "be the do-nothing Check server on this address (the benchmark starts it)")
 	flag.Parse()
 	log.SetFlags(0)

@@ -2,12 +2,7 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"net/http"
-	"strings"
-
-	process "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
-	"google.golang.org/grpc"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
@@ -53,19 +48,14 @@ func benchProtectInCaddy(t testbed.T, e effort, role, handler string) {
 // regulars is a crowd whose members come back often enough to be known.
 const regulars crowd = 10_000
 
-// benchProtectBehindEnvoy also prices ext_proc, the other channel by which Envoy could report responses.
 func benchProtectBehindEnvoy(t testbed.T, e effort, origin *testbed.Origin) {
 	var subjects []*subject
-	for _, row := range []struct {
-		name, rules string
-		edit        func(string) string
-	}{
-		{"One plain rule", onePlainRule, nil},
-		{"`protect`", protectAlone, nil},
-		{"`recommended.conf`", testbed.Example(t, "recommended.conf"), nil},
-		{"One plain rule, and ext_proc to a server that does nothing", onePlainRule, withIdleProcessor(t)},
+	for _, row := range []struct{ name, rules string }{
+		{"One plain rule", onePlainRule},
+		{"`protect`", protectAlone},
+		{"`recommended.conf`", testbed.Example(t, "recommended.conf")},
 	} {
-		door := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{Rules: row.rules, Origin: origin, EditEnvoy: row.edit, Env: oneCore, Unreported: true})
+		door := testbed.StartDoor(t, testbed.EnvoyServe, testbed.DoorOptions{Rules: row.rules, Origin: origin, Env: oneCore, Unreported: true})
 		subjects = append(subjects, &subject{name: row.name, run: wrk(t, door.Addr, regulars)})
 	}
 	interleave(t, e, subjects)
@@ -74,36 +64,5 @@ func benchProtectBehindEnvoy(t testbed.T, e effort, origin *testbed.Origin) {
 		"Rules", "Requests a second", "× one plain rule")
 	for _, s := range subjects {
 		fmt.Printf("| %s | %.0f | %s |\n", s.name, s.median(sample.perSecond), s.ratio(subjects[0], sample.perSecond))
-	}
-}
-
-type idleProcessor struct{}
-
-func (idleProcessor) Process(stream process.ExternalProcessor_ProcessServer) error {
-	for {
-		if _, err := stream.Recv(); err != nil {
-			return nil //nolint:nilerr // Envoy has ended the stream.
-		}
-	}
-}
-
-// withIdleProcessor returns an edit that has Envoy send each response's header, without waiting for an answer.
-func withIdleProcessor(t testbed.T) func(string) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	server := grpc.NewServer()
-	process.RegisterExternalProcessorServer(server, idleProcessor{})
-	go func() { _ = server.Serve(listener) }() // until Stop
-	t.Cleanup(server.Stop)
-	_, port, _ := strings.Cut(listener.Addr().String(), ":")
-	return func(config string) string {
-		config = testbed.InsertYAML(t, config, "http_filters", `- name: envoy.filters.http.ext_proc
-  typed_config:
-    "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
-    grpc_service: { envoy_grpc: { cluster_name: guard`+port+` } }
-    observability_mode: true
-    deferred_close_timeout: 0.01s
-    processing_mode: { request_header_mode: SKIP, response_header_mode: SEND }`)
-		return strings.Replace(config, "\n  clusters:", "\n  clusters:"+strings.ReplaceAll(fmt.Sprintf(envoyCluster, port), "\n", "\n  "), 1)
 	}
 }
