@@ -4,7 +4,6 @@ package engine
 
 import (
 	"crypto/rand"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,12 +54,15 @@ type Engine struct {
 	grace      grace
 	leaseIDs   leaseIDs
 
+	digestKey  atomic.Pointer[DigestKey]
 	signer     atomic.Pointer[challenge.Signer]
 	fleet      atomic.Pointer[Fleet]
 	sketches   atomic.Int64 // their bytes
 	knownShare atomic.Int64 // the bytes that known clients may take
 
-	wallOffset atomic.Int64 // in nanoseconds
+	wallOffset  atomic.Int64                  // in nanoseconds
+	fleetOffset atomic.Pointer[time.Duration] // nil until a fleet has told its time
+	idleDue     atomic.Int64                  // when idle policies are next maintained
 
 	counters reload.Registry[*Counter]
 	states   reload.Registry[*policyState]
@@ -127,12 +129,16 @@ func (e *Engine) Drain() {
 }
 
 // policies returns the policies in force with the given name, or all of them if it is empty.
+// The slice must not be changed.
 func (e *Engine) policies(name string) []*Policy {
 	g := e.Current()
 	if g == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(g.Policies()), func(p *Policy) bool { return name != "" && p.Name() != name })
+	if name == "" {
+		return g.Policies()
+	}
+	return g.Called(name)
 }
 
 // Maintain does what must happen even without traffic. Call it every attack.Tick.
@@ -141,8 +147,10 @@ func (e *Engine) Maintain() {
 	now := e.now()
 	e.sweepBans(now)
 	e.store.Maintain(now)
+	due := e.idleDue.Load()
+	idleToo := now >= due && e.idleDue.CompareAndSwap(due, now+int64(maintainIdleEvery))
 	for _, p := range e.policies("") {
-		p.maintain(now)
+		p.maintain(now, idleToo)
 	}
 }
 

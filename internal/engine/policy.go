@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/attack"
 	"github.com/ccguard/ccguard/internal/defences/ban"
@@ -38,6 +39,7 @@ type Policy struct {
 	inputs     *inputs         // nil if no request ends before the rules
 	monitor    *attack.Monitor // nil without under_attack and protect
 	protection *protection     // nil without protect
+	watchesCPU bool
 
 	rules []*rule
 	// counted is the rules that have a counter, and those that count passes.
@@ -114,6 +116,7 @@ func (e *Engine) compile(g *Generation, cfg *config.Policy) (*Policy, error) {
 	// Before the counters, which other goroutines may ask for their limits.
 	if cfg.UnderAttack != nil || cfg.Protect != nil {
 		p.attachMonitor(g)
+		p.watchesCPU = cfg.AttackSettings().CPU > 0
 	}
 	if cfg.Protect != nil {
 		if err := p.compileProtection(g); err != nil {
@@ -209,11 +212,20 @@ func readPage(path string) (*page.Template, error) {
 	return page.NewTemplate(html), err
 }
 
-func (p *Policy) maintain(now int64) {
-	p.traffic.Advance(now)
+// A policy that is Idle in peace is maintained only every maintainIdleEvery, so that idle sites cost no CPU.
+const idleAfter, maintainIdleEvery = 4 * time.Second, 10 * time.Second
+
+// Idle reports whether no request has come under the policy's name for some seconds.
+func (p *Policy) Idle(now time.Time) bool { return p.traffic.Idle(now.UnixNano()) > idleAfter }
+
+func (p *Policy) maintain(now int64, evenIfIdle bool) {
 	if p.protection != nil {
 		p.maintainProtection()
 	}
+	if !evenIfIdle && p.traffic.Idle(now) > idleAfter && (p.monitor == nil || !p.monitor.On() && !p.watchesCPU) {
+		return
+	}
+	p.traffic.Advance(now)
 	if p.monitor != nil {
 		p.advanceAttack(now)
 	}

@@ -34,7 +34,7 @@ type RuleStats struct {
 
 // Stats returns counts that go on across reloads.
 func (p *Policy) Stats() Stats {
-	s := Stats{Rules: []RuleStats{ruleStats("", p.noRule)}, Clients: p.traffic.Clients(), UnderAttack: p.underAttack(), Mode: Mode(p.mode.Load())}
+	s := Stats{Rules: []RuleStats{ruleStats("", p.noRule)}, Clients: p.traffic.Clients(p.engine.now()), UnderAttack: p.underAttack(), Mode: Mode(p.mode.Load())}
 	if s.Totals = p.traffic.Totals(); p.monitor != nil {
 		s.Signal = p.monitor.Signal()
 	}

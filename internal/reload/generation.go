@@ -26,6 +26,7 @@ type Generation[P any] struct {
 
 	mu       sync.Mutex // guards what follows
 	policies []P
+	called   map[string][]P
 	needs    needs
 	releases []func() // give back what the generation holds in registries
 }
@@ -36,7 +37,7 @@ func (l *Loader[P]) Stage(cfg *config.Config) (*Generation[P], error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	g := &Generation[P]{loader: l, config: cfg, named: map[string]P{}, needs: needs{ceiling: cfg.Ceiling()}}
+	g := &Generation[P]{loader: l, config: cfg, named: map[string]P{}, called: map[string][]P{}, needs: needs{ceiling: cfg.Ceiling()}}
 	if current := l.Current(); current != nil {
 		g.lists = current.lists.Successor()
 	} else {
@@ -86,7 +87,7 @@ func (g *Generation[P]) add(policy config.Policy) (p P, err error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.policies = append(g.policies, p)
+	g.policies, g.called[policy.Name] = append(g.policies, p), append(g.called[policy.Name], p)
 	return p, nil
 }
 
@@ -142,6 +143,13 @@ func (g *Generation[P]) Policies() []P {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.Clip(g.policies)
+}
+
+// Called returns those of Policies that have a name. The slice must not be changed.
+func (g *Generation[P]) Called(name string) []P {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clip(g.called[name])
 }
 
 func (g *Generation[P]) memory() Memory {

@@ -111,12 +111,13 @@ func (t *Table) Trim() {
 func (t *Table) Register(k Kind) (Space, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	kinds := slices.Clone(*t.kinds.Load())
+	kinds := *t.kinds.Load()
 	if len(kinds) < maxKinds {
-		kinds = append(kinds, k)
+		kinds = append(kinds, k) // past the end of what others read
 		t.kinds.Store(&kinds)
 		return newSpace(len(kinds) - 1), nil
 	}
+	kinds = slices.Clone(kinds)
 	for range maxKinds {
 		t.lastKind = t.lastKind%(maxKinds-1) + 1
 		if kinds[t.lastKind] != nil {

@@ -13,6 +13,8 @@ const (
 	ordinarySize, attackSize = 2048, 1024
 	// halfLife is how fast ordinary traffic is forgotten.
 	halfLife = time.Hour
+	// forgetAfter is how long an idle policy keeps its sample.
+	forgetAfter = 24 * time.Hour
 	// onset is how long an attack may run before a signal notices. Requests count as ordinary only after it.
 	onset = 3 * time.Second
 	// refusingShare of a batch refused shows that the attack itself is on, and not only the calm that ends the state.

@@ -23,9 +23,10 @@ type Recorder struct {
 	log      *zap.Logger
 	announce func(Incident)
 
-	mu        sync.Mutex
-	watches   map[string]*watch
-	incidents []*Incident // oldest first
+	mu         sync.Mutex
+	generation *engine.Generation // whose policies are watched
+	watches    []*watch
+	incidents  []*Incident // oldest first
 	// unsaved has the IDs whose files are out of date, or should go.
 	unsaved map[string]bool
 	// news is what announce has yet to hear.
@@ -44,21 +45,13 @@ func NewRecorder(e *engine.Engine, log *zap.Logger, announce func(Incident)) *Re
 // Observe looks at every policy. Call it several times a second, from one goroutine.
 func (r *Recorder) Observe() {
 	r.mu.Lock()
-	now, before := r.engine.Now(), r.watches
-	r.watches = map[string]*watch{}
-	for _, p := range metrics.Policies(r.engine) {
-		w := before[p.Name]
-		if delete(before, p.Name); w == nil {
-			w = &watch{evidence: newEvidence(), policy: p, batchStart: now}
-			w.takeSample() // which starts the sampling
-		}
-		w.policy, r.watches[p.Name] = p, w
-		r.follow(w, now)
+	now := r.engine.Now()
+	if g := r.engine.Current(); g != r.generation {
+		r.generation = g
+		r.watchPolicies(now)
 	}
-	for _, gone := range before {
-		if gone.incident != nil {
-			r.end(gone, now)
-		}
+	for _, w := range r.watches {
+		r.follow(w, now)
 	}
 	news := r.news
 	r.news = nil
@@ -68,8 +61,34 @@ func (r *Recorder) Observe() {
 	}
 }
 
+func (r *Recorder) watchPolicies(now time.Time) {
+	before := map[string]*watch{}
+	for _, w := range r.watches {
+		before[w.policy.Name] = w
+	}
+	r.watches = nil
+	for _, p := range metrics.Policies(r.engine) {
+		w := before[p.Name]
+		if delete(before, p.Name); w == nil {
+			w = &watch{evidence: newEvidence(), batchStart: now}
+		}
+		if w.policy, r.watches = p, append(r.watches, w); !w.sampling {
+			w.takeSample() // which starts the sampling
+		}
+	}
+	for _, gone := range before {
+		if gone.incident != nil {
+			r.end(gone, now)
+		}
+	}
+}
+
 func (r *Recorder) follow(w *watch, now time.Time) {
-	attacked, due := w.underAttack(), now.Sub(w.batchStart).Abs() >= time.Second
+	attacked := w.underAttack()
+	if w.rest(now, w.incident == nil && !attacked && w.policy.Members[0].Idle(now)) {
+		return
+	}
+	due := now.Sub(w.batchStart).Abs() >= time.Second
 	switch {
 	case w.incident == nil && attacked:
 		r.begin(w, now)

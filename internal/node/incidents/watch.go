@@ -30,6 +30,8 @@ type watch struct {
 	batchStart    time.Time
 	batchRequests uint64
 	reviewDue     time.Time
+	// resting means that the policy has been idle since batchStart.
+	resting bool
 }
 
 type totals struct {
@@ -39,6 +41,24 @@ type totals struct {
 
 func (w *watch) underAttack() bool {
 	return slices.ContainsFunc(w.policy.Members, (*engine.Policy).UnderAttack)
+}
+
+// rest reports whether there is nothing to do for a policy. An idle time ends as one empty batch.
+func (w *watch) rest(now time.Time, idle bool) bool {
+	length := now.Sub(w.batchStart)
+	switch {
+	case idle && !w.resting:
+		w.read()
+		w.endBatch(now, false)
+	case idle && length > forgetAfter:
+		w.evidence, w.batchStart = newEvidence(), now
+	case !idle && w.resting:
+		length = max(length, 0).Truncate(time.Second)
+		w.batchStart = w.batchStart.Add(length)
+		w.addPeace(batch{end: w.batchStart, length: length}, false)
+	}
+	w.resting = idle
+	return idle
 }
 
 func (w *watch) monitored() bool {

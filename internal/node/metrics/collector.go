@@ -86,8 +86,9 @@ func (*collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *collector) Collect(ch chan<- prometheus.Metric) {
-	out := scrape(ch)
-	for _, p := range Policies(c.engine) {
+	policies := Policies(c.engine)
+	out := scrape{ch, len(policies) > manyPolicies}
+	for _, p := range policies {
 		reading := p.Read()
 		out.put(underAttack, truth(reading.UnderAttack), p.Name)
 		out.put(attackForced, truth(reading.Mode != engine.Auto), p.Name)
@@ -103,6 +104,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		}
 	}
 
+	out.omitsZeros = false
 	usage, health := c.engine.Usage(), c.health()
 	out.put(memory, float64(usage.Bytes))
 	out.put(ceiling, float64(usage.Ceiling))
@@ -124,14 +126,23 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-type scrape chan<- prometheus.Metric
+// With more than manyPolicies, their series are left out while they are 0, so that the number follows the traffic.
+const manyPolicies = 100
+
+type scrape struct {
+	to         chan<- prometheus.Metric
+	omitsZeros bool
+}
 
 func (out scrape) put(m metric, value float64, labels ...string) {
+	if value == 0 && out.omitsZeros {
+		return
+	}
 	sample, err := prometheus.NewConstMetric(m.desc, m.kind, value, labels...)
 	if err != nil {
 		sample = prometheus.NewInvalidMetric(m.desc, err)
 	}
-	out <- sample
+	out.to <- sample
 }
 
 // rule reports a series from zero if the rule can lead to it, so that rate() sees its first rise.

@@ -1,7 +1,9 @@
 package metrics
 
 import (
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/stats/history"
@@ -23,7 +25,11 @@ type policyHistory struct {
 	// counts and afterOther are those of the last Reading.
 	counts     history.Counts
 	afterOther uint64
+	idle       bool
 }
+
+// lastResponse is how long after its last request a policy is still read. A later response counts with the next request.
+const lastResponse = time.Minute
 
 // NewHistory returns a history that begins now.
 func NewHistory(e *engine.Engine) *History {
@@ -46,11 +52,17 @@ func (h *History) read(now int64) {
 	var repeats uint64
 	inForce := map[string]*policyHistory{}
 	for _, p := range Policies(h.engine) {
-		past, reading := h.policies[p.Name], p.Read()
+		past, idle := h.policies[p.Name], p.Members[0].Idle(time.Unix(0, now).Add(-lastResponse))
 		if past == nil {
 			past = new(policyHistory)
+		} else if idle && past.idle && !slices.ContainsFunc(p.Members, (*engine.Policy).UnderAttack) {
+			past.Add(h.readAt, history.Counts{}) // which drops old steps
+			inForce[p.Name] = past
+			continue
 		}
+		reading := p.Read()
 		counts := reading.Counts()
+		past.idle = idle
 		added := counts.Since(past.counts)
 		past.Add(h.readAt, added)
 		all.Add(added)

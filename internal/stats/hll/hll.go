@@ -23,28 +23,30 @@ const (
 // slice packs four one-byte registers to a word.
 type slice [registers / 4]atomic.Uint32
 
-// Window covers the last four to five fifths of its span, never more.
+// Window covers the last four to five fifths of its span, never more. A fifth without hashes takes no memory.
 type Window struct {
 	current atomic.Pointer[slice]
 	step    int64
 
-	mu     sync.Mutex // guards epoch and the clearing of slices
+	mu     sync.Mutex // guards what follows, and changes to current
 	epoch  int64
-	slices [slices]slice
+	slices [slices]*slice
 }
 
 // New returns a window that starts at now, in Unix nanoseconds.
 func New(span time.Duration, now int64) *Window {
 	w := &Window{step: int64(span) / slices}
 	w.Advance(now)
-	w.current.Store(&w.slices[w.epoch%slices])
 	return w
 }
 
 // Add notes a well-mixed hash.
 func (w *Window) Add(hash uint64) {
-	index := hash >> (64 - indexBits)
-	word, shift := &w.current.Load()[index/4], index%4*8
+	index, current := hash>>(64-indexBits), w.current.Load()
+	if current == nil {
+		current = w.open()
+	}
+	word, shift := &current[index/4], index%4*8
 	rank := uint32(bits.TrailingZeros64(hash|1<<(64-indexBits))) + 1
 	for {
 		old := word.Load()
@@ -54,28 +56,44 @@ func (w *Window) Add(hash uint64) {
 	}
 }
 
+func (w *Window) open() *slice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current.Load() == nil {
+		w.slices[w.epoch%slices] = new(slice)
+		w.current.Store(w.slices[w.epoch%slices])
+	}
+	return w.current.Load()
+}
+
 // Advance forgets what is too old at now.
 func (w *Window) Advance(now int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for w.epoch = max(w.epoch, now/w.step-slices); w.epoch < now/w.step; {
 		w.epoch++
-		next := &w.slices[w.epoch%slices]
-		for i := range next {
-			next[i].Store(0)
-		}
-		w.current.Store(next)
+		w.slices[w.epoch%slices] = nil
+		w.current.Store(nil)
 	}
 }
 
 // Estimate returns the number of different hashes in the window.
 func (w *Window) Estimate() int {
+	w.mu.Lock()
+	kept := w.slices
+	w.mu.Unlock()
+	if kept == [slices]*slice{} {
+		return 0
+	}
 	var sum float64
 	empty := 0
 	for i := range registers / 4 {
 		var ranks [4]byte
-		for s := range w.slices {
-			word := w.slices[s][i].Load()
+		for _, s := range kept {
+			if s == nil {
+				continue
+			}
+			word := s[i].Load()
 			for j := range ranks {
 				ranks[j] = max(ranks[j], byte(word>>(8*j)))
 			}

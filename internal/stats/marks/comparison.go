@@ -55,7 +55,8 @@ func compare(before, during []sample.Weighted, expected float64) *comparison {
 		if w < leastGain*max(c.excess(), c.total.during*leastExcess) {
 			continue
 		}
-		s := c.where(func(i int) bool { return t.fits(&c.requests[i].Request, suggested[i]) })
+		fits := t.matcher()
+		s := c.where(func(i int) bool { return fits(&c.requests[i].Request, suggested[i]) })
 		if shares := c.shares(s); shares.Attack >= leastGain {
 			c.candidates = append(c.candidates, candidate{t, s, shares})
 		}

@@ -151,11 +151,37 @@ func TestNothingIsAMarkWithoutTrafficToCompareWith(t *testing.T) {
 	}
 }
 
+func TestATokenMarksAnAttackWithoutBeingShown(t *testing.T) {
+	const token = "9f86d081884c7d659a2f"
+	for _, target := range []string{"/hook/" + token, "/hook/" + token + "/run", "/shop;jsessionid=" + token, "/hook?" + token, "/hook?hunter2", "/hook?" + token + "=1"} {
+		attack := func(n int) *request.Request {
+			r := get(n, "/", browser)
+			r.URL, r.Target = nil, target
+			return r
+		}
+		f := find(visitor, attack)
+		if shown := fmt.Sprint(f.Marks, f.Rule); strings.Contains(shown, token[:6]) || strings.Contains(shown, "hunter2") {
+			t.Errorf("%s is in %s", target, shown)
+		}
+		if set := compile(t, f); !set.Matches(attack(1), attack(1).Peer) || set.Matches(visitor(1), visitor(1).Peer) {
+			t.Errorf("%s became %s", target, f.Rule.Text)
+		}
+	}
+}
+
+func TestAMaskedRuleSparesVisitorsWhomItWouldFit(t *testing.T) {
+	f := find(func(n int) *request.Request { return get(n, fmt.Sprint("/p/long-title-", n), browser) },
+		func(n int) *request.Request { return get(n, "/p/9f86d081884c7d659a2f", browser) })
+	if f.Rule != nil {
+		t.Errorf("got %s", f.Rule.Text)
+	}
+}
+
 func TestClientsTextMeansOnlyItself(t *testing.T) {
 	t.Setenv("SECRET", "leaked")
 	pieces := []string{
 		`"`, "`", `\`, "{", "}", "{$SECRET}", "{env.SECRET}", "{path}", "*", "?", "[a-z]", ".*", "|", "%2f", "%", "#", " ", "\n}\n", "\r", "\t", "\x00",
-		"\x1b[2J", "\u202e", "é", "\xff", "<<EOF", "@everyone", "$", "^", "(?i)", "a", "import x", strings.Repeat("long", 60),
+		"\x1b[2J", "\u202e", "é", "\xff", "<<EOF", "@everyone", "$", "^", "(?i)", "a", "import x", strings.Repeat("long-", 48),
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for n := range 3 * len(pieces) {

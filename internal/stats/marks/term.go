@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ccguard/ccguard/internal/stats/mask"
 	"github.com/ccguard/ccguard/internal/stats/sample"
 )
 
@@ -67,7 +68,7 @@ func termsOf(r *sample.Request) (terms []term) {
 		add(term{attribute: byPath, text: path.Ext(p), anyBefore: true})
 	}
 	for name := range strings.SplitSeq(r.Parameters.Value(), "&") {
-		if plainName.MatchString(name) {
+		if plainName.MatchString(name) && !mask.Token(name) {
 			add(term{attribute: byParameter, text: name})
 		}
 	}
@@ -88,9 +89,22 @@ func termsOf(r *sample.Request) (terms []term) {
 	return terms
 }
 
+// matcher returns the term's fits. A mask in a path fits any other text of a token's length too.
+func (t term) matcher() func(r *sample.Request, suggested []term) bool {
+	if t.attribute != byPath || !strings.Contains(t.text, mask.Mark) {
+		return t.fits
+	}
+	pattern, token := regexp.MustCompile(t.regexp()), strings.Repeat("0", mask.ShortestToken)
+	return func(r *sample.Request, _ []term) bool {
+		return pattern.MatchString(strings.ReplaceAll(r.Path.Value(), mask.Mark, token))
+	}
+}
+
 // fits reports whether the term's matcher would fit a request, which suggests the given terms.
 func (t term) fits(r *sample.Request, suggested []term) bool {
 	switch {
+	case t.attribute == byParameter: // with a value or without
+		return strings.Contains(r.Parameters.Value(), "&"+t.text+"&") || strings.Contains(r.Parameters.Value(), "&?"+t.text+"&")
 	case t.attribute == byPath && t.anyAfter:
 		return strings.HasPrefix(r.Path.Value(), t.text)
 	case t.attribute == byAgent && r.HasAgent:
@@ -154,8 +168,12 @@ func (t term) regexp() string {
 	if !t.anyBefore {
 		b.WriteByte('^')
 	}
-	for _, c := range t.text {
+	for i, c := range t.text {
 		switch {
+		case t.attribute == byPath && string(c) == mask.Mark && strings.HasSuffix(t.text[:i], ";"):
+			b.WriteString("[^/]+")
+		case t.attribute == byPath && string(c) == mask.Mark:
+			fmt.Fprintf(&b, "[^/]{%d,}", mask.ShortestToken)
 		case c > unicode.MaxASCII:
 			fmt.Fprintf(&b, `\x{%04x}`, c)
 		case unicode.IsLetter(c), unicode.IsDigit(c), strings.ContainsRune(" /,;=_-", c):

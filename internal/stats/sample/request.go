@@ -2,12 +2,15 @@ package sample
 
 import (
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode/utf8"
 	"unique"
 
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/mask"
 )
 
 const (
@@ -22,7 +25,7 @@ type Text = unique.Handle[string]
 
 // Request is what a matcher could tell a request by. Unknown texts are empty.
 type Request struct {
-	// Path is as the path matcher sees it, and Parameters as request.AppendParameters writes them.
+	// Path is as the path matcher sees it but masked, and Parameters as request.AppendParameters writes them.
 	Path, Parameters, Agent, Method, ASN, Country, JA4 Text
 	Network                                            key.Key
 	// HasAgent tells an empty User-Agent from none. Refused includes what only a shadow would refuse.
@@ -38,8 +41,10 @@ func Describe(r *request.Request, client netip.Addr, refused bool) Request {
 	if len(lines) > 0 {
 		agent = lines[0]
 	}
+	cased, _ := r.CasedPath()
+	path := strings.ToLower(string(mask.AppendPath(make([]byte, 0, MaxText+utf8.UTFMax), cased)))
 	return Request{
-		Agent: cut(agent), HasAgent: len(lines) > 0, Path: cut(r.Path()), Parameters: cut(string(r.AppendParameters(make([]byte, 0, MaxText)))),
+		Agent: cut(agent), HasAgent: len(lines) > 0, Path: cut(path), Parameters: cut(string(r.AppendParameters(make([]byte, 0, MaxText)))),
 		Method: cut(r.Method), ASN: cut(r.ASN()), Country: cut(r.Country()), JA4: cut(r.JA4()),
 		Network: key.Network(client, 24, 48), Page: r.Navigation(), Refused: refused,
 	}

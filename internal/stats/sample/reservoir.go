@@ -90,5 +90,10 @@ func (r *Reservoir) Requests() []Weighted {
 	return all
 }
 
-// Reset empties the sample.
-func (r *Reservoir) Reset() { r.kept, r.threshold = slices.Delete(r.kept, 0, len(r.kept)), 0 }
+// Reset empties the sample. It frees the memory of one that was empty already.
+func (r *Reservoir) Reset() {
+	if len(r.kept) == 0 {
+		r.kept = nil
+	}
+	r.kept, r.threshold = slices.Delete(r.kept, 0, len(r.kept)), 0
+}

@@ -53,7 +53,7 @@ func TestTextsAreBounded(t *testing.T) {
 			t.Errorf("kept %q", s)
 		}
 	}
-	if got := r.Parameters.Value(); got != "&a&b&" {
+	if got := r.Parameters.Value(); got != "&a&?b&" {
 		t.Errorf("the parameters are %q", got)
 	}
 }

@@ -15,15 +15,22 @@ const (
 	stripeBits = 4
 )
 
-// Tally is a set of counters. The zero value is ready.
+// Tally is a set of counters. The zero value is ready, and takes no memory until the first event.
 type Tally struct {
-	stripes [Stripes][Kinds]atomic.Uint64
+	stripes atomic.Pointer[stripes]
 }
+
+type stripes [Stripes][Kinds]atomic.Uint64
 
 // Add counts one event, and returns a number that goes up by one with each of
 // the calling goroutine's events of that kind.
 func (t *Tally) Add(kind int) uint64 {
-	return t.stripes[Stripe()][kind].Add(1)
+	s := t.stripes.Load()
+	if s == nil {
+		t.stripes.CompareAndSwap(nil, new(stripes))
+		s = t.stripes.Load()
+	}
+	return s[Stripe()][kind].Add(1)
 }
 
 // Stripe returns a number under Stripes that seldom changes for one goroutine, and mostly differs between two.
@@ -36,8 +43,10 @@ func Stripe() uint64 {
 
 // Sum returns the count of a kind.
 func (t *Tally) Sum(kind int) (sum uint64) {
-	for i := range t.stripes {
-		sum += t.stripes[i][kind].Load()
+	if s := t.stripes.Load(); s != nil {
+		for i := range s {
+			sum += s[i][kind].Load()
+		}
 	}
 	return sum
 }

@@ -10,6 +10,8 @@ import (
 	"hash/maphash"
 	"slices"
 	"time"
+
+	"github.com/ccguard/ccguard/internal/stats/mask"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 	Size = 128
 	// Counts cover the current period and the one before.
 	period = int64(time.Minute)
+	// Span is the longest for which an event is counted.
+	Span = 2 * time.Duration(period)
 	// textBytes is how much of a value is kept.
 	textBytes = 127
 )
@@ -74,9 +78,11 @@ func (t *Text) Set(s string) { t.n = uint8(copy(t.bytes[:], s)) }
 // SetBytes is Set.
 func (t *Text) SetBytes(b []byte) { t.n = uint8(copy(t.bytes[:], b)) }
 
-// SetLower is Set with ASCII letters in lower case.
-func (t *Text) SetLower(s string) {
-	t.Set(s)
+// SetPath is Set with the path's secrets masked.
+func (t *Text) SetPath(path string) { t.n = uint8(len(mask.AppendPath(t.bytes[:0], path))) }
+
+// Lower puts the ASCII letters in lower case.
+func (t *Text) Lower() {
 	for i, c := range t.bytes[:t.n] {
 		if 'A' <= c && c <= 'Z' {
 			t.bytes[i] += 'a' - 'A'
@@ -127,8 +133,8 @@ func (t *Table) Add(now int64, value *Text, c *Counts, n uint64) (slot int, fres
 }
 
 func (t *Table) makeRoom() (slot int) {
-	if t.entries == nil {
-		t.hashes, t.weights, t.entries = make([]uint64, 0, Size), make([]float32, 0, Size), make([]entry, 0, Size)
+	if n := len(t.entries); n == cap(t.entries) && n < Size { // append could leave room past Size
+		t.entries = append(make([]entry, 0, min(n+n/2+1, Size)), t.entries...)
 	}
 	if len(t.entries) < Size {
 		t.hashes, t.weights, t.entries = append(t.hashes, 0), append(t.weights, 0), append(t.entries, entry{})

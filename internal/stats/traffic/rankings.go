@@ -113,7 +113,8 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 	values[ByClient].SetBytes(request.ClientKey(s.Client).Append(address[:0]))
 	values[ByNetwork].SetBytes(key.Network(s.Client, 24, 48).Append(address[:0]))
 	cased, _ := r.CasedPath() // Path would allocate
-	values[ByPath].SetLower(cased)
+	values[ByPath].SetPath(cased)
+	values[ByPath].Lower()
 	for a := ByPath + 1; a < Attributes; a++ {
 		values[a].Set(r.Value(attributes[a].part))
 	}
@@ -131,11 +132,11 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 		}
 	}
 	slot, fresh := p.tables[ByClient].Add(now, &values[ByClient], &counts, n)
-	if p.examples == nil {
-		p.examples = make([]example, top.Size)
+	if slot == len(p.examples) {
+		p.examples = append(p.examples, example{})
 	}
 	e := &p.examples[slot]
-	e.path.Set(path)
+	e.path.SetPath(path)
 	e.userAgent.Set(agent)
 	if s.Refusal != nil && s.Refusal.Rule != "" {
 		e.refusal = *s.Refusal
@@ -165,6 +166,12 @@ func (p *rankings) advanceSamplers(now int64) {
 	defer p.mu.Unlock()
 	p.admissions.Advance(now)
 	p.refusals.Advance(now)
+}
+
+func (p *rankings) free() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tables, p.examples = [Attributes]top.Table{}, nil
 }
 
 // Ranking is the busiest values of one attribute in the last one to two minutes.

@@ -12,6 +12,7 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 	"github.com/ccguard/ccguard/internal/stats/hll"
 	"github.com/ccguard/ccguard/internal/stats/tally"
+	"github.com/ccguard/ccguard/internal/stats/top"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	clientSpan = time.Minute
 	// logGap is the least time between two logged refusals of one rule.
 	logGap = int64(time.Second)
+	// seenStep is how often a busy policy's requests write its time of last use.
+	seenStep = int64(time.Second)
 )
 
 // The kinds in a Policy's events, after those of request.Encounter.
@@ -31,6 +34,8 @@ const (
 type Policy struct {
 	clients *hll.Window
 	events  tally.Tally
+	// seen is the time of a request, at most seenStep before the last. It is 0 while there is nothing to rank.
+	seen atomic.Int64
 	rankings
 
 	mu    sync.Mutex
@@ -69,6 +74,10 @@ type Client struct {
 // Record counts a decision. It says whether to pass it to Rank, and whether it is a refusal that should be logged.
 func (p *Policy) Record(rule *Rule, outcome int, refused bool, now int64, c *Client, r *request.Request) (sampled, log bool) {
 	serial := rule.outcomes.Add(outcome)
+	if now-p.seen.Load() >= seenStep {
+		p.seen.Store(now)
+		p.Advance(now)
+	}
 	p.clients.Add(c.Hash)
 	if r.Encounter() != request.First {
 		p.events.Add(int(r.Encounter()))
@@ -87,17 +96,30 @@ func (p *Policy) Response(status int) {
 	}
 }
 
-// Advance forgets the clients that are too old at now.
+// Idle returns a time for which there has surely been no request.
+func (p *Policy) Idle(now int64) time.Duration { return time.Duration(now - p.seen.Load() - seenStep) }
+
+// Advance forgets what is too old at now. Requests call it too, so an idle policy needs it only to free its memory.
 func (p *Policy) Advance(now int64) {
+	seen := p.seen.Load()
+	if seen == 0 {
+		return
+	}
 	p.clients.Advance(now)
 	p.advanceSamplers(now)
+	if p.Idle(now) > top.Span && p.seen.CompareAndSwap(seen, 0) {
+		p.free()
+	}
 }
 
 // Count returns the number of decisions with an outcome.
 func (r *Rule) Count(outcome int) uint64 { return r.outcomes.Sum(outcome) }
 
 // Clients estimates the distinct clients of the last minute.
-func (p *Policy) Clients() int { return p.clients.Estimate() }
+func (p *Policy) Clients(now int64) int {
+	p.clients.Advance(now)
+	return p.clients.Estimate()
+}
 
 // Totals count from the start.
 type Totals struct {
