@@ -35,8 +35,8 @@ func newNamer(named []config.Policy) *namer {
 }
 
 // identify returns p with a name and IDs. Bans and metrics are kept under the name,
-// which depends on the location alone. Counts are kept under the IDs, which also
-// depend on the text. Directives alike in both are numbered in order.
+// which depends on the location alone. The policy's ID also depends on its text, and that of a
+// rule's counts on what it counts, but not on its limit. Those alike in both are numbered in order.
 func (n *namer) identify(p config.Policy, at location) config.Policy {
 	where := digest(at.site)
 	for _, s := range at.steps {
@@ -44,17 +44,17 @@ func (n *namer) identify(p config.Policy, at location) config.Policy {
 	}
 	p.ID = n.id(at, where+digest(p))
 
-	// Other rules and the deny list may change without a rule losing its counts.
 	frame := p
 	frame.Rules, frame.Deny, frame.DenyFiles = nil, nil, nil
 	framed := where + digest(frame)
 	p.Rules = slices.Clone(p.Rules)
 	for i, r := range p.Rules {
-		text := framed + digest(r)
-		if r.Algorithm == config.Quota { // an edit must not give every customer a new month
-			text = where + digest(r.Name)
+		if r.Algorithm == config.Quota {
+			p.Rules[i].ID = n.id(at, where+digest(r.Name))
+			continue
 		}
-		p.Rules[i].ID = n.id(at, text)
+		p.Rules[i].ID = n.id(at, where+digest(r.Name)+digest(r.Algorithm)+digest(r.Rate.Window)+digest(r.Key))
+		p.Rules[i].FormerID = n.id(at, framed+digest(r))
 	}
 
 	for _, s := range at.steps {

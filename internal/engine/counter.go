@@ -29,10 +29,12 @@ type Counter struct {
 }
 
 // counterID is the same for two rules, in any process, exactly when one can go on from the other's counts.
-func (r *rule) counterID() string {
+func (r *rule) counterID() string { return r.counterIDUnder(cmp.Or(r.config.ID, r.policy.id())) }
+
+func (r *rule) counterIDUnder(owner string) string {
 	c := &r.config
 	text := fmt.Appendf(nil, "%q %q %s %d %d %d %q %q %d/%d %q",
-		cmp.Or(c.ID, r.policy.id()), c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.Spelling(), c.Prefix.V4, c.Prefix.V6, c.CountStatus)
+		owner, c.Name, c.Algorithm, c.Rate.Window, c.Buckets, c.Size, c.Part, r.keyer.Spelling(), c.Prefix.V4, c.Prefix.V6, c.CountStatus)
 	if c.Timezone != "" {
 		text = fmt.Appendf(text, " %q", c.Timezone)
 	}
@@ -52,13 +54,21 @@ func (r *rule) newCounter(id string) (c *Counter, err error) {
 		Global:   r.keyer.Form == request.ByNothing, Group: maphash.String(groupSeed, r.policy.id()),
 	})
 	if c.Periodic != nil {
-		c.Periodic.Align(e.WallOffset())
+		c.Align(e.calendarOffset(), e.now())
 	}
 	return c, err
 }
 
 // ID returns 16 hex digits that name the counter on every node.
 func (c *Counter) ID() string { return c.id }
+
+// FormerID returns the ID that earlier releases gave the counter.
+func (c *Counter) FormerID() string {
+	if r := c.owner.Load(); r.config.FormerID != "" {
+		return r.counterIDUnder(r.config.FormerID)
+	}
+	return c.id
+}
 
 // Rule returns the rule in force, with defaults. It must not be changed.
 func (c *Counter) Rule() *config.Rule { return &c.owner.Load().config }

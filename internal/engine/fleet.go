@@ -72,6 +72,7 @@ const outageWait = time.Second
 func (e *Engine) SetFleet(f Fleet) {
 	if f == nil {
 		e.fleet.Store(nil)
+		e.fleetOffset.Store(nil)
 		return
 	}
 	e.fleet.Store(&f)

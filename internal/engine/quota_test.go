@@ -40,11 +40,58 @@ func TestAQuotaFollowsTheWallClockAndGainsNothingWhenItIsSetBack(t *testing.T) {
 	r.FollowWallClock(r.now)
 	r.answers(from(1), engine.Reject, 110*time.Minute)
 
-	// A count that was made by a clock years ahead does not last until then.
+	// A count that was made by a clock years ahead moves to the true period.
 	r.FollowWallClock(r.now.AddDate(5, 0, 0))
 	r.answers(from(2), engine.Allow, 0)
 	r.FollowWallClock(r.now)
-	r.answers(from(2), engine.Allow, 0)
+	r.answers(from(2), engine.Reject, 50*time.Minute)
+}
+
+func TestAWrongDateLosesNoCall(t *testing.T) {
+	for _, months := range []int{1, 2, 7, -1, -7, -600} {
+		r := newRig(t, "rule plan { quota 100/month }")
+		r.admits(from(1), 40, 40)
+		r.admits(from(2), 40, 40)
+		r.FollowWallClock(r.now.AddDate(0, months, 1))
+		r.admits(from(1), 5, 5)
+		for range 256 {
+			r.Maintain()
+		}
+		r.FollowWallClock(r.now)
+		r.admits(from(1), 100, 55)
+		r.admits(from(2), 100, 60)
+	}
+}
+
+func TestNoFloodOnAnotherRuleEvictsAQuota(t *testing.T) {
+	for _, other := range []string{"sliding_window 3/1h", "sliding_window 5/1h", "sliding_log 100/1h", "quota 3/day"} {
+		r := newRig(t, "rule plan { match { client_ip 10.0.0.0/22 }; quota 5/month } rule other { match { not { client_ip 10.0.0.0/22 } }; "+other+" }", "memory 1MiB")
+		for i := range 1000 {
+			r.admits(from(i), 2, 2)
+		}
+		for i := range 80_000 {
+			r.admits(from(1024+i), 3, 3)
+		}
+		if u := r.Usage(); u.Evictions == 0 || u.Bytes > u.Ceiling {
+			t.Fatalf("the table was not full, or is over its ceiling: %+v", u)
+		}
+		for i := range 1000 {
+			r.admits(from(i), 5, 3)
+		}
+	}
+}
+
+func TestAFloodOfQuotasLeavesRoomForOtherRules(t *testing.T) {
+	r := newRig(t, "rule login { match { client_ip 10.0.0.0/24 }; sliding_window 3/1h } rule plan { quota 100/month }", "memory 1MiB")
+	for i := range 256 {
+		r.admits(from(i), 3, 3)
+	}
+	for i := range 80_000 {
+		r.admits(from(256+i), 4, 4)
+	}
+	for i := range 256 {
+		r.admits(from(i), 1, 0)
+	}
 }
 
 func TestQuotaHeadersGiveTheLengthOfThisMonth(t *testing.T) {

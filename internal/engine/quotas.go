@@ -1,13 +1,15 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/ccguard/ccguard/internal/limits/algo"
 	"github.com/ccguard/ccguard/internal/limits/counter"
 	"github.com/ccguard/ccguard/internal/limits/table"
 	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
-// QuotaParts is the number of parts in which EachQuotaCount visits the counts.
+// QuotaParts is the number of parts in which Quotas.Each visits the counts.
 const QuotaParts = table.Shards
 
 func (e *Engine) quotaChanged(c *Counter, k key.Key, cleared bool) {
@@ -16,36 +18,55 @@ func (e *Engine) quotaChanged(c *Counter, k key.Key, cleared bool) {
 	}
 }
 
-// QuotaCounters returns the counters of the `quota` rules that are loaded, by their IDs.
-func (e *Engine) QuotaCounters() map[string]*Counter {
-	quotas := map[string]*Counter{}
+// Quotas is the counters of the `quota` rules that are loaded.
+type Quotas struct {
+	engine *Engine
+	ByID   map[string]*Counter
+	owners map[*counter.Counter]*Counter
+}
+
+// Quotas returns those of the moment.
+func (e *Engine) Quotas() Quotas {
+	q := Quotas{e, map[string]*Counter{}, map[*counter.Counter]*Counter{}}
 	e.counters.Each(func(id string, c *Counter) {
 		if c.Periodic != nil {
-			quotas[id] = c
+			q.ByID[id], q.owners[c.Counter] = c, c
 		}
 	})
-	return quotas
+	return q
 }
 
-// EachQuotaCount visits, with a lock held, one part of the counts of QuotaCounters.
-func (e *Engine) EachQuotaCount(part int, visit func(id string, count algo.PeriodCount)) {
-	ids := map[*counter.Counter]string{}
-	for id, c := range e.QuotaCounters() {
-		ids[c.Counter] = id
-	}
-	if len(ids) == 0 {
+// Each visits, with a lock held, one of the QuotaParts of their counts.
+func (q Quotas) Each(part int, visit func(*Counter, algo.PeriodCount)) {
+	if len(q.owners) == 0 {
 		return
 	}
-	e.store.EachPeriodCount(part, e.now(), func(c *counter.Counter, count algo.PeriodCount) {
-		if id, loaded := ids[c]; loaded {
-			visit(id, count)
+	q.engine.store.EachPeriodCount(part, q.engine.now(), func(c *counter.Counter, count algo.PeriodCount) {
+		if owner := q.owners[c]; owner != nil {
+			visit(owner, count)
 		}
 	})
 }
 
-// alignQuotas puts the calendar on the wall clock. A fleet puts it back on Redis's at its next poll.
-func (e *Engine) alignQuotas() {
-	for _, c := range e.QuotaCounters() {
-		c.Periodic.Align(e.WallOffset())
+// FollowFleetClock tells the counters how far the fleet's clock is ahead of Now. From then
+// on, until the fleet is detached, the calendar goes by that clock and not by the system's.
+func (e *Engine) FollowFleetClock(offset time.Duration) {
+	e.fleetOffset.Store(&offset)
+	e.alignCounters()
+}
+
+func (e *Engine) calendarOffset() time.Duration {
+	if offset := e.fleetOffset.Load(); offset != nil {
+		return *offset
 	}
+	return e.WallOffset()
+}
+
+func (e *Engine) alignCounters() {
+	offset, now, inFleet := e.calendarOffset(), e.now(), e.fleetOffset.Load() != nil
+	e.counters.Each(func(_ string, c *Counter) {
+		if inFleet || c.Periodic != nil {
+			c.Align(offset, now)
+		}
+	})
 }

@@ -14,7 +14,7 @@ func (e *Engine) FollowWallClock(wall time.Time) time.Duration {
 		return 0
 	}
 	e.wallOffset.Add(int64(step))
-	e.alignQuotas()
+	e.alignCounters()
 	return step
 }
 

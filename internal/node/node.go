@@ -156,6 +156,8 @@ func (n *Node) dispatch(ev engine.Event) {
 		c.Publish(ev)
 	}
 	ev.Ban = ev.Ban.Shifted(n.engine.WallOffset())
+	cipher := n.engine.DigestKey()
+	ev.Key, ev.Ban.Key = cipher.Encrypt(ev.Key), cipher.Encrypt(ev.Ban.Key)
 	n.events.note(ev)
 }
 

@@ -221,6 +221,7 @@ func (n *Node) useStateDir(dir string) {
 	if dir == n.stateDir {
 		if s := n.store.Load(); s != nil {
 			s.RestoreOrigins()
+			s.RestoreQuotas()
 		}
 		return
 	}
@@ -248,7 +249,7 @@ func (n *Node) useFleet(s fleetSettings) {
 	if s == (fleetSettings{}) {
 		return
 	}
-	o := cluster.Options{OnStanding: n.saveStanding}
+	o := cluster.Options{OnStanding: n.saveStanding, Configured: n.secret.written}
 	if s.sharesSecret {
 		o.Secret, o.OnSecret = n.secret.current(), n.secret.adopt
 	}

@@ -1,11 +1,10 @@
 package node
 
 import (
-	"crypto/rand"
 	"sync"
-)
 
-const secretBytes = 32
+	"github.com/ccguard/ccguard/internal/requests/key"
+)
 
 // secret chooses what signs passes: the configured value, else the fleet's,
 // else the stored one, else a new one. All but a configured one are stored.
@@ -13,7 +12,7 @@ type secret struct {
 	node *Node
 
 	mu         sync.Mutex
-	configured bool
+	configured string
 	generated  []byte
 }
 
@@ -31,13 +30,12 @@ func (s *secret) recall(stored []byte) {
 func (s *secret) use(configured string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.configured = configured != ""; s.configured {
+	if s.configured = configured; configured != "" {
 		s.node.engine.SetSecret([]byte(configured))
 		return
 	}
 	if s.generated == nil {
-		s.generated = make([]byte, secretBytes)
-		_, _ = rand.Read(s.generated) // documented never to fail
+		s.generated = key.NewSecret()
 	}
 	s.apply()
 }
@@ -47,7 +45,7 @@ func (s *secret) use(configured string) {
 func (s *secret) adopt(shared []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.configured {
+	if s.configured == "" {
 		s.generated = shared
 		s.apply()
 	}
@@ -64,4 +62,11 @@ func (s *secret) current() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.generated
+}
+
+// written returns the config's secret, or "".
+func (s *secret) written() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.configured
 }

@@ -69,6 +69,8 @@ type Rule struct {
 	// Replaces the policy's ID for this rule's counts, so that they
 	// outlast an edit to another rule of an inline Caddy policy.
 	ID string `json:"-"`
+	// The ID under which earlier releases kept them in Redis, if it was another.
+	FormerID string `json:"-"`
 	// The rule applies to a request that fits any of these; with none, to all.
 	Match []Match `json:"match,omitempty"`
 	// The parts that tell clients apart. Default: client_ip.

@@ -58,6 +58,8 @@ type View struct {
 	Since int64
 	// Unsent is what this node has counted since it asked.
 	Unsent []Mark
+	// Report takes the place of the rest for a Periodic algorithm.
+	Report *Report
 }
 
 // marks returns all of the view, oldest first, if its Dump is pairs of At and N.

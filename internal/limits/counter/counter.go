@@ -49,7 +49,8 @@ type Counter struct {
 	global   uint64
 	isGlobal bool
 	// notesEnd has, for each topic, a time that no note outlasts.
-	notesEnd [topics]atomic.Int64
+	notesEnd  [topics]atomic.Int64
+	alignment alignment
 }
 
 // Options are what a counter needs beside its rule.
@@ -119,6 +120,7 @@ func (c *Counter) Assess(s table.State, at int64) table.Standing {
 func (c *Counter) Forget(k key.Key) {
 	c.With(c.Hash(k), 0, func(r table.Ref) {
 		if r.Clear(); c.Periodic != nil {
+			c.Periodic.Clear(r, c.Periodic.End(r.Now()))
 			c.onChange(k, true)
 		}
 		for t := range topics {
@@ -132,7 +134,9 @@ func (c *Counter) Merge(k key.Key, v algo.View, now int64, offset time.Duration)
 	l := c.limit()
 	c.With(c.Hash(k), now, func(r table.Ref) {
 		c.Shared.Merge(r, l, v, offset)
-		c.Changed(r, k)
+		if v.Report != nil {
+			c.onChange(k, false)
+		}
 		used, _ = c.Usage(r, l)
 		wait = c.Wait(r, l, algo.Cost{N: 1})
 	})

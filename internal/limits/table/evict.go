@@ -10,6 +10,7 @@ import (
 //	light    under half of the limit; least recently seen first, then least used
 //	heavy    half of the limit or more; closest to expiry first
 //	limited  at the limit; closest to expiry first
+//	reserved see reserve
 //	pinned
 type rank uint16
 
@@ -17,9 +18,10 @@ const (
 	spans   = 160 // the values of span
 	weights = 24  // light keys that used 1, 2-3, 4-7, and so on
 
-	heavy   = spans * weights
-	limited = heavy + spans
-	pinned  = limited + spans
+	heavy    = spans * weights
+	limited  = heavy + spans
+	reserved = limited + spans
+	pinned   = reserved + 1
 )
 
 func (s Standing) rank(now int64) rank {
@@ -31,7 +33,15 @@ func (s Standing) rank(now int64) rank {
 	case s.Used*2 >= s.Limit:
 		return heavy + span(s.Expires-now)
 	}
-	return (spans-1-span(now-s.Seen))*weights + rank(min(bits.Len(uint(s.Used/2)), weights-1))
+	return (spans-1-span(now-min(s.Seen, now)))*weights + rank(min(bits.Len(uint(s.Used/2)), weights-1))
+}
+
+// claim is 0 unless the state is Reserved, and rises with its use.
+func (s Standing) claim() uint32 {
+	if s.Seen != Reserved {
+		return 0
+	}
+	return uint32(s.Used) + 1
 }
 
 // span grades a length of time, in four steps to a doubling.

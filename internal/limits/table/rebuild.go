@@ -32,6 +32,7 @@ type entry struct {
 	slot
 	rank  rank
 	arena uint16 // which of the survivors' arenas holds its block
+	claim uint32
 }
 
 // survivors are a segment's unexpired entries, in order.
@@ -66,7 +67,7 @@ func (p *survivors) gather(s *Shard, g *segment) {
 			continue
 		}
 		if standing := kind.Assess(sl.state(g.arena), at); standing.Expires > s.now {
-			p.entries = append(p.entries, entry{sl, standing.rank(s.now), arena})
+			p.entries = append(p.entries, entry{sl, standing.rank(s.now), arena, standing.claim()})
 			p.blockBytes += sl.blockSize()
 		}
 	}
@@ -119,7 +120,7 @@ func (g *segment) layOut(entries []entry, depth uint) bool {
 // fit returns the number of slots and the arena size for the survivors and the
 // demand, having evicted until they are within share.
 func (p *survivors) fit(share int, d demand) (slots, arena int) {
-	for {
+	for first := true; ; first = false {
 		n := len(p.entries) + d.slots
 		if n == 0 {
 			return 0, 0
@@ -133,6 +134,9 @@ func (p *survivors) fit(share int, d demand) (slots, arena int) {
 		least := max(n*100/evictedLoad+1, minSlots) * slotBytes
 		if least <= free || len(p.entries) == 0 {
 			return max(least, min(free, roundUp(n*100/grownLoad*slotBytes))) / slotBytes, arena
+		}
+		if first {
+			p.reserve(share)
 		}
 		p.evict(max(least-free+max(arena-share, 0), share/64))
 	}

@@ -1,5 +1,7 @@
 package table
 
+import "math"
+
 const (
 	slotBytes = 16
 	kindBits  = 14
@@ -92,7 +94,7 @@ type Kind interface {
 type Standing struct {
 	// Expires is when the state comes to mean the same as none.
 	Expires int64
-	// Seen is when the key was last counted, as well as the state knows.
+	// Seen is when the key was last counted, as well as the state knows, or Reserved.
 	Seen int64
 	// Used is how much of Limit the key has taken.
 	Used, Limit int
@@ -101,3 +103,6 @@ type Standing struct {
 // Pinned is the Limit of state that stands for all clients together, and so goes
 // last. A fifth field would keep a Standing out of registers, at twice the cost of a rebuild.
 const Pinned = -1
+
+// Reserved is the Seen of state that somebody has paid for, which no flood under another kind may evict.
+const Reserved = math.MaxInt64

@@ -55,7 +55,7 @@ func (b Backend) listed(bans []engine.Ban, n int) []Ban {
 
 func (b Backend) banAt(now time.Time, ban engine.Ban) Ban {
 	return Ban{
-		Key: ban.Key, Policy: ban.Policy, Rule: ban.Rule, Client: ban.Client, Repeat: ban.Level,
+		Key: b.shown(ban.Key), Policy: ban.Policy, Rule: ban.Rule, Client: ban.Client, Repeat: ban.Level,
 		Until: ban.Until.Add(b.Engine.WallOffset()).UTC().Truncate(time.Second), SecondsLeft: seconds(ban.Until.Sub(now)),
 	}
 }
@@ -100,7 +100,7 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 		records, lifted = len(gone), slices.DeleteFunc(slices.Clone(gone), func(r engine.Ban) bool { return !r.Until.After(now) })
 	}
 	covering := slices.DeleteFunc(b.covering(o.Policy, k), func(r engine.Ban) bool { return o.DryRun && slices.Contains(lifted, r) })
-	reply := Unbanned{Key: k, Lifted: len(lifted), Bans: b.listed(lifted, usualBans), Remaining: b.listed(covering, usualBans)}
+	reply := Unbanned{Key: b.shown(k), Lifted: len(lifted), Bans: b.listed(lifted, usualBans), Remaining: b.listed(covering, usualBans)}
 	if !o.DryRun {
 		w = append(w, b.stillRefused(who, reply.Bans)...)
 	}
@@ -128,16 +128,16 @@ func (b Backend) restore(o Order) (Ban, error) {
 	if left < time.Second {
 		return Ban{}, fmt.Errorf("the ban of %v would have ended by now", old.Key)
 	}
-	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: old.Key, Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)
+	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: b.Engine.DigestKey().Decrypt(old.Key), Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)
 	if err != nil {
 		return Ban{}, err
 	}
-	return b.banAt(b.Engine.Now(), restored), b.save("the ban of", old.Key)
+	return b.banAt(b.Engine.Now(), restored), b.save("the ban of", restored.Key)
 }
 
 func (b Backend) save(order string, k key.Key) error {
 	if err := b.Save(); err != nil {
-		return fmt.Errorf("%s %v %w: %w", order, k, errUnsaved, err)
+		return fmt.Errorf("%s %v %w: %w", order, b.shown(k), errUnsaved, err)
 	}
 	return nil
 }

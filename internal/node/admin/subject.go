@@ -24,7 +24,7 @@ func (b Backend) subjectOf(o Order) (subject, error) {
 		return subject{}, errors.New("values need the rule whose key they are for")
 	case o.Rule == "":
 		k, err := key.Parse(strings.TrimSpace(o.Key))
-		return subject{key: k}, err
+		return subject{key: b.Engine.DigestKey().Decrypt(k)}, err
 	case o.Key != "":
 		return subject{}, errors.New("name the client by a key, or by a rule and values, but not by both")
 	}
@@ -41,6 +41,9 @@ func (b Backend) subjectOf(o Order) (subject, error) {
 	}
 	return subject{k, keyer}, nil
 }
+
+// shown returns a key as answers have it, and as orders name it.
+func (b Backend) shown(k key.Key) key.Key { return b.Engine.DigestKey().Encrypt(k) }
 
 // keyer returns that of the rule of a name in a policy or, for "", in any.
 func (b Backend) keyer(policy, rule string) (found *request.Keyer, err error) {
@@ -75,7 +78,7 @@ func (s subject) checkBannable() error {
 	case s.keyer != nil && !s.keyer.IdentifiesClient():
 		return fmt.Errorf("a key of %v does not identify one client, so it cannot be banned", s.keyer)
 	case s.keyer == nil && !network:
-		return fmt.Errorf("%s is not an address or a CIDR; name any other client by a rule and the values of its key", s.key)
+		return errors.New("that is not an address or a CIDR; name any other client by a rule and the values of its key")
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (b Backend) banWarnings(policies []metrics.Policy, keyer *request.Keyer, wr
 	if keyer == nil {
 		w.aboutWidth(k, written)
 	}
-	for _, old := range b.listed(b.covering(planned.Policy, k), usualBans) {
+	for _, old := range b.listed(b.covering(planned.Policy, b.Engine.DigestKey().Decrypt(k)), usualBans) {
 		w.add(old.Key == k && old.Policy == planned.Policy && old.SecondsLeft > planned.SecondsLeft,
 			"%v is banned until %s already. This shortens that ban.", k, old.Until.Format(time.RFC3339))
 	}

@@ -43,7 +43,7 @@ func (b Backend) whyOf(o Order) (Why, error) {
 // explain looks a client up in policies, which are those of a name or, for "", all.
 func (b Backend) explain(policies []metrics.Policy, name string, who subject) Why {
 	k := who.key.Unwrapped()
-	why := Why{Key: k, Policies: []PolicyWhy{}}
+	why := Why{Key: b.shown(k), Policies: []PolicyWhy{}}
 	if network, ok := k.Prefix(); ok && request.ClientKey(network.Addr()).Contains(k) {
 		why.Address = network.Addr()
 	} else if who.keyer == nil {
@@ -94,7 +94,7 @@ func (b Backend) policyWhy(p *engine.Policy, who subject, x engine.Explanation) 
 		case r.Limit == 0:
 			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s %s", r.Rule, rule.Summary))
 		case r.Wait > 0:
-			limited, rule.Unban = true, unbanFor(r, who.key)
+			limited, rule.Unban = true, b.shown(unbanFor(r, who.key))
 		case unknown:
 			why.Standing = "unknown"
 			why.Caveats = append(why.Caveats, fmt.Sprintf("rule %s may be refusing some of its requests", r.Rule))
@@ -167,7 +167,7 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 	case r.Limit == 0 || unknown:
 		return text
 	case r.Recalled:
-		text += fmt.Sprintf("; that is for %v, the key of a recent request from this address", r.Key)
+		text += fmt.Sprintf("; that is for %v, the key of a recent request from this address", b.shown(r.Key))
 	case !r.ByAddress && who.keyer == nil:
 		text += fmt.Sprintf("; that is for one value of %s, and others may stand differently", parts)
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -53,6 +54,14 @@ func (s *session) apply(text string) {
 	var e entry
 	if json.Unmarshal([]byte(text), &e) != nil {
 		return
+	}
+	cipher := s.engine.DigestKey()
+	if kind, encrypted := strings.CutSuffix(e.Kind, "/"+cipher.ID()); encrypted {
+		e.Kind, e.Key = kind, cipher.Decrypt(e.Key)
+	} else if e.Key.IsDigest() && (e.Kind == banEntry || e.Kind == unbanEntry) {
+		former := e
+		former.Node = l.node
+		l.outbox = append(l.outbox, notice{former: &former})
 	}
 	if l.crossed = l.crossed || e.Node != l.node; !l.crossed {
 		return

@@ -44,7 +44,7 @@ func (s *session) absorb() {
 		w, known := s.watches[l.subject]
 		if !known {
 			if len(s.watches) >= maxWatches {
-				s.unshared.Add(uint64(l.n))
+				s.unsent(l.subject, l.n)
 				return
 			}
 			w = &watch{subject: l.subject}
@@ -112,13 +112,18 @@ func (s *session) reconcile() (backlog bool) {
 		return false
 	}
 	p, offset, sent := newPlan[delivery](s), s.clockOffset(), s.now()
+	p.quotaMode = addOwn
 	for _, w := range due {
 		if w.offset != offset {
 			w.since, w.offset = 0, offset
 		}
 		p.split()
 		b, index := p.batchOf(w.subject)
-		b.row = packMerge(b.row, index, new(w.counter.Charge(w.key)), w.since, w.unsent)
+		marks := w.unsent
+		if w.counter.Periodic != nil { // it sends its whole count
+			marks = nil
+		}
+		b.row = packMerge(b.row, index, new(w.counter.Charge(w.key)), w.since, marks)
 		b.items, w.unsent = append(b.items, delivery{w, algo.Total(w.unsent)}), w.unsent[:0]
 	}
 	p.execute(s.scripts.merge, s.options.ConnWriteTimeout)
@@ -127,7 +132,7 @@ func (s *session) reconcile() (backlog bool) {
 		reply := b.reply
 		for _, d := range b.items {
 			if len(reply) == 0 {
-				s.unshared.Add(uint64(d.counts + algo.Total(d.unsent)))
+				s.unsent(d.subject, d.counts+algo.Total(d.unsent))
 				delete(s.watches, d.subject)
 				continue
 			}

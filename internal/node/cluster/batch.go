@@ -26,9 +26,14 @@ type subject struct {
 
 // name puts all of a client's counters in one Cluster slot. A key's text is an
 // address or a digest, so it holds no braces and nothing that a client wrote.
-func (c *Cluster) name(of subject) string {
+func (c *Cluster) name(of subject) string { return c.nameOf(of.key, of.counter.ID()) }
+
+func (c *Cluster) nameOf(k key.Key, counter string) string {
 	text := append(append(make([]byte, 0, 96), c.prefix...), '{')
-	return string(append(append(of.key.Append(text), "}:"...), of.counter.ID()...))
+	if k.IsDigest() {
+		text, k = append(text, "enc-"...), c.engine.DigestKey().Encrypt(k)
+	}
+	return string(append(append(k.Append(text), "}:"...), counter...))
 }
 
 // pack appends numbers as the scripts read them.
@@ -47,9 +52,9 @@ func bit(set bool) int64 {
 }
 
 // packShape appends what counters.lua must know to load a subject.
-func packShape(row []byte, of subject, now int64) []byte {
+func packShape(row []byte, of subject, now int64, roomForQuotas bool) []byte {
 	file, a, b := of.counter.Algorithm.(algo.Scripted).Script(now)
-	return pack(row, algorithmNumbers[file], a, b, bit(of.key == key.Key{}))
+	return pack(row, algorithmNumbers[file], a, b, bit(of.key == key.Key{} || roomForQuotas && of.counter.Periodic != nil))
 }
 
 // A batch is one run of take.lua, merge.lua or renew.lua. Its items are whatever the caller
@@ -59,6 +64,8 @@ type batch[Item any] struct {
 	items    []Item
 	row      []byte
 	room     int
+	// quotas has what was sent of each subject that is one.
+	quotas []algo.PeriodCount
 	// reply is the script's own part of it, or nil if the call failed.
 	reply []int64
 }
@@ -67,9 +74,10 @@ type batch[Item any] struct {
 // otherwise one for all.
 type plan[Item any] struct {
 	*session
-	batches []*batch[Item]
-	bySlot  map[key.Key]*batch[Item]
-	indexes map[subject]int64
+	batches   []*batch[Item]
+	bySlot    map[key.Key]*batch[Item]
+	indexes   map[subject]int64
+	quotaMode int64
 }
 
 func newPlan[Item any](s *session) *plan[Item] {
@@ -114,11 +122,18 @@ func (p *plan[Item]) execute(lua script, timeout time.Duration) {
 		batches = slices.DeleteFunc(slices.Clone(batches), func(b *batch[Item]) bool { return !p.reaches(p.name(b.subjects[0])) })
 	}
 	invocations, now, deadline := make([]invocation, len(batches)), p.now(), p.deadline()
+	roomForQuotas := p.keys.roomForQuotas()
 	for i, b := range batches {
 		b.room = p.keys.reserve(len(b.subjects))
 		keys, head := make([]string, len(b.subjects)), pack(make([]byte, 0, 16+32*len(b.subjects)), deadline, int64(b.room))
 		for j, of := range b.subjects {
-			keys[j], head = p.name(of), packShape(head, of, now)
+			keys[j], head = p.name(of), packShape(head, of, now, roomForQuotas)
+		}
+		for _, of := range b.subjects {
+			if of.counter.Periodic != nil {
+				count := of.counter.Open(of.key, p.engine.Now().UnixNano())
+				head, b.quotas = packQuota(head, p.quotaMode, count), append(b.quotas, count)
+			}
 		}
 		invocations[i] = invocation{keys, []string{rueidis.BinaryString(head), rueidis.BinaryString(b.row)}}
 	}
@@ -126,16 +141,26 @@ func (p *plan[Item]) execute(lua script, timeout time.Duration) {
 		b := batches[i]
 		reply, err := result.AsIntSlice()
 		expiries := len(reply) - 2*len(b.subjects)
-		if err == nil && expiries < 1 {
+		reports := expiries - reportLength*len(b.quotas)
+		if err == nil && reports < 1 {
 			err = errReply
 		}
 		if err != nil {
 			p.keys.release(b.room, 0, nil, nil)
 			p.trouble(invocations[i].keys[0], err)
+			for _, of := range b.subjects {
+				p.quotas.mark(of)
+			}
 			continue
 		}
-		b.reply = reply[1:expiries]
+		b.reply = reply[1:reports]
 		p.unshared.Add(p.keys.release(b.room, reply[0], b.subjects, reply[expiries:]))
+		for j, of := range b.subjects {
+			if of.counter.Periodic != nil {
+				p.takeReport(of, b.quotas[0], p.quotaMode, reply[reports:], reply[expiries+2*j+1] < 0)
+				b.quotas, reports = b.quotas[1:], reports+reportLength
+			}
+		}
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// A breaker holds the session that requests may use. The first failure opens
+// A breaker holds the session that requests may use. A failure opens
 // it, and only a new session that has passed its probe closes it, so no request
 // is ever the one that finds out whether Redis is back. Each master of a Cluster
 // has a breaker too, and Redis is up only while all are closed.

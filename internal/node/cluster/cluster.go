@@ -34,6 +34,8 @@ type Options struct {
 	Secret []byte
 	// OnSecret receives the fleet's, whenever that is news.
 	OnSecret func([]byte)
+	// Configured returns the `secret`, or "".
+	Configured func() string
 	// OnStanding hears of the known clients that were news to the engine.
 	OnStanding func(known.Standing)
 }
@@ -51,12 +53,15 @@ type Cluster struct {
 
 	onStanding func(known.Standing)
 
-	breaker breaker
-	keys    keyLimit
-	pending pendingCounts
-	leases  leases
-	events  *eventLog
-	known   knownClients
+	breaker  breaker
+	keys     keyLimit
+	pending  pendingCounts
+	quotas   writeBack
+	handover handover
+	upgrade  upgrade
+	leases   leases
+	events   *eventLog
+	known    knownClients
 	// offset is how far Redis's clock is ahead of the engine's.
 	offset                  atomic.Int64
 	calls, unshared, losses atomic.Uint64
@@ -86,7 +91,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.events = newEventLog(e, c.prefix, o)
-	c.known.keys, c.onStanding = []string{c.prefix + "{known}:clients", c.prefix + "{known}:order"}, o.OnStanding
+	c.known.keys, c.onStanding = []string{c.prefix + "{known}:standings", c.prefix + "{known}:changes"}, o.OnStanding
 	c.keys.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())
 	var life context.Context
@@ -139,9 +144,18 @@ func (c *Cluster) Up() bool {
 // Counted implements engine.Fleet.
 func (c *Cluster) Counted(counter *engine.Counter, k key.Key, hash uint64, now int64, n int) {
 	if c.breaker.session.Load() == nil || !c.pending.add(subject{counter, k}, hash^counter.Salt(), now, n) {
-		c.unshared.Add(uint64(n))
+		c.unsent(subject{counter, k}, n)
 	} else if c.strict {
 		c.wakeUp()
+	}
+}
+
+// unsent gives up on some counts, unless they are a quota's, which are written back.
+func (c *Cluster) unsent(of subject, n int) {
+	if of.counter.Periodic == nil {
+		c.unshared.Add(uint64(n))
+	} else if n > 0 {
+		c.quotas.mark(of)
 	}
 }
 

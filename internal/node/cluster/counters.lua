@@ -4,10 +4,10 @@
 --
 -- ARGV[1] is a row of little-endian doubles: the time after which the call is
 -- stale, how many keys may be created, then for each key its kind, two numbers
--- for its shape, and 1 if it may be created regardless. ARGV[2] is such a row for
--- the script itself. The reply is a row of integers: the time, the script's own
--- part, and each key's expiry before and after, where 0 is no key and -1 a key
--- that there was no room for.
+-- for its shape, and 1 if it may be created regardless. After those come six for
+-- each key that settles. ARGV[2] is such a row for the script itself. The reply is a row
+-- of integers: the time, the script's own part, the reports of the keys that settle, and
+-- each key's expiry before and after, where 0 is no key and -1 a key that there was no room for.
 --
 -- Times are Unix microseconds, which doubles hold exactly. A mark says when
 -- something was counted: a sub-window's number, or a time. A lease's is its id.
@@ -35,6 +35,7 @@ end
 --   add(s, mark, n, limit, most)  counts n, or takes them back if n is negative
 --   save(s)                       the expiry, and the value to SET if there is one
 --   dump(s, since)                emits the pairs that the Go side merges
+--   settle, report                see quota.lua, which alone has them
 local kinds = {ALGORITHMS}
 
 local states = {}
@@ -46,24 +47,36 @@ for i, key in ipairs(KEYS) do
   states[i] = s
 end
 
+-- Marks a key as changed, unless there is no room to create it.
+local function writable(s)
+  if s.before == 0 and not s.changed and not s.exempt then
+    if room == 0 then
+      s.no_room = true
+      return false
+    end
+    room = room - 1
+  end
+  s.changed = true
+  return true
+end
+
+for _, s in ipairs(states) do
+  if s.kind.settle then
+    s.kind.settle(s, writable, decode('<dddddd', ARGV[1], position))
+    position = position + 48
+  end
+end
+
 -- Counts n at a mark, or takes them back if n is negative. The caller has asked
 -- the state what is used.
 local function add(s, mark, n, limit, most)
-  if s.before == 0 and not s.changed then
-    if n < 0 then return end
-    if not s.exempt then
-      if room == 0 then
-        s.no_room = true
-        return
-      end
-      room = room - 1
-    end
-  end
-  s.kind.add(s, mark, n, limit, most)
-  s.changed = true
+  if (n >= 0 or s.before ~= 0 or s.changed) and writable(s) then s.kind.add(s, mark, n, limit, most) end
 end
 
 local function finish()
+  for _, s in ipairs(states) do
+    if s.kind.report then s.kind.report(s) end
+  end
   for _, s in ipairs(states) do
     local after = s.no_room and -1 or s.before
     if s.changed then

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -63,26 +64,30 @@ func newEventLog(e *engine.Engine, prefix string, o Options) *eventLog {
 
 // An eventsReply is what events.lua returns.
 type eventsReply struct {
-	now           time.Time
-	epoch, secret string
-	cursor        int64
-	texts         []string
-	wrote         bool
+	now                       time.Time
+	epoch, secret             string
+	keyID, asked, plainSecret string
+	cursor                    int64
+	texts                     []string
+	wrote                     bool
 }
 
 func parseEventsReply(result rueidis.RedisResult) (r eventsReply, err error) {
 	fields, err := result.ToArray()
-	if err != nil || len(fields) != 6 {
+	if err != nil || len(fields) != 9 {
 		return r, cmp.Or(err, errReply)
 	}
 	var micros int64
-	var errs [6]error
+	var errs [9]error
 	micros, errs[0] = fields[0].AsInt64()
 	r.epoch, errs[1] = fields[1].ToString()
 	r.secret, errs[2] = fields[2].ToString()
 	r.cursor, errs[3] = fields[3].AsInt64()
 	r.texts, errs[4] = fields[4].AsStrSlice()
 	r.wrote, errs[5] = fields[5].AsBool()
+	r.keyID, errs[6] = fields[6].ToString()
+	r.asked, errs[7] = fields[7].ToString()
+	r.plainSecret, errs[8] = fields[8].ToString()
 	r.now = time.UnixMicro(micros)
 	return r, errors.Join(errs[:]...)
 }
@@ -105,16 +110,24 @@ func (s *session) shareEvents() bool {
 // and what sets the clock. Writing a page twice does no harm.
 func (s *session) exchange() error {
 	l := s.events
+	if l.joining {
+		if err := s.agreeOnKey(); err != nil {
+			return err
+		}
+	}
 	page, before := l.nextPage(), s.engine.Now()
 	args := []string{"", "", l.epoch, strconv.FormatInt(l.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(maxEntries)}
 	if l.joining {
-		args[0], args[1] = rand.Text(), string(l.options.Secret)
+		args[0] = rand.Text()
+		if k := s.engine.DigestKey(); l.options.Secret != nil {
+			args[1] = k.ID() + string(k.Seal(l.options.Secret))
+		}
 	}
 	for i := range page {
 		if err := s.prepare(&page[i]); err != nil {
 			return err
 		}
-		args = append(args, page[i].arguments(l.node, before, s.clockOffset())...)
+		args = append(args, page[i].arguments(l.node, s.engine.DigestKey().Cipher, before, s.clockOffset())...)
 	}
 	r, err := parseEventsReply(s.run(s.scripts.events, s.options.ConnWriteTimeout, invocation{l.keys, args})[0])
 	if err != nil {
@@ -129,9 +142,13 @@ func (s *session) exchange() error {
 		l.wrote(page)
 	}
 	s.followEpoch(r)
-	if l.options.OnSecret != nil && r.secret != "" && r.secret != string(l.options.Secret) {
-		l.options.Secret = []byte(r.secret)
-		l.options.OnSecret([]byte(r.secret))
+	if r.keyID != s.engine.DigestKey().ID() {
+		s.keyChanged()
+		return nil
+	}
+	if err := s.followSecret(r); err != nil {
+		l.cursor = 0
+		return err
 	}
 	for _, text := range r.texts {
 		s.apply(text)
@@ -140,6 +157,33 @@ func (s *session) exchange() error {
 		l.confirm()
 		l.current = true
 		l.crossed = l.crossed && l.busy()
+	}
+	if h := &s.handover; r.asked != h.asked || s.passphrase() != h.passphrase {
+		h.asked = r.asked
+		return s.agreeOnKey()
+	}
+	return nil
+}
+
+// followSecret takes up the fleet's secret. It seals one that an earlier release has left in clear.
+func (s *session) followSecret(r eventsReply) error {
+	o, k, meta := &s.events.options, s.engine.DigestKey(), s.events.keys[0]
+	if o.OnSecret == nil {
+		return nil
+	}
+	secret, _ := k.Open([]byte(r.secret)) // there may be none yet
+	if r.plainSecret != "" {
+		secret = []byte(r.plainSecret)
+		if err := firstError(s.do([]rueidis.Completed{
+			s.client.B().Hset().Key(meta).FieldValue().FieldValue("secret:"+k.ID(), string(k.Seal(secret))).Build(),
+			s.client.B().Hdel().Key(meta).Field("secret").Build(),
+		}, s.options.ConnWriteTimeout)); err != nil {
+			return err
+		}
+	}
+	if len(secret) > 0 && !bytes.Equal(secret, o.Secret) {
+		o.Secret = secret
+		o.OnSecret(secret)
 	}
 	return nil
 }
@@ -158,6 +202,7 @@ func (s *session) followEpoch(r eventsReply) {
 			s.log.Warn("redis has lost bans, which are being written again; if this repeats, raise its maxmemory")
 		}
 		l.refill.wanted = true
+		s.quotas.markAll()
 		l.rejoin()
 	}
 	l.epoch, l.cursor, l.joining = r.epoch, r.cursor, false

@@ -3,17 +3,21 @@
 -- It keeps the latest entry of each id, in the order of writing, so a node
 -- catches up by reading on from the last position that it saw.
 --
--- ARGV: a fresh epoch or '', a secret or '', the epoch and position that the
+-- ARGV: a fresh epoch or '', '' or a secret that is sealed under a digest key and starts
+-- with that key's ID, the epoch and position that the
 -- caller knows, the most entries to return and to keep, and then the entries to
 -- write, five values each: id, time, expiry, text, and the ids (separated by
 -- spaces) of the bans that it lifts. An entry gives way to a later one that it
 -- would replace or lift. Time 0 marks an offer, which gives way to any.
+-- One without a text deletes its id.
 --
 -- A caller that has yet to read the last unban may not write, since it could
 -- bring back what that lifted.
 --
 -- Returns the time in microseconds, the epoch, the secret, the new position, the
--- entries' texts, and 1 if it wrote. An empty epoch means that Redis has lost
+-- entries' texts, 1 if it wrote, the ID of the digest key, and when a node last asked
+-- for that key, and the plain secret of an earlier release.
+-- An empty epoch means that Redis has lost
 -- the event log, and a new one that the nodes must fill it again.
 local meta, entries, order, expiry = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local fresh, secret, known, cursor = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
@@ -26,11 +30,11 @@ local now = math.floor(micros / 1000)
 
 if fresh ~= '' then
   redis.call('HSETNX', meta, 'epoch', fresh)
-  if secret ~= '' then redis.call('HSETNX', meta, 'secret', secret) end
+  if secret ~= '' then redis.call('HSETNX', meta, 'secret:' .. secret:sub(1, 16), secret:sub(17)) end
 end
-local state = redis.call('HMGET', meta, 'epoch', 'secret', 'head', 'unban', 'marked')
+local state = redis.call('HMGET', meta, 'epoch', 'secret', 'head', 'unban', 'marked', 'key', 'asked')
 local epoch, head, unban, marked = state[1], tonumber(state[3]), tonumber(state[4]), state[5]
-if not epoch then return {micros, '', '', 0, {}, 0} end
+if not epoch then return {micros, '', '', 0, {}, 0, '', '', ''} end
 if redis.call('PTTL', meta) < MONTH / 2 then redis.call('PEXPIRE', meta, MONTH) end
 
 -- Redis evicts keys one by one. The three that hold the entries must agree in
@@ -72,7 +76,9 @@ if writes then
     local id, time, ends = ARGV[i], tonumber(ARGV[i + 1]), tonumber(ARGV[i + 2])
     local lost = ends <= now or loses(time, id)
     for lifted in string.gmatch(ARGV[i + 4], '%S+') do lost = lost or loses(time, lifted) end
-    if not lost then
+    if ARGV[i + 3] == '' then
+      drop(id)
+    elseif not lost then
       for lifted in string.gmatch(ARGV[i + 4], '%S+') do drop(lifted) end
       -- Positions follow the clock, so that they go on rising after a failover.
       head = math.max(head + 1, micros)
@@ -112,4 +118,5 @@ if cursor < head then
   end
   cursor = #found == 2 * page and tonumber(found[#found]) or head
 end
-return {micros, epoch, state[2] or '', cursor, texts, writes and 1 or 0}
+local sealed = state[6] and redis.call('HGET', meta, 'secret:' .. state[6])
+return {micros, epoch, sealed or '', cursor, texts, writes and 1 or 0, state[6] or '', state[7] or '', state[2] or ''}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
@@ -180,8 +181,8 @@ func TestFullEventLogDropsWhatExpiresFirst(t *testing.T) {
 	now := time.Now()
 	for i, life := range []time.Duration{3 * time.Hour, time.Hour, 2 * time.Hour} {
 		b := engine.Ban{Key: keyOf(t, address(i)), Until: now.Add(life), Forget: now.Add(life)}
-		n := notice{engine.Event{Kind: engine.EventBanned, Key: b.Key, Ban: b}, now}
-		command = append(command, n.arguments("other", now, 0)...)
+		n := notice{Event: engine.Event{Kind: engine.EventBanned, Key: b.Key, Ban: b}, at: now}
+		command = append(command, n.arguments("other", key.NewCipher(key.NewSecret()), now, 0)...)
 	}
 	r.Do(command...)
 	equal(t, "entries", r.Int("HLEN", l.keys[1])+r.Int("ZCARD", l.keys[2])+r.Int("ZCARD", l.keys[3])-r.Int("HEXISTS", l.keys[1], "mark"), 6)

@@ -43,6 +43,10 @@ func TestDumpOfThisFormatOpens(t *testing.T) {
 	n.ban(address(2), time.Hour)
 	n.join().await(true)
 	equal(t, "secret", secret(), "old")
+	equal(t, "the secret in clear", r.Int("HEXISTS", eventLogKey+"meta", "secret"), 0)
+	s, secret = withSecret(s, "newer")
+	startNode(t, s)
+	equal(t, "the next node's secret", secret(), "old")
 	equal(t, "mode", n.mode(), engine.On)
 	equal(t, "a ban that was lifted", n.banned(address(2)), false)
 	equal(t, "time left of a ban", n.decide(bob).Wait, 50*time.Minute)
@@ -86,9 +90,14 @@ func openDump(t *testing.T, dump []byte) (*testbed.Redis, *stillClock) {
 }
 
 func writeDump(t *testing.T, path, rules string, fill func(*node)) {
+	s, _ := withSecret(setup{redis: strict, rules: rules}, "old")
+	writeDumpOf(t, path, s, fill)
+}
+
+func writeDumpOf(t *testing.T, path string, s setup, fill func(*node)) {
 	r := testbed.StartRedis(t)
 	clock := newStillClock(t, r)
-	s, _ := withSecret(setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()}, "old")
+	s.url, s.now, s.lua = r.URL(), clock.now, clock.scripts()
 	n := startNode(t, s)
 	fill(n)
 	n.leave()
@@ -115,7 +124,8 @@ func TestKeyNamesAreThoseOfTheRelease(t *testing.T) {
 	n.passes(bob, 1, 1)
 	n.ban(alice, time.Hour)
 	testbed.Eventually(t, "the ban to be written", func() bool { return len(r.Keys("*:entries")) > 0 })
-	const want = "ccguard:1:{2001:db8::/64}:9877ccd5f80e7ed9 ccguard:1:{global}:1ca61f6679ff5303 ccguard:1:{key:db334c93ddafae0b6bb5d258091e2840}:3a46bbd8739d9d7f ccguard:1:{ledger}:entries ccguard:1:{ledger}:expiry ccguard:1:{ledger}:meta ccguard:1:{ledger}:order"
+	digest := n.DigestKey().Encrypt(keyOf(t, "key:db334c93ddafae0b6bb5d258091e2840"))
+	want := "ccguard:1:{2001:db8::/64}:9877ccd5f80e7ed9 ccguard:1:{enc-" + digest.String() + "}:3a46bbd8739d9d7f ccguard:1:{global}:1ca61f6679ff5303 ccguard:1:{ledger}:entries ccguard:1:{ledger}:expiry ccguard:1:{ledger}:meta ccguard:1:{ledger}:order"
 	if got := strings.Join(slices.Sorted(slices.Values(r.Keys("*"))), " "); got != want {
 		t.Errorf("got %q", got)
 	}

@@ -41,6 +41,12 @@ func (b *keyLimit) reserve(n int) int {
 	return n
 }
 
+// roomForQuotas lets those go a quarter past the limit, so that no flood on another rule keeps them out.
+func (b *keyLimit) roomForQuotas() bool {
+	held, limit := b.usage()
+	return held < limit+limit/4
+}
+
 // release ends a reservation. expiries has each subject's before and after the
 // call. It returns the number of subjects that there was no room for.
 func (b *keyLimit) release(reserved int, now int64, subjects []subject, expiries []int64) (refused uint64) {

@@ -34,7 +34,7 @@ func TestKeysExpireAndHoldNoClientText(t *testing.T) {
 		for _, name := range counterKeys(r) {
 			// A key must outlive its counts, and by no more than a sub-window.
 			life := time.Duration(r.Int("PTTL", name)) * time.Millisecond
-			if !regexp.MustCompile(`^ccguard:1:\{key:[0-9a-f]{32}\}:[0-9a-f]{16}$`).MatchString(name) || life < 59*time.Minute || life > 67*time.Minute {
+			if !regexp.MustCompile(`^ccguard:1:\{enc-key:[0-9a-f]{32}\}:[0-9a-f]{16}$`).MatchString(name) || life < 59*time.Minute || life > 67*time.Minute {
 				t.Errorf("%s lives for %v", name, life)
 			}
 		}

@@ -87,10 +87,11 @@ func (s *session) shareKnown(closing bool) (backlog bool) {
 }
 
 func (s *session) exchangeKnown() error {
-	k, offset := &s.known, s.clockOffset()
+	k, offset, cipher := &s.known, s.clockOffset(), s.engine.DigestKey()
 	page := k.nextPage(s.engine)
 	var row []byte
 	for _, standing := range page {
+		standing.ID = known.ID(cipher.Encrypt64(uint64(standing.ID)))
 		row = standing.Shifted(offset).Append(row)
 	}
 	fields, err := s.run(s.scripts.known, s.options.ConnWriteTimeout, invocation{k.keys, []string{
@@ -109,11 +110,17 @@ func (s *session) exchangeKnown() error {
 	k.refill.wanted = k.refill.wanted || epoch != k.epoch || cursor < k.cursor
 	k.epoch, k.cursor, k.outbox = epoch, cursor, k.outbox[len(page):]
 	k.backlog = len(news) == pageLength*known.StandingBytes || len(k.outbox) > 0
-	now := s.engine.Now().UnixNano()
 	for standing := range known.Standings(news) {
-		if standing = standing.Shifted(-offset); s.engine.Known().Merge(standing, now) && s.onStanding != nil {
-			s.onStanding(standing)
-		}
+		standing.ID = known.ID(cipher.Decrypt64(uint64(standing.ID)))
+		s.learn(standing)
 	}
 	return nil
+}
+
+// learn takes in a standing whose times are Redis's.
+func (s *session) learn(standing known.Standing) {
+	standing = standing.Shifted(-s.clockOffset())
+	if s.engine.Known().Merge(standing, s.engine.Now().UnixNano()) && s.onStanding != nil {
+		s.onStanding(standing)
+	}
 }

@@ -72,11 +72,11 @@ func TestMoreKnownClientsThanTheQueueHoldsAllArrive(t *testing.T) {
 
 func TestKnownClientsThatRedisLosesAreWrittenAgain(t *testing.T) {
 	t.Parallel()
-	for _, lost := range [][]string{{"clients"}, {"order"}, {"clients", "order"}} {
+	for _, lost := range [][]string{{"standings"}, {"changes"}, {"standings", "changes"}} {
 		r := testbed.StartRedis(t)
 		s := setup{url: r.URL(), redis: async, rules: protecting}
 		startNode(t, s).visit(0, 300, time.Minute)
-		testbed.Eventually(t, "the clients to be written", func() bool { return r.Int("ZCARD", "ccguard:1:{known}:order") == 300 })
+		testbed.Eventually(t, "the clients to be written", func() bool { return r.Int("ZCARD", "ccguard:1:{known}:changes") == 300 })
 		for _, name := range lost {
 			equal(t, "deleted", r.Int("DEL", "ccguard:1:{known}:"+name), 1)
 		}
@@ -93,20 +93,20 @@ func TestKnownClientsInRedisAreBoundedAndExpire(t *testing.T) {
 		for _, id := range ids {
 			row = known.Standing{ID: id, Since: uint32(clock.now().Unix() - 60), Seen: uint32(clock.now().Unix())}.Append(row)
 		}
-		r.Do("EVAL", clock.scripts().known.source, "2", "clients", "order", "", "0", "10", "2", strconv.FormatInt(known.Life.Milliseconds(), 10), string(row))
+		r.Do("EVAL", clock.scripts().known.source, "2", "standings", "changes", "", "0", "10", "2", strconv.FormatInt(known.Life.Milliseconds(), 10), string(row))
 	}
 	write('a', 'b', 'c')
-	ids, err := r.Do("ZRANGE", "order", "0", "-1").AsStrSlice()
+	ids, err := r.Do("ZRANGE", "changes", "0", "-1").AsStrSlice()
 	must(t, err)
 	equal(t, "the clients kept", fmt.Sprintf("%x", ids), "[0000000000000062 0000000000000063]")
-	for _, name := range []string{"clients", "order"} {
+	for _, name := range []string{"standings", "changes"} {
 		if ttl := time.Duration(r.Int("TTL", name)) * time.Second; ttl <= 0 || ttl > known.Life {
 			t.Errorf("%s expires in %v", name, ttl)
 		}
 	}
 	clock.advance(known.Life + time.Second)
 	write()
-	equal(t, "clients after their life", r.Int("ZCARD", "order"), 0)
+	equal(t, "clients after their life", r.Int("ZCARD", "changes"), 0)
 	equal(t, "fields, which are the epoch and the head", r.Int("HLEN", "clients"), 2)
 }
 

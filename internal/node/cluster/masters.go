@@ -120,6 +120,7 @@ func (s *session) probeMasters(pick func(*master) bool) {
 			defer s.masters.mu.Unlock()
 			if m.down.Swap(false) {
 				s.masters.down.Add(-1)
+				s.quotas.markAll()
 				s.reportMasters()
 			}
 		})

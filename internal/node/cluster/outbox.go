@@ -31,7 +31,7 @@ func (l *eventLog) post(event engine.Event) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.inbox) < room {
-		l.inbox = append(l.inbox, notice{event, l.engine.Now()})
+		l.inbox = append(l.inbox, notice{Event: event, at: l.engine.Now()})
 	} else {
 		l.overflow = true
 	}

@@ -22,6 +22,10 @@ var (
 	eventsLua string
 	//go:embed known.lua
 	knownLua string
+	//go:embed handover.lua
+	handoverLua string
+	//go:embed move.lua
+	moveLua string
 )
 
 // countersLua is counters.lua with every shared algorithm in it, and algorithmNumbers has their numbers there, by file.
@@ -46,10 +50,13 @@ func newScript(source string) script {
 	return script{source, hex.EncodeToString(sum[:])}
 }
 
-type scripts struct{ take, merge, renew, events, known script }
+type scripts struct{ take, merge, renew, events, known, handover, move script }
 
 func newScripts() scripts {
-	return scripts{newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(countersLua + renewLua), newScript(eventsLua), newScript(knownLua)}
+	return scripts{
+		newScript(countersLua + takeLua), newScript(countersLua + mergeLua), newScript(countersLua + renewLua),
+		newScript(eventsLua), newScript(knownLua), newScript(handoverLua), newScript(moveLua),
+	}
 }
 
 // An invocation is the keys and arguments of one run of a script.

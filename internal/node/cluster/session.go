@@ -21,7 +21,7 @@ const (
 // A session lasts from connecting to the first failure or, on a Cluster, until
 // every master has failed. A call that failed may
 // have run, so its counts are never sent again: they go with the session, and
-// with them all that would be stale by the next one.
+// with them all that would be stale by the next one. Only quotas are written back.
 type session struct {
 	*Cluster
 	ctx       context.Context
@@ -34,6 +34,7 @@ type session struct {
 	queue    chan *call
 	workers  sync.WaitGroup
 	rechecks rechecks
+	late     lateness
 	idle     chan struct{}      // receiving from it has serve do another round
 	watches  map[subject]*watch // only serve's goroutine uses it
 }
@@ -70,21 +71,27 @@ func (s *session) serve() {
 	if s.clustered {
 		s.workers.Go(s.tendMasters)
 	}
+	s.catchUp()
 	s.masters.mu.Lock()
 	s.breaker.session.Store(s)
 	s.reportMasters()
 	s.masters.mu.Unlock()
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()
-	var polled time.Time
+	var polled, ripened time.Time
 	answering := true // of the event log
 	for s.ctx.Err() == nil {
 		closing := s.closing.Err() != nil
 		if answering && s.events.busy() || time.Since(polled) >= pollEvery-syncEvery/2 {
 			polled, answering = time.Now(), s.shareEvents()
 		}
+		if time.Since(ripened) >= pollEvery {
+			ripened = time.Now()
+			s.quotas.ripen()
+		}
 		s.recheck()
-		if leases, counts, clients := s.renewLeases(), s.reconcile(), s.shareKnown(closing); leases || counts || clients || answering && s.events.busy() {
+		upgrading, quotas := s.migrate(), s.writeQuotas()
+		if leases, counts, clients := s.renewLeases(), s.reconcile(), s.shareKnown(closing); upgrading || quotas || leases || counts || clients || answering && s.events.busy() {
 			continue
 		}
 		if closing {
@@ -96,6 +103,16 @@ func (s *session) serve() {
 		case s.idle <- struct{}{}:
 		case <-s.closing.Done():
 		case <-s.ctx.Done():
+		}
+	}
+}
+
+// catchUp lets the first requests meet whole counts in Redis, unless that takes long.
+func (s *session) catchUp() {
+	s.quotas.markAll()
+	for began := time.Now(); time.Since(began) < backgroundTimeout && s.ctx.Err() == nil; {
+		if reading := !s.events.current && s.shareEvents(); !reading && !s.migrate() && !s.writeQuotas() {
+			return
 		}
 	}
 }
@@ -119,7 +136,7 @@ func (s *session) end() {
 	}
 	s.absorb()
 	for _, w := range s.watches {
-		s.unshared.Add(uint64(algo.Total(w.unsent)))
+		s.unsent(w.subject, algo.Total(w.unsent))
 	}
 }
 
@@ -162,6 +179,9 @@ func (s *session) setClock(redis, before, after time.Time) {
 	least, most := redis.Sub(after), redis.Sub(before)
 	if offset := s.clockOffset(); offset < least-tolerance || offset > most+tolerance {
 		s.offset.Store(int64(least + (most-least)/2))
+		if (s.clockOffset() - offset).Abs() > backgroundTimeout { // a wrong clock makes keys expire
+			s.quotas.markAll()
+		}
 	}
 	s.followClock()
 }
@@ -169,9 +189,5 @@ func (s *session) setClock(redis, before, after time.Time) {
 // followClock brings up to date what goes by Redis's time.
 func (s *session) followClock() {
 	s.keys.advance(s.now(), s.ceiling())
-	for counter := range s.engine.Counters() {
-		if counter.Shared != nil {
-			counter.Shared.Align(s.clockOffset())
-		}
-	}
+	s.engine.FollowFleetClock(s.clockOffset())
 }

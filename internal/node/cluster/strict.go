@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
@@ -19,6 +20,9 @@ const (
 	batchCalls = 256
 	// queueLength is more than Redis could answer within a usual timeout.
 	queueLength = 8192
+	// Redis is down once leastLate requests in a row, over longestLate or more, have had no answer in
+	// time. A shorter stall is as likely this machine's, and its counts arrive all the same.
+	leastLate, longestLate = 3, 500 * time.Millisecond
 )
 
 // A call is a request's question to Redis. It has its own copy of the charges,
@@ -28,6 +32,28 @@ type call struct {
 	refund  bool
 	done    chan bool // receives whether Redis answered
 	timer   *time.Timer
+	// abandoned means that the request has stopped waiting.
+	abandoned atomic.Bool
+}
+
+// lateness is the requests that have had no answer in time, since the last that had.
+type lateness struct {
+	count atomic.Int32
+	since atomic.Pointer[time.Time]
+}
+
+func (l *lateness) end() {
+	if l.count.Load() != 0 {
+		l.count.Store(0)
+		l.since.Store(nil)
+	}
+}
+
+// add reports whether they make an outage.
+func (l *lateness) add() bool {
+	l.since.CompareAndSwap(nil, new(time.Now()))
+	since := l.since.Load()
+	return l.count.Add(1) >= leastLate && since != nil && time.Since(*since) >= longestLate
 }
 
 var errOverrun = errors.New("too many requests are waiting for an answer")
@@ -42,7 +68,12 @@ func (c *Cluster) Take(charges []engine.Charge) engine.Outcome {
 	case c.rejects:
 		return engine.Refuse
 	}
-	c.unshared.Add(1)
+	if slices.ContainsFunc(charges, func(c engine.Charge) bool { return c.Counter.Periodic == nil }) {
+		c.unshared.Add(1)
+	}
+	for _, charge := range charges {
+		c.quotas.mark(subject{charge.Counter, charge.Key})
+	}
 	return engine.Unavailable
 }
 
@@ -78,7 +109,7 @@ func (c *Cluster) ask(charges []engine.Charge, refund bool) (answered bool) {
 	case <-q.timer.C:
 		// On a busy machine the answer may have come in time, and this goroutine late.
 		if len(q.done) == 0 {
-			if !s.clustered { // there the sender finds out which master is late
+			if q.abandoned.Store(true); s.late.add() {
 				s.fail(context.DeadlineExceeded)
 			}
 			return false
@@ -86,6 +117,7 @@ func (c *Cluster) ask(charges []engine.Charge, refund bool) (answered bool) {
 		answered = <-q.done
 	}
 	if answered {
+		s.late.end()
 		copy(charges, q.charges)
 	}
 	calls.Put(q)
@@ -97,10 +129,10 @@ func (s *session) reachesAll(charges []engine.Charge) bool {
 		!slices.ContainsFunc(charges, func(c engine.Charge) bool { return !s.reaches(s.name(subject{c.Counter, c.Key})) })
 }
 
-// senderTimeout keeps a silent master from holding up the calls to the others for longer than a request waits.
+// senderTimeout keeps a silent master from holding up the calls to the others for long.
 func (s *session) senderTimeout() time.Duration {
 	if s.clustered && s.strict {
-		return s.timeout
+		return s.timeout + longestLate/2
 	}
 	return s.options.ConnWriteTimeout
 }
@@ -118,14 +150,16 @@ func (s *session) send() {
 			}
 		}
 		waiting = s.gather(waiting)
+		s.quotas.sending.RLock()
 		failed := s.take(waiting)
 		var refunds []*engine.Charge
 		for _, q := range waiting {
-			if !failed[q] && (q.refund || slices.ContainsFunc(q.charges, refuses)) {
+			if !failed[q] && (q.refund || s.rejects && q.abandoned.Load() || slices.ContainsFunc(q.charges, refuses)) {
 				refunds = s.withdraw(q, refunds)
 			}
 		}
 		s.refund(refunds)
+		s.quotas.sending.RUnlock()
 		for _, q := range waiting {
 			q.done <- !failed[q]
 		}
@@ -159,7 +193,9 @@ func (s *session) take(waiting []*call) (failed map[*call]bool) {
 			c := &q.charges[i]
 			b, index := p.batchOf(subject{c.Counter, c.Key})
 			first := len(b.items) == 0 || b.items[len(b.items)-1].call != q
-			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(c.LookOnly), int64(c.Limit.Count), int64(c.Limit.Capacity), int64(c.Cost), int64(c.Lease))
+			// The node has counted an abandoned request itself, and may have written it back already.
+			looks := c.LookOnly || c.Counter.Periodic != nil && q.abandoned.Load()
+			b.row = pack(b.row, bit(first), index, int64(c.Role), bit(looks), int64(c.Limit.Count), int64(c.Limit.Capacity), int64(c.Cost), int64(c.Lease))
 			b.items = append(b.items, callCharge{q, c})
 		}
 	}

@@ -60,6 +60,7 @@ func (c *stillClock) scripts() *scripts {
 	return &scripts{
 		newScript(counters + takeLua), newScript(counters + mergeLua), newScript(counters + renewLua),
 		newScript(swap(eventsLua, "call('TIME')", read)), newScript(swap(knownLua, "call('TIME')", read)),
+		newScript(swap(handoverLua, "call('TIME')", read)), newScript(moveLua),
 	}
 }
 

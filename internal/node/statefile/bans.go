@@ -17,6 +17,9 @@ func (s *Store) Note(ev engine.Event) {
 	if ev.Kind == engine.EventBanned && !ev.Shadow {
 		note(ev.Ban.Shifted(s.engine.WallOffset()))
 	}
+	if ev.Kind == engine.EventMode {
+		s.noteMode(ev.Policy, ev.Mode)
+	}
 	if ev.Kind == engine.EventUnbanned {
 		for _, b := range ev.Lifted {
 			note(engine.Ban{Policy: b.Policy, Key: b.Key, Until: time.Unix(0, 0), Forget: time.Unix(0, 0)})
@@ -37,11 +40,11 @@ type banName struct {
 
 // replayBans visits the file's bans, oldest first. It leaves out those that were
 // lifted or cut short later, and those that have a change among the unwritten blocks.
-func replayBans(tx *bolt.Tx, now time.Time, unwritten [][]byte, visit func(engine.Ban)) error {
+func replayBans(tx *bolt.Tx, cipher *key.Cipher, now time.Time, unwritten [][]byte, visit func(engine.Ban)) error {
 	// The JSON bucket has position 0.
 	walk := func(use func(position int, b engine.Ban)) error {
 		position := 0
-		return bansJournal.each(tx, func(block []byte) error {
+		return bansJournal.decrypted(tx, cipher, func(block []byte) error {
 			return unpack(block, func(b engine.Ban) { position++; use(position, b) })
 		})
 	}
@@ -54,14 +57,17 @@ func replayBans(tx *bolt.Tx, now time.Time, unwritten [][]byte, visit func(engin
 	for _, block := range unwritten {
 		err = errors.Join(err, unpack(block, func(b engine.Ban) { voidThrough[banName{b.Policy, b.Key}] = math.MaxInt }))
 	}
-	jsonBans := tx.Bucket(bansBucket)
-	if err != nil || jsonBans == nil {
+	if err != nil {
 		return err
 	}
 	offer := func(position int, b engine.Ban) {
 		if through, void := voidThrough[banName{b.Policy, b.Key}]; !void || position > through {
 			visit(b)
 		}
+	}
+	jsonBans := tx.Bucket(bansBucket)
+	if jsonBans == nil {
+		return walk(offer)
 	}
 	err = jsonBans.ForEach(func(name, value []byte) error {
 		b, err := decode(name, value)
@@ -73,16 +79,7 @@ func replayBans(tx *bolt.Tx, now time.Time, unwritten [][]byte, visit func(engin
 	return errors.Join(err, walk(offer))
 }
 
-func (s *Store) restoreBans(tx *bolt.Tx) error {
+func (s *Store) restoreBans(tx *bolt.Tx, cipher *key.Cipher) error {
 	offset := s.engine.WallOffset()
-	return replayBans(tx, s.engine.WallNow(), s.bans.unwritten(), func(b engine.Ban) { s.engine.Restore(b.Shifted(-offset)) })
-}
-
-// emptyJSONBans is for when the journal has them all. A file without the bucket counts as damaged.
-func emptyJSONBans(tx *bolt.Tx) error {
-	if err := tx.DeleteBucket(bansBucket); err != nil {
-		return err
-	}
-	_, err := tx.CreateBucket(bansBucket)
-	return err
+	return replayBans(tx, cipher, s.engine.WallNow(), s.bans.unwritten(), func(b engine.Ban) { s.engine.Restore(b.Shifted(-offset)) })
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
+
 	"github.com/ccguard/ccguard/internal/engine"
 )
 
@@ -71,8 +73,13 @@ func TestDamageToAJournalIsNoticedBeforeAnythingIsRestored(t *testing.T) {
 	p := start(t, t.TempDir())
 	p.ban(0, 1000, time.Hour)
 	must(t, p.Sync())
-	last, wider := client(999).Pack(), client(999).Widen(96).Pack()
-	next := start(t, folderWith(t, bytes.ReplaceAll(read(t, p.path), last[:], wider[:])))
+	var last []byte
+	must(t, p.file.db.View(func(tx *bolt.Tx) error {
+		_, block := tx.Bucket(bansJournal).Cursor().Last()
+		last = bytes.Clone(block[len(block)-16:])
+		return nil
+	}))
+	next := start(t, p.folderWith(bytes.ReplaceAll(read(t, p.path), last, make([]byte, 16))))
 	if n := len(next.engine.Records()); n != 0 {
 		t.Errorf("%d bans were restored", n)
 	}

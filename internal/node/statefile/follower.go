@@ -15,7 +15,7 @@ const (
 	// copyBytes is about the most of a copy that one transaction writes. It bounds
 	// the memory that takes, and how long newer records wait.
 	copyBytes = 2 << 20
-	// copyEvery is how often records that the engine has dropped leave the file.
+	// copyEvery is how often records that the engine has dropped leave the file, if they are an eighth of it.
 	copyEvery = 10 * time.Minute
 	// leastGrowth spares a small journal from being copied all the time.
 	leastGrowth = 256 << 10
@@ -30,8 +30,6 @@ type follower struct {
 	// copyPart adds the engine's records, in one of so many parts.
 	copyPart func(part int, to *blocks)
 	parts    int
-	// copied, which may be nil, is part of the transaction that ends a copy.
-	copied func(*bolt.Tx) error
 
 	mu      sync.Mutex // never held during I/O, since requests take it
 	pending blocks
@@ -87,11 +85,26 @@ func (w *follower) write(f *file, now time.Time) error {
 	stale := w.stale
 	w.stale = false
 	w.mu.Unlock()
-	if stale || w.added > max(w.kept/2, leastGrowth) || w.kept+w.added > 0 && now.Sub(w.copiedAt) >= copyEvery {
+	if stale || w.added > max(w.kept/2, leastGrowth) || w.shrunk(now) {
 		w.copy, w.copiedAt = new(progress), now
 		return w.finishCopy(f)
 	}
 	return w.step(f)
+}
+
+// shrunk looks, every copyEvery, whether a copy would free enough. So an idle node writes nothing.
+func (w *follower) shrunk(now time.Time) bool {
+	if now.Sub(w.copiedAt) < copyEvery {
+		return false
+	}
+	w.copiedAt = now
+	size := 0
+	for part := range w.parts {
+		var records blocks
+		w.copyPart(part, &records)
+		size += records.bytes
+	}
+	return size < (w.kept+w.added)*7/8
 }
 
 func (w *follower) finishCopy(f *file) (err error) {
@@ -112,7 +125,7 @@ func (w *follower) step(f *file) error {
 	if w.copy != nil {
 		err = w.advance(f, changes)
 	} else if changes.bytes > 0 {
-		err = f.update(func(tx *bolt.Tx) error { return w.journal.append(tx, changes.list) })
+		err = f.update(func(tx *bolt.Tx) error { return w.journal.append(tx, changes.encrypted(f.cipher)) })
 		w.added += changes.bytes
 	}
 	if err != nil {
@@ -132,21 +145,20 @@ func (w *follower) advance(f *file, changes blocks) error {
 	for ; next.part < w.parts && records.bytes < copyBytes; next.part++ {
 		w.copyPart(next.part, &records)
 	}
-	next.bytes += records.bytes
+	if next.bytes += records.bytes; records.bytes == 0 {
+		records.add(nil) // a journal without a block counts as damaged
+	}
 	err := f.update(func(tx *bolt.Tx) error {
-		if err := w.journal.append(tx, changes.list); err != nil {
+		if err := w.journal.append(tx, changes.encrypted(f.cipher)); err != nil {
 			return err
 		}
 		if w.copy.part == 0 {
 			next.after = tx.Bucket(w.journal).Sequence()
 		}
-		if err := w.journal.append(tx, records.list); err != nil || next.part < w.parts {
+		if err := w.journal.append(tx, records.encrypted(f.cipher)); err != nil || next.part < w.parts {
 			return err
 		}
-		if err := w.journal.dropThrough(tx, next.after); err != nil || w.copied == nil {
-			return err
-		}
-		return w.copied(tx)
+		return w.journal.dropThrough(tx, next.after)
 	})
 	switch {
 	case err != nil:

@@ -14,33 +14,37 @@ import (
 
 // The file is a bbolt database with these buckets:
 //
-//	meta  "format"           the version, in decimal
-//	      "secret"           sealed bytes
-//	bans  "<policy> <key>"   a sealed record, in JSON
-//	banlog                   a journal of bans, as pack writes them
-//	known                    a journal of known.Standing, in its stored form
-//	quotas                   a journal of the counts of `quota` rules, as packQuota writes them
-//	origins                  a journal with a history in each block, in JSON
+//	meta  "format"    the version, in decimal
+//	      "settings"  sealed and encrypted JSON
+//	banlog            an encrypted journal of bans, as pack writes them
+//	known             an encrypted journal of known.Standing, in its stored form
+//	quotas            an encrypted journal of the counts of `quota` rules, as packQuota writes them
+//	origins           a journal with a history in each block, in JSON
 //
-// Only earlier releases wrote to bans. What it holds moves to banlog at the first start.
-// A bucket may be added within a version, since a reader passes over those that it does not know.
+// The key is in a file of its own, since the digests of passwords are among those records.
 // A sealed value starts with the big-endian CRC-32 of the rest. bbolt checks
 // none of its data pages, and one wrong bit could widen a ban to a whole network.
+//
+// Version 1 encrypts nothing, may lack any journal, and has shorter counts. In place of "settings" it has
+// a sealed "secret". Its bucket bans has sealed records in JSON, under "<policy> <key>".
 const (
 	fileName      = "state.db"
-	formatVersion = 1
+	keyName       = "state.key"
+	formatVersion = 2
 )
 
 var (
-	metaBucket = []byte("meta")
-	bansBucket = []byte("bans")
-	formatKey  = []byte("format")
-	secretKey  = []byte("secret")
+	metaBucket  = []byte("meta")
+	bansBucket  = []byte("bans")
+	formatKey   = []byte("format")
+	secretKey   = []byte("secret")
+	settingsKey = []byte("settings")
 
 	bansJournal    = journal("banlog")
 	knownJournal   = journal("known")
 	quotasJournal  = journal("quotas")
 	originsJournal = journal("origins")
+	journals       = []journal{bansJournal, knownJournal, quotasJournal, originsJournal}
 )
 
 // record is a ban in the bucket bans. Its own type keeps a change in the engine

@@ -3,9 +3,12 @@ package statefile
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // A journal is a bucket of sealed blocks of records, numbered in the order in
@@ -41,8 +44,38 @@ func (j journal) clear(tx *bolt.Tx) error {
 	return nil
 }
 
-// verify checks the blocks' checksums.
-func (j journal) verify(tx *bolt.Tx) error { return j.each(tx, func([]byte) error { return nil }) }
+// verify checks the blocks' checksums, and that none is missing. Only in version 1 may a journal that has had blocks be empty.
+func (j journal) verify(tx *bolt.Tx, version int) error {
+	bucket := tx.Bucket(j)
+	if bucket == nil {
+		return nil
+	}
+	var last uint64
+	err := bucket.ForEach(func(name, value []byte) error {
+		if len(name) != 8 || last != 0 && binary.BigEndian.Uint64(name) != last+1 {
+			return fmt.Errorf("the blocks of %s are out of order", j)
+		}
+		last = binary.BigEndian.Uint64(name)
+		_, err := unseal(value)
+		return err
+	})
+	if err == nil && last != bucket.Sequence() && (last != 0 || version > 1) {
+		return fmt.Errorf("%s lacks its last blocks", j)
+	}
+	return err
+}
+
+// decrypted is each for an encrypted journal. The cipher is nil in version 1.
+func (j journal) decrypted(tx *bolt.Tx, cipher *key.Cipher, visit func(block []byte) error) error {
+	return j.each(tx, func(block []byte) (err error) {
+		if cipher != nil {
+			if block, err = cipher.Open(block); err != nil {
+				return err
+			}
+		}
+		return visit(block)
+	})
+}
 
 // each visits the blocks, oldest first. They are valid as long as tx.
 func (j journal) each(tx *bolt.Tx, visit func(block []byte) error) error {
@@ -74,6 +107,13 @@ func (j journal) dropThrough(tx *bolt.Tx, number uint64) error {
 type blocks struct {
 	list  [][]byte
 	bytes int
+}
+
+func (b *blocks) encrypted(cipher *key.Cipher) (list [][]byte) {
+	for _, block := range b.list {
+		list = append(list, cipher.Seal(block))
+	}
+	return list
 }
 
 func (b *blocks) add(record []byte) {

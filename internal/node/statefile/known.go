@@ -4,6 +4,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/ccguard/ccguard/internal/defences/known"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 // NoteStanding queues a known client. It never waits for the disk.
@@ -16,9 +17,9 @@ func (s *Store) copyKnown(_ int, to *blocks) {
 	s.engine.Known().Each(s.engine.Now().UnixNano(), func(standing known.Standing) { to.add(standing.Shifted(offset).Append(record)) })
 }
 
-func (s *Store) restoreKnown(tx *bolt.Tx) error {
+func (s *Store) restoreKnown(tx *bolt.Tx, cipher *key.Cipher) error {
 	now, offset := s.engine.Now().UnixNano(), s.engine.WallOffset()
-	return knownJournal.each(tx, func(block []byte) error {
+	return knownJournal.decrypted(tx, cipher, func(block []byte) error {
 		for standing := range known.Standings(block) {
 			s.engine.Known().Merge(standing.Shifted(-offset), now)
 		}

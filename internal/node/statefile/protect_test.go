@@ -49,7 +49,7 @@ func (p *process) expectHistory(want protect.History) {
 // killed returns the process that would start from the file as it is.
 func (p *process) killed() *process {
 	p.t.Helper()
-	return startAt(p.t, folderWith(p.t, read(p.t, p.path)), p.now)
+	return startAt(p.t, p.copyFolder(), p.now)
 }
 
 func TestKnownClientsSurviveAKill(t *testing.T) {

@@ -32,7 +32,7 @@ func (p *process) expectUsed(want ...int) {
 // afterKill starts a process on what is on disk now.
 func (p *process) afterKill(later time.Duration) *process {
 	p.t.Helper()
-	return startAt(p.t, folderWith(p.t, read(p.t, p.path)), p.now.Add(later))
+	return startAt(p.t, p.copyFolder(), p.now.Add(later))
 }
 
 func TestQuotasSurviveKillsUntilTheirPeriodEnds(t *testing.T) {
@@ -71,4 +71,35 @@ func TestMoreChangedQuotasThanCanWaitAreAllSaved(t *testing.T) {
 // clients, then an unban of the last two, and 4 more of the last.
 func TestFormat1WithQuotasStillOpens(t *testing.T) {
 	start(t, folderWith(t, read(t, "../../../testdata/formats/state-v1-quotas.db"))).expectUsed(10, 0, 4)
+}
+
+func TestAStartWithTheWrongDateErasesNoQuota(t *testing.T) {
+	for _, by := range []time.Duration{40 * config.Day, 400 * config.Day, -40 * config.Day, -4000 * config.Day} {
+		p := start(t, t.TempDir())
+		p.use(0, 40)
+		must(t, p.Sync())
+		p = p.afterKill(by)
+		p.use(0, 1)
+		p.engine.Maintain()
+		p.Close()
+		p.afterKill(-by).expectUsed(40)
+	}
+}
+
+func TestAStartWithoutTheRuleErasesNoQuota(t *testing.T) {
+	p := start(t, t.TempDir())
+	p.use(0, 40)
+	p.use(1, 5)
+	must(t, p.Sync())
+	p.engine.Lift(engine.Event{Rule: plan.Name, Key: client(1)})
+	must(t, p.Sync())
+	p = startWith(t, p.copyFolder(), p.now)
+	must(t, p.Sync())
+	p.afterKill(0).expectUsed(40, 0)
+
+	g, err := p.engine.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Rules: []config.Rule{plan}}}})
+	must(t, err)
+	g.Commit()
+	p.RestoreQuotas()
+	p.expectUsed(40, 0)
 }

@@ -1,10 +1,11 @@
 // Package statefile keeps on disk an engine's bans, its known clients, its quotas, what it has
-// learnt of its origins, and the generated secret. The engine is the truth and the
+// learnt of its origins, its attack modes and its generated secrets. The engine is the truth and the
 // file follows it, so no fault of the file touches a decision.
 package statefile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/defences/ban"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/requests/key"
 )
 
 var errClosed = errors.New("the state file is closed")
@@ -33,42 +35,35 @@ type Store struct {
 	unsaved             unsavedQuotas
 	origins             origins
 
-	mu     sync.Mutex // never held during I/O
-	secret []byte
+	mu       sync.Mutex // never held during I/O
+	secret   []byte
+	unloaded unloadedQuotas
+	modes    map[string]string
 
 	disk   sync.Mutex  // guards the rest
 	file   *file       // nil if it could not be opened
 	opened fs.FileInfo // what was at path at the last try
 	closed bool
-	// marked means that the file has its meta bucket, with savedSecret.
-	marked      bool
-	savedSecret []byte
+	saved  []byte // the settings that the file has
 }
 
 // Open restores what dir holds into e, and returns the stored secret,
 // if any. A file that cannot be used is left as it is, and Sync tries again.
 func Open(dir string, e *engine.Engine, log *zap.Logger) (s *Store, secret []byte) {
 	s = &Store{engine: e, path: filepath.Join(dir, fileName), log: log}
-	s.bans = follower{journal: bansJournal, copyPart: s.copyBans, parts: ban.Parts, copied: emptyJSONBans}
+	s.bans = follower{journal: bansJournal, copyPart: s.copyBans, parts: ban.Parts}
 	s.known = follower{journal: knownJournal, copyPart: s.copyKnown, parts: 1}
 	s.quotas = follower{journal: quotasJournal, copyPart: s.copyQuotas, parts: engine.QuotaParts}
 	s.origins.engine = e
-	secret, err := s.open()
-	s.report(err)
-	return s, secret
-}
-
-// SetSecret queues the secret.
-func (s *Store) SetSecret(secret []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.secret = secret
+	s.report(s.open())
+	return s, s.secret
 }
 
 // Rewrite queues everything again. The file has wall-clock times, so they are wrong
 // once that clock has been corrected.
 func (s *Store) Rewrite() {
 	s.known.rewrite()
+	s.quotas.rewrite()
 	s.origins.rewrite()
 	s.bans.rewrite()
 }
@@ -114,7 +109,7 @@ func (s *Store) sync() error {
 	}
 	if !same || s.file == nil {
 		s.drop()
-		if _, err := s.open(); err != nil {
+		if err := s.open(); err != nil {
 			return err
 		}
 	}
@@ -126,14 +121,11 @@ func (s *Store) sync() error {
 }
 
 func (s *Store) write() error {
-	s.mu.Lock()
-	secret := s.secret
-	s.mu.Unlock()
-	if !s.marked || !bytes.Equal(secret, s.savedSecret) {
-		if err := s.file.update(func(tx *bolt.Tx) error { return writeMeta(tx, secret) }); err != nil {
+	if text, _ := json.Marshal(s.settings()); !bytes.Equal(text, s.saved) { // every field can be written
+		if err := s.file.writeMeta(text); err != nil {
 			return err
 		}
-		s.marked, s.savedSecret = true, secret
+		s.saved = text
 	}
 	s.queueQuotas()
 	for _, w := range []*follower{&s.bans, &s.known, &s.quotas} {
@@ -145,21 +137,43 @@ func (s *Store) write() error {
 }
 
 // open merges the file into the engine, and has the next write do the reverse.
-func (s *Store) open() (secret []byte, err error) {
-	f, held, err := openFile(s.path, func(tx *bolt.Tx) error {
-		return errors.Join(s.restoreBans(tx), s.restoreKnown(tx), s.restoreQuotas(tx))
+func (s *Store) open() error {
+	f, held, err := openFile(s.path, func(tx *bolt.Tx, cipher *key.Cipher) error {
+		return errors.Join(s.restoreBans(tx, cipher), s.restoreKnown(tx, cipher), s.restoreQuotas(tx, cipher))
 	})
 	s.opened, _ = os.Stat(s.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.file, s.marked = f, false
+	s.restoreSettings(held.settings)
 	s.origins.restore(held.origins)
 	s.origins.rewrite()
 	s.bans.restart()
 	s.known.restart()
 	s.quotas.restart()
-	return held.secret, nil
+	if s.file, s.saved = f, nil; f.cipher == nil {
+		defer f.close()
+		return s.upgrade()
+	}
+	return nil
+}
+
+// upgrade replaces a file of version 1 whole, since its free pages would keep the plain digests.
+func (s *Store) upgrade() (err error) {
+	next := s.path + ".new"
+	_ = os.Remove(next) // of an upgrade that was cut short
+	if s.file, _, err = openFile(next, func(*bolt.Tx, *key.Cipher) error { return nil }); err == nil {
+		err = s.write()
+	}
+	if err == nil {
+		err = os.Rename(next, s.path)
+	}
+	if err != nil {
+		s.drop()
+		_ = os.Remove(next)
+	}
+	s.opened, _ = os.Stat(s.path)
+	return err
 }
 
 func (s *Store) drop() {

@@ -41,6 +41,11 @@ func start(t *testing.T, dir string) *process {
 
 func startAt(t *testing.T, dir string, now time.Time) *process {
 	t.Helper()
+	return startWith(t, dir, now, plan)
+}
+
+func startWith(t *testing.T, dir string, now time.Time, rules ...config.Rule) *process {
+	t.Helper()
 	p := &process{t: t, now: now}
 	e := engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: func(ev engine.Event) {
 		if p.Store != nil {
@@ -51,7 +56,7 @@ func startAt(t *testing.T, dir string, now time.Time) *process {
 	}, OnQuota: func(c *engine.Counter, k key.Key, cleared bool) {
 		p.NoteQuota(c, k, cleared)
 	}})
-	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Protect: &config.Protect{}, Rules: []config.Rule{plan}}}})
+	g, err := e.Stage(&config.Config{Policies: []config.Policy{{Name: "default", Protect: &config.Protect{}, Rules: rules}}})
 	must(t, err)
 	g.Commit()
 	core, logs := observer.New(zap.InfoLevel)
@@ -83,16 +88,21 @@ func (p *process) ban(from, to int, d time.Duration) {
 // held is all that a file has.
 type held struct {
 	contents
-	bans  []engine.Ban
-	known []known.Standing
+	bans   []engine.Ban
+	known  []known.Standing
+	quotas int
 }
 
 func readFile(path string) (f *file, h held, err error) {
 	bans := map[banName]engine.Ban{}
-	f, h.contents, err = openFile(path, func(tx *bolt.Tx) error {
+	f, h.contents, err = openFile(path, func(tx *bolt.Tx, cipher *key.Cipher) error {
 		return errors.Join(
-			replayBans(tx, epoch, nil, func(b engine.Ban) { bans[banName{b.Policy, b.Key}] = b }),
-			knownJournal.each(tx, func(block []byte) error {
+			replayBans(tx, cipher, epoch, nil, func(b engine.Ban) { bans[banName{b.Policy, b.Key}] = b }),
+			quotasJournal.decrypted(tx, cipher, func(block []byte) error {
+				h.quotas += len(block) / quotaBytes
+				return nil
+			}),
+			knownJournal.decrypted(tx, cipher, func(block []byte) error {
 				h.known = slices.AppendSeq(h.known, known.Standings(block))
 				return nil
 			}))
@@ -101,10 +111,9 @@ func readFile(path string) (f *file, h held, err error) {
 	return f, h, err
 }
 
-// onDisk reads a copy of the file, which is what a kill -9 would leave.
 func (p *process) onDisk() held {
 	p.t.Helper()
-	f, h, err := readFile(filepath.Join(folderWith(p.t, read(p.t, p.path)), fileName))
+	f, h, err := readFile(filepath.Join(p.copyFolder(), fileName))
 	must(p.t, err)
 	f.close()
 	return h
@@ -142,6 +151,16 @@ func read(t *testing.T, path string) []byte {
 func folderWith(t *testing.T, data []byte) string {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, fileName), data, 0o600))
+	return dir
+}
+
+// copyFolder returns a folder with what is on disk now, which is what a kill -9 would leave.
+func (p *process) copyFolder() string { return p.folderWith(read(p.t, p.path)) }
+
+// folderWith returns a folder with the process's key and another file.
+func (p *process) folderWith(data []byte) string {
+	dir := folderWith(p.t, data)
+	must(p.t, os.WriteFile(filepath.Join(dir, keyName), read(p.t, filepath.Join(filepath.Dir(p.path), keyName)), 0o600))
 	return dir
 }
 
@@ -267,7 +286,7 @@ func TestDeletedFileIsWrittenAgain(t *testing.T) {
 	must(t, p.Sync())
 	must(t, os.Remove(p.path))
 	p.expectOnDisk(2)
-	if got := p.onDisk().secret; !bytes.Equal(got, sampleSecret) {
+	if got := p.onDisk().Secret; !bytes.Equal(got, sampleSecret) {
 		t.Errorf("the secret is %q", got)
 	}
 }

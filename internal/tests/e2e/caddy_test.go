@@ -176,7 +176,7 @@ http://e.test:PORT { invoke guarded }`
 	}
 
 	b.reload("", fmt.Sprintf(sites, "http://0.test:PORT { import limit }",
-		"handle /w { import limit }; @v not path /x /y /z /w; ccguard @v 2/1m", "ccguard { rule kept { sliding_log 9/1m } }", "60/1m"))
+		"handle /w { import limit }; @v not path /x /y /z /w; ccguard @v 2/1m", "ccguard { rule kept { sliding_log 9/1h } }", "60/1m"))
 	for _, url := range []string{"0.test/", "c.test/w", "c.test/v"} {
 		b.get(url, 200, 200, 429)
 	}

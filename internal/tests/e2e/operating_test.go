@@ -116,10 +116,12 @@ func TestBansSurviveStopAndKill(t *testing.T) {
 		}
 
 		o.clock.Advance(7 * time.Minute) // ended, but remembered
+		o.sees("", "ban", "203.0.113.1", "1h") // which returns when all before it is on disk
+		before, _ := os.ReadFile(o.stateFile())
 		o.earnsBan("192.0.2.2")
 		testbed.Eventually(t, "the automatic ban to be written", func() bool {
 			data, _ := os.ReadFile(o.stateFile())
-			return bytes.Contains(data, netip.MustParseAddr("::ffff:192.0.2.2").AsSlice())
+			return !bytes.Equal(data, before)
 		})
 		o.earnsBan("192.0.2.3")
 		o.sees("192.0.2.3", "unban", "192.0.2.3")
