@@ -17,8 +17,8 @@ import (
 )
 
 // Every origin reserves builtInShare for each of: the trusted proxy's own
-// requests, such as health checks; ACME challenges; and /robots.txt.
-const builtInReserves, builtInShare = 3, 0.03
+// requests, such as health checks; ACME challenges; /robots.txt; and verified crawlers.
+const builtInReserves, builtInShare = 4, 0.03
 
 // protection is a policy's `protect`, compiled.
 type protection struct {
@@ -59,7 +59,7 @@ func (p *Policy) compileProtection(g *Generation) error {
 		x.settings.Reserves = append(x.settings.Reserves, builtInShare)
 	}
 	for _, reserve := range cfg.Reserves {
-		set, err := match.Compile(reserve.Match, p.lists)
+		set, err := match.CompileExemption(reserve.Match, p.lists)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,9 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	if session, ok := r.Session(x.session); ok {
 		a.Session = x.id(session)
 	}
+	crawlers := p.engine.options.Crawlers
 	if !mayRefuse {
+		crawlers.Note(r.Agent(), *q.addr)
 		return a
 	}
 	a.Network = x.id(key.Network(*q.addr, 24, 48))
@@ -96,7 +98,9 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 		copy(digits[:], asn)
 		a.ASN = x.id(key.FromDigest(digits))
 	}
-	for i, matches := range [builtInReserves]bool{!p.blames(q), strings.HasPrefix(path, "/.well-known/acme-challenge/"), path == "/robots.txt"} {
+	for i, matches := range [builtInReserves]bool{
+		!p.blames(q), strings.HasPrefix(path, "/.well-known/acme-challenge/"), path == "/robots.txt", crawlers.Verified(r.Agent(), *q.addr) != 0,
+	} {
 		if matches {
 			a.Reserves |= 1 << i
 		}

@@ -8,9 +8,6 @@ import (
 // Ceiling returns the memory ceiling in bytes.
 func (c *Config) Ceiling() int64 { return int64(cmp.Or(c.Memory, 64<<20)) }
 
-// ForwardedHeader returns the header in which trusted proxies name the client.
-func (c *Config) ForwardedHeader() string { return cmp.Or(c.ClientIPHeader, "X-Forwarded-For") }
-
 // WithDefaults returns r with every default filled in.
 func (r Redis) WithDefaults() Redis {
 	r.Sync = cmp.Or(r.Sync, SyncAsync)

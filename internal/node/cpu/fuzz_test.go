@@ -14,8 +14,8 @@ func FuzzKernelFiles(f *testing.F) {
 			"proc/self/cgroup": {Data: []byte(groups)}, "proc/stat": {Data: []byte(machine)},
 			"sys/fs/cgroup/a/cpu.max": {Data: []byte(quota)}, "sys/fs/cgroup/a/cpu.stat": {Data: []byte(usage)},
 		})
-		for second := range time.Duration(2) {
-			if m.Sample(second*time.Second) == nil && (m.Percent() < 0 || m.Percent() > 100) {
+		for _, elapsed := range []time.Duration{0, time.Second} {
+			if m.Sample(elapsed) == nil && (m.Percent() < 0 || m.Percent() > 100) {
 				t.Errorf("%v%% is in use", m.Percent())
 			}
 		}
