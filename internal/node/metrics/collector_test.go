@@ -1,10 +1,12 @@
 package metrics
 
 import (
+	"fmt"
 	"net/netip"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -168,4 +170,46 @@ func TestPromtoolAcceptsTheMetricsAndTheAlerts(t *testing.T) {
 			t.Errorf("an alert names %s, which is not exported", name)
 		}
 	}
+}
+
+func TestIdleSitesTakeFewSeriesAndLittleMemory(t *testing.T) {
+	const sites = 200
+	var text strings.Builder
+	for i := range sites {
+		fmt.Fprintf(&text, "policy site%d {\nprotect\n}\n", i)
+	}
+	cfg, err := rulefile.Parse("rules.conf", []byte(text.String()))
+	must(t, err)
+	now := testbed.Epoch
+	e := engine.New(engine.Options{Now: func() time.Time { return now }})
+	heap := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	before := heap()
+	g, err := e.Stage(cfg)
+	must(t, err)
+	g.Commit()
+	if got := page(t, e); strings.Contains(got, "site0") || !strings.Contains(got, "ccguard_bans 0") {
+		t.Errorf("without traffic: %.2000s", got)
+	}
+	for _, p := range g.Policies() {
+		for i := range 50 {
+			p.Decide(&request.Request{Peer: netip.MustParseAddr("192.0.2.1"), Method: "GET", Target: fmt.Sprint("/page", i)}, new(engine.Decision))
+		}
+	}
+	if got := page(t, e); !strings.Contains(got, `ccguard_requests_total{policy="site0",rule="",verdict="allow"} 50`) || strings.Count(got, `"site0"`) > 5 {
+		t.Errorf("with traffic: %.2000s", got)
+	}
+	busy := (heap() - before) / sites
+	now = now.Add(3 * time.Minute)
+	e.Maintain()
+	if idle := (heap() - before) / sites; busy > 40<<10 || idle > 16<<10 {
+		t.Errorf("a site takes %d bytes after its requests, and %d when it has been idle", busy, idle)
+	} else {
+		t.Log(busy, idle)
+	}
+	runtime.KeepAlive(e)
 }

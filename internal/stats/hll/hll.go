@@ -23,13 +23,14 @@ const (
 // slice packs four one-byte registers to a word.
 type slice [registers / 4]atomic.Uint32
 
-// Window covers the last four to five fifths of its span, never more. A fifth without hashes takes no memory.
+// Window covers the last four to five fifths of its span, never more. It takes no memory while it is empty.
 type Window struct {
 	current atomic.Pointer[slice]
 	step    int64
 
 	mu     sync.Mutex // guards what follows, and changes to current
 	epoch  int64
+	used   int64 // the last epoch with a hash
 	slices [slices]*slice
 }
 
@@ -60,7 +61,14 @@ func (w *Window) open() *slice {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.current.Load() == nil {
-		w.slices[w.epoch%slices] = new(slice)
+		// A second slice shows steady traffic, which should allocate no more.
+		steady := w.slices != [slices]*slice{}
+		for i := range w.slices {
+			if w.slices[i] == nil && (steady || int64(i) == w.epoch%slices) {
+				w.slices[i] = new(slice)
+			}
+		}
+		w.used = w.epoch
 		w.current.Store(w.slices[w.epoch%slices])
 	}
 	return w.current.Load()
@@ -72,8 +80,14 @@ func (w *Window) Advance(now int64) {
 	defer w.mu.Unlock()
 	for w.epoch = max(w.epoch, now/w.step-slices); w.epoch < now/w.step; {
 		w.epoch++
-		w.slices[w.epoch%slices] = nil
 		w.current.Store(nil)
+		if next := w.slices[w.epoch%slices]; w.epoch-w.used >= slices {
+			w.slices = [slices]*slice{}
+		} else if next != nil {
+			for i := range next {
+				next[i].Store(0)
+			}
+		}
 	}
 }
 

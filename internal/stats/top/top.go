@@ -111,7 +111,7 @@ type Table struct {
 
 type entry struct {
 	recent
-	value Text
+	value []byte
 }
 
 var seed = maphash.MakeSeed()
@@ -122,7 +122,7 @@ func (t *Table) Add(now int64, value *Text, c *Counts, n uint64) (slot int, fres
 	hash := maphash.Bytes(seed, value.bytes[:value.n])
 	if slot = slices.Index(t.hashes, hash); slot < 0 {
 		slot, fresh = t.makeRoom(), true
-		t.hashes[slot], t.entries[slot] = hash, entry{value: *value}
+		t.hashes[slot], t.entries[slot] = hash, entry{value: append(t.entries[slot].value[:0], value.bytes[:value.n]...)}
 	}
 	t.total.current.Add(c, n)
 	t.entries[slot].current.Add(c, n)
@@ -182,7 +182,7 @@ func (t *Table) Entries(now int64) (entries []Entry) {
 	t.advance(now)
 	for i := range t.entries {
 		if e := &t.entries[i]; e.recent != (recent{}) {
-			entries = append(entries, Entry{e.value.String(), i, e.sum()})
+			entries = append(entries, Entry{string(e.value), i, e.sum()})
 		}
 	}
 	return entries
