@@ -139,7 +139,7 @@ func (r *Request) challengeable() bool { return r.page && r.rank == Stranger }
 
 func (o *Origin) serve(r *Request, now int64, bulk bool) Outcome {
 	o.start(r, now, bulk)
-	o.profile.count(r.flow.class, r.page)
+	o.profile.count(r.flow.class, r.page, bulk)
 	if r.page {
 		// What follows may be on a host that is not sent the pass.
 		for _, id := range [...]known.ID{r.ids.Address, r.ids.Pass} {

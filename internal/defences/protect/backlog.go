@@ -43,11 +43,11 @@ func (b *backlog) keepsUp(now int64) bool {
 // witnessCost is the least cost of a request that is taken to need a worker.
 const witnessCost = 0.008
 
-func (b *backlog) answered(now int64, f *flight, late bool) {
+func (b *backlog) answered(now int64, f *flight, took float64, late bool) {
 	b.ends += f.cost
 	if b.answeredAt, b.proven = now, f.met; late {
 		b.proven = 0
-	} else if cost := f.flow.baseline().mean; cost >= witnessCost && cost < mostWeight {
+	} else if cost := f.flow.baseline().mean; cost >= witnessCost && took < 3*lateSlack {
 		b.clearAt = max(b.clearAt, f.began)
 	}
 }

@@ -26,15 +26,16 @@ type level struct {
 	usual float64
 }
 
-func (l *level) allowed() float64 { return l.usual + 3*math.Sqrt(l.usual) - 1 }
+func (l *level) allowed() float64 { return l.usual + 3*math.Sqrt(l.usual) }
 
 // advance takes in some seconds. age is how long the origin has been watched.
-func (l *level) advance(seconds, age float64, late bool) {
-	target, memory := float64(l.count), min(age/2, levelMemory)
-	if late { // they may be the cause
-		target, memory = 0, doubtMemory
+func (l *level) advance(seconds, age float64, c conditions) {
+	switch count := float64(l.count); {
+	case c.strained && c.late: // they may be the cause
+		l.usual *= fade(seconds, doubtMemory)
+	case !c.late:
+		l.usual = count + (l.usual-count)*fade(seconds, min(age/2, levelMemory))
 	}
-	l.usual = target + (l.usual-target)*fade(seconds, memory)
 }
 
 // A flow is the requests of one class from one rank.
@@ -45,6 +46,8 @@ type flow struct {
 	own baseline
 	// cost, unless 0, is the mean time of its requests that are known not to have queued, or that were overtaken.
 	cost float64
+	// costRate is its rate when cost was last measured.
+	costRate float64
 	// costly is the last client whose request cost more than its baseline allows.
 	costly   known.ID
 	inflight level
@@ -75,6 +78,7 @@ func (f *flow) learn(took float64) {
 // measure takes in what a request has cost, where that says nothing of when others are late.
 func (f *flow) measure(took float64) {
 	f.cost = cmp.Or(f.cost, f.baseline().mean, took)
+	f.costRate = f.rate
 	f.cost += (max(took, leastCost) - f.cost) / baselineSamples
 }
 
@@ -128,19 +132,26 @@ func (fs *flows) of(c *class, rank Rank, now int64) *flow {
 type conditions struct {
 	budget float64
 	// doubtPeak means that the sparse flows may be the cause of lateness, and strained that the usual ones may.
-	late, congested, doubtPeak, strained bool
+	late, congested, overloaded, doubtPeak, strained bool
 }
 
 // advance lets time pass.
 func (f *flow) advance(seconds, age float64, c conditions) {
 	f.asked, f.delivered = f.asked*fade(seconds, f.memory()), f.delivered*fade(seconds, f.deliveryMemory())
-	if f.rate *= fade(seconds, 1); !f.rank.introduced() || seconds == 0 {
+	if f.rate *= fade(seconds, 1); f.rate < f.costRate/3-1 { // those who made it expensive have left
+		f.cost, f.costRate = 0, 0
+	}
+	if !f.rank.introduced() || seconds == 0 {
 		return
 	}
-	f.inflight.advance(seconds, age, c.late)
+	f.inflight.advance(seconds, age, c)
 	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)
-	if f.usual = within; within || !c.congested {
-		f.usualRate = f.rate + (f.usualRate-f.rate)*fade(seconds, min(age/2, peakMemory))
+	target := f.rate
+	if f.usual = within; c.congested {
+		target = min(target, 4*f.usualRate+2)
+	}
+	if within || !c.overloaded {
+		f.usualRate = target + (f.usualRate-target)*fade(seconds, min(age/2, peakMemory))
 	}
 }
 
@@ -156,7 +167,7 @@ func (fs *flows) measure(now int64, c conditions) {
 	if fs.loads = (loads{peak: fs.peak * fade(seconds, peakMemory)}); c.doubtPeak {
 		fs.peak *= fade(seconds, doubtMemory/2)
 	}
-	left := fade(seconds, excessMemory)
+	left, proven := fade(seconds, excessMemory), 0.0
 	for rank := range fs.excess {
 		fs.excess[rank] *= left
 	}
@@ -165,13 +176,16 @@ func (fs *flows) measure(now int64, c conditions) {
 		if fs.asked, fs.delivered = fs.asked+f.asked, fs.delivered+f.delivered; f.usual && !c.strained {
 			fs.sparse += f.asked
 		}
+		if !f.baseline().long() || c.congested && f.bulk && !f.rank.introduced() { // others may only have waited
+			proven += f.delivered
+		}
 		idle := f.inflight.count == 0 && secondsBetween(f.usedAt, now) > flowLife
 		if idle {
 			f.class.flows[f.rank] = nil
 		}
 		return idle
 	})
-	if fs.peak, fs.anyBulk = max(fs.peak, fs.delivered), fs.asked > budget; fs.anyBulk {
+	if fs.peak, fs.anyBulk = max(fs.peak, proven), fs.asked > budget; fs.anyBulk {
 		slices.SortFunc(fs.active, func(a, b *flow) int { return cmp.Compare(a.asked/shares[a.rank], b.asked/shares[b.rank]) })
 	}
 	// The usual flows leave the others some room, however much they take.

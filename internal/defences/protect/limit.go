@@ -57,6 +57,9 @@ type limit struct {
 	round     round
 	// cost is the mean cost of a bulk request.
 	cost float64
+	// settling lasts from a cut until the requests in flight are within the new limit, at settledAt.
+	settling  bool
+	settledAt int64
 	// relievedAt is when the origin was last on time while requests were held back.
 	at, cutAt, troubleAt, refusedAt, relievedAt int64
 }
@@ -98,6 +101,9 @@ func (l *limit) ended(began int64, cost float64) {
 	}
 }
 
+// least returns the lowest limit that is of use: one short request in flight delays nobody much.
+func (l *limit) least() float64 { return min(max(2*lateSlack/l.cost, leastLimit), 1) }
+
 // refused takes in a request that was turned away.
 func (l *limit) refused(now int64) { l.overloaded, l.refusedAt = true, now }
 
@@ -107,6 +113,9 @@ func (l *limit) update(now int64, s sample) {
 		l.troubleAt = now
 	}
 	l.learnLoad(seconds, s)
+	if l.settling {
+		l.settledAt, l.settling = now, float64(s.bulk) > l.value+leastSpare && secondsBetween(l.cutAt, now) < patience
+	}
 	l.round.bound = l.round.bound || s.waiting
 	switch {
 	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay):
@@ -143,7 +152,7 @@ func (l *limit) learnLoad(seconds float64, s sample) {
 
 // relax keeps an origin that is not congested to a multiple of its load.
 func (l *limit) relax(now int64, seconds float64, s sample) {
-	usual := headroom * max(l.load, priorLoad*fade(s.age, priorMemory)*fade(s.age, priorMemory))
+	usual := headroom * max(l.load, priorLoad*fade(s.age, priorMemory))
 	l.budget, l.tolerance, l.strain, l.strained = max(usual, 1), 1, 0, false
 	if least := max(usual, 2); l.value < least {
 		l.value = least
@@ -162,8 +171,11 @@ func (l *limit) cut(now int64, s sample) {
 	if s.bulk > 0 {
 		from = min(from, float64(s.bulk))
 	}
-	if l.value = max(from/2, leastLimit); from > 1 {
+	if l.value = max(from/2, l.least()); from > 1 {
 		l.value = max(float64(int(cutFactor*min(from, s.peak-min(s.sparse, s.peak/2)))), 1)
+	}
+	if now < c.until { // one overload may take several cuts
+		from = max(from, cutFactor*c.value)
 	}
 	if c.value, c.harm, c.failing = from, l.cost, s.verdict == failing; c.failing {
 		c.harm = max(c.harm, failingHarm)
@@ -173,6 +185,7 @@ func (l *limit) cut(now int64, s sample) {
 	} else {
 		c.hold = min(4*c.hold, leastHold+100*c.harm*c.harm, mostHold)
 	}
+	l.settling, l.settledAt = true, now
 	c.until, l.congested, l.cutAt, l.round = after(now, c.hold), true, now, round{began: now}
 }
 
@@ -183,7 +196,8 @@ func (l *limit) raise(now int64) {
 		return
 	}
 	next := 2 * l.value
-	if l.congested && l.value < max(1.5*c.value, 1) || now < c.until {
+	// Rounds of long requests are too slow for small steps, once the ceiling has proved wrong.
+	if l.congested && (l.value < max(1.5*c.value, 1) || l.cost < standingDelay) || now < c.until {
 		if secondsBetween(r.began, now) < 2*shortestWindow {
 			return
 		}

@@ -84,13 +84,10 @@ func (o *Origin) advance(now int64) {
 	}
 	if o.tickedAt = now; time.Duration(now-o.measuredAt).Abs() >= measureEvery {
 		seconds := secondsBetween(o.measuredAt, now)
-		late := o.signal.late(now)
-		o.flows.measure(now, conditions{
-			budget: o.limit.budget, late: late, congested: o.limit.congested, strained: o.limit.strained,
-			doubtPeak: late && (o.limit.value == leastLimit || o.flows.sparse > o.flows.peak/2),
-		})
-		if o.flows.age > 0 {
-			o.inflight.stalled.advance(seconds, o.flows.age, late || o.limit.overloaded)
+		c := conditions{budget: o.limit.budget, late: o.signal.late(now), congested: o.limit.congested, overloaded: o.limit.overloaded, strained: o.limit.strained}
+		c.doubtPeak = c.late && (o.limit.value <= o.limit.least() || o.flows.sparse > o.flows.peak/2)
+		if o.flows.measure(now, c); o.flows.age > 0 && !o.limit.overloaded {
+			o.inflight.stalled.advance(seconds, o.flows.age, c)
 		}
 		o.profile.age(now)
 		o.measuredAt = now

@@ -65,10 +65,13 @@ func (p *profile) expect(f *flow) float64 {
 	return cost
 }
 
-// count notes an admitted request.
-func (p *profile) count(c *class, page bool) {
+// count notes an admitted request. A flood must not decide whether a class is of pages.
+func (p *profile) count(c *class, page, bulk bool) {
 	const memory = 0.95
-	if c.requests, c.pages = c.requests+1, c.pages*memory; page {
+	if c.requests++; bulk && c.requests > baselineSamples {
+		return
+	}
+	if c.pages *= memory; page {
 		c.pages += 1 - memory
 	}
 }
@@ -135,8 +138,8 @@ func (p *profile) noteFollowing(cost float64) { p.following += cost }
 // congestion, when bots spend it too, and otherwise ample, so that the need can be learnt.
 func (p *profile) credit(congested bool) float64 {
 	const overMean = 3
-	if !congested || p.pages == 0 {
+	if !congested {
 		return mostCredit
 	}
-	return min(max(overMean*p.following/p.pages, leastCredit), mostCredit)
+	return min(max((overMean*p.following+1)/(p.pages+1), leastCredit), mostCredit)
 }

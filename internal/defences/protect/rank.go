@@ -104,7 +104,7 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 		}
 		price := 0.0
 		if id == a.visitor() && !a.Page && class.pages < 0.5 {
-			price = cost
+			price = min(cost, 4*class.mean+leastCharge) // other clients must not use up its credit
 		}
 		c := o.clients.Ask(id, now, cost, price)
 		if c.Usual, credited = min(c.Usual, entitled), credited || c.Credited; id == a.Address {

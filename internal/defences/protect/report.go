@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"time"
-
-	"github.com/ccguard/ccguard/internal/defences/known"
 )
 
 // Phase is how far an admitted request has come.
@@ -128,12 +126,12 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	if !f.unqueued && took < b.lateAfter()+2*lateSlack { // it may have queued for that long
 		overtaken = false
 	}
-	if f.unqueued = f.unqueued && o.unqueued(o.inflight.working/2); f.unqueued {
+	if f.unqueued = f.unqueued && (took < b.high || o.unqueued(o.inflight.working/2)); f.unqueued {
 		b.outcome(failed)
 	}
 	if !f.free && f.stall != idle {
 		o.judge(f, now, late, failed && !f.unqueued)
-		o.backlog.answered(now, f, late || failed)
+		o.backlog.answered(now, f, took, late || failed)
 		o.stats.answered(now, took, f.cost)
 	}
 	if failed {
@@ -147,6 +145,9 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	// Anybody can pick a path that looks cheap, but nobody pays for a queue.
 	if took < f.charged || !b.long() && (f.unqueued || overtaken) {
 		o.charge(f, now, took)
+		if f.reserve > 0 && int(f.reserve) <= len(o.reserves) {
+			o.reserves[f.reserve-1].settle(took - f.cost)
+		}
 	}
 	switch {
 	case f.free:
@@ -160,25 +161,29 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	}
 	success := status < http.StatusBadRequest
 	o.learn(&f.Receipt, f.flow, now, took, success, f.unqueued)
-	if flood := (f.bulk || f.flow.bulk) && o.crowded(f.rank); success && !flood && !late && (!o.limit.overloaded || f.page || f.rank == Known) {
-		for _, id := range f.ids.all() {
-			if id != 0 {
-				o.clients.Succeed(id, now)
-			}
+	if flood := (f.bulk || f.flow.bulk) && o.crowded(f.rank); success && !flood && !late {
+		o.succeed(f, now)
+	}
+}
+
+// succeed adds to a client's standing. In overload a flood's cheap requests must not
+// make its addresses known, so an address needs a page for that.
+func (o *Origin) succeed(f *flight, now int64) {
+	for _, id := range f.ids.all() {
+		if id != 0 && (!o.limit.overloaded || f.page || f.rank == Known || id == f.ids.Session) {
+			o.clients.Succeed(id, now)
 		}
 	}
 }
 
-// charge corrects what a request's client and its reserve have paid.
+// charge corrects what a request's client has paid.
 func (o *Origin) charge(f *flight, now int64, took float64) {
-	if f.reserve > 0 && int(f.reserve) <= len(o.reserves) {
-		o.reserves[f.reserve-1].settle(took - f.cost)
-	}
 	extra := min(took, mostCharge) - f.charged
 	if extra > -leastCharge && extra < leastCharge {
 		return
 	}
-	for _, id := range [...]known.ID{f.ids.Address, f.ids.Pass, f.ids.Session} {
+	f.charged += extra
+	for _, id := range f.ids.all() {
 		if id != 0 {
 			o.clients.Ask(id, now, extra, 0)
 		}

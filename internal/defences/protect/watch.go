@@ -81,6 +81,9 @@ func (o *Origin) stall(f *flight, s stall, now int64) {
 		o.inflight.change(f, s, !suspect || s == reading && !l.congested)
 	}
 	blocked := o.signal.late(now) && o.inflight.delay > standingDelay
+	if suspect && blocked {
+		f.flow.measure(min(secondsBetween(f.began, now), patience))
+	}
 	if f.pace == nil || !l.congested || f.waited < cutOffTime || o.settings.Shadow {
 		return
 	}
@@ -98,8 +101,10 @@ func (o *Origin) judge(f *flight, now int64, late, failed bool) {
 	if f.judged {
 		return
 	}
-	f.judged = true
-	if late && o.limit.congested && f.began < after(o.limit.cutAt, o.inflight.delay) {
+	if f.judged = true; late && !f.flow.baseline().long() {
+		o.charge(f, now, f.charged+shedCost) // whoever has most requests in a queue is likeliest its cause
+	}
+	if late && o.limit.congested && f.began < after(o.limit.settledAt, o.inflight.delay) {
 		o.signal.lateAt = now
 		return
 	}

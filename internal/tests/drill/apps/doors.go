@@ -24,6 +24,7 @@ var doors = []door{
 	{name: "none"},
 	{name: "caddy", kind: testbed.Caddy, options: testbed.DoorOptions{Site: "ccguard"}},
 	{name: "envoy", kind: testbed.EnvoyServe, options: testbed.DoorOptions{Rules: protectAlone}},
+	{name: "ext_proc", kind: testbed.ExtProcServe, options: testbed.DoorOptions{Rules: protectAlone}},
 }
 
 func (d door) guarded() bool { return d.kind != "" }
