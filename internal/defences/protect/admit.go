@@ -109,8 +109,9 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 	r.flow, r.cost = f, o.profile.expect(f)
 	if r.free = f.baseline().long() && float64(f.inflight.count) < f.inflight.allowed(); !r.free {
 		f.ask(r.cost)
-		// A power of two, so that its noise does not reorder the requests of one flow.
-		r.burden *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1)))
+		// Those who ask for what is flooded go later. The factor is a power of two, so
+		// that its noise does not reorder the requests of one flow.
+		r.burden *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1))/2)
 	}
 }
 
