@@ -70,6 +70,7 @@ func (*hop) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Han
 			out.Header[hidden], out.Header[name] = r.Header[name], nil // nil tells reverse_proxy to add none
 		}
 	}
+	w.Header().Del("Server") // reverse_proxy leaves it on a 101
 	return next.ServeHTTP(hopWriter{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}, &out)
 }
 

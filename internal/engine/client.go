@@ -10,6 +10,12 @@ import (
 
 // Client returns the address that the policy takes for the request's client.
 func (p *Policy) Client(r *request.Request) netip.Addr {
+	client := p.findClient(r)
+	p.watchForProxy(r, client)
+	return client
+}
+
+func (p *Policy) findClient(r *request.Request) netip.Addr {
 	switch {
 	case p.proxies != nil:
 		client, malformed := p.proxies.Client(r)

@@ -35,6 +35,8 @@ const (
 	EventMalformedHeader
 	// EventUnreported is a Rule that needs responses, and meets a proxy that never reports them.
 	EventUnreported
+	// EventUntrustedProxy is a Client that seems to be a proxy, with the remedy in Err.
+	EventUntrustedProxy
 )
 
 // Event is something for a log, a state file or other nodes.

@@ -59,6 +59,7 @@ type Policy struct {
 
 	malformedHeaders atomic.Uint64
 	toldUnreported   atomic.Bool
+	untrusted        untrustedProxy
 }
 
 // policyState is what is known under a policy's name, across reloads.

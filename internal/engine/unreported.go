@@ -8,16 +8,26 @@ func (p *Policy) NoteUnreported() {
 	if p.toldUnreported.Load() || p.toldUnreported.Swap(true) {
 		return
 	}
-	tell := func(rule string) { p.engine.emit(Event{Kind: EventUnreported, Policy: p.Name(), Rule: rule}) }
+	for _, rule := range p.Unreported() {
+		p.engine.emit(Event{Kind: EventUnreported, Policy: p.Name(), Rule: rule})
+	}
+}
+
+// Unreported names the parts of the policy that need responses, if it has met such a proxy.
+func (p *Policy) Unreported() (rules []string) {
+	if !p.toldUnreported.Load() {
+		return nil
+	}
 	if p.protection != nil {
-		tell(config.ProtectRule)
+		rules = append(rules, config.ProtectRule)
 	}
 	if p.config.UnderAttack != nil && p.monitor.WantsResponses() {
-		tell("under_attack")
+		rules = append(rules, "under_attack")
 	}
 	for _, r := range p.rules {
 		if len(r.config.CountStatus) > 0 || r.config.Algorithm == config.Concurrency {
-			tell(r.config.Name)
+			rules = append(rules, r.config.Name)
 		}
 	}
+	return rules
 }

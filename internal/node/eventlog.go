@@ -156,6 +156,8 @@ func (l *eventLog) write(e *entry) {
 		} else {
 			l.sampled.Info("the proxy reports responses, so concurrency limits again", policy)
 		}
+	case engine.EventUntrustedProxy:
+		l.sampled.Warn("a proxy is not trusted", policy, zap.Error(e.Err))
 	case engine.EventMalformedHeader:
 		l.sampled.Warn("client_ip_header is malformed, so these clients count as their proxy", policy, zap.Error(e.Err))
 	case engine.EventList:

@@ -14,7 +14,7 @@ func (b Backend) status(query url.Values) (Status, error) {
 	}
 	usage, health := b.Engine.Usage(), b.Health()
 	s := Status{
-		Policies: []PolicyStatus{}, Bans: usage.Bans, HeldRequests: usage.Held,
+		Policies: []PolicyStatus{}, Bans: usage.Bans, HeldRequests: usage.Held, Warnings: wiringWarnings(policies),
 		Memory: Memory{Bytes: usage.Bytes, Ceiling: usage.Ceiling, Keys: usage.Keys, Evictions: usage.Evictions},
 	}
 	if health.State != nil {

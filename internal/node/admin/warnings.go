@@ -36,6 +36,19 @@ func (w *warnings) add(applies bool, format string, args ...any) {
 	}
 }
 
+// wiringWarnings says where a proxy keeps the policies from doing their work.
+func wiringWarnings(policies []metrics.Policy) (w warnings) {
+	for _, p := range policies {
+		for _, member := range p.Members {
+			advice, idle := member.UntrustedProxy(), member.Unreported()
+			w.add(advice != "", "%s", advice)
+			w.add(len(idle) > 0, "Traefik's forwardAuth reports no responses, so these parts of policy %s guard nothing behind it: %s. Pass its requests through hop.Caddyfile instead.",
+				p.Name, strings.Join(idle, ", "))
+		}
+	}
+	return w
+}
+
 // banWarnings says how a ban that is not yet made would do more, or less, than its key as written seems to.
 func (b Backend) banWarnings(policies []metrics.Policy, keyer *request.Keyer, written string, planned Ban) []string {
 	var w warnings

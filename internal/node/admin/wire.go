@@ -22,6 +22,8 @@ type Status struct {
 	Memory       Memory `json:"memory"`
 	Bans         int    `json:"bans"`
 	HeldRequests int    `json:"held_requests"`
+	// Warnings say where the proxy is set up so that ccguard cannot do its work, in words that may change.
+	Warnings []string `json:"warnings,omitempty"`
 	// StateError is why bans are not being saved.
 	StateError string `json:"state_error,omitempty"`
 	Redis      *Redis `json:"redis,omitempty"`

@@ -115,6 +115,18 @@ func (r *Request) Forwarded(header Name, trusted *lists.Addresses) (client netip
 	return client, bad != Name{}
 }
 
+var forwardedForHeader = HeaderName("X-Forwarded-For")
+
+// FirstForwarded returns the first address in X-Forwarded-For, if any. Anybody can write it.
+func (r *Request) FirstForwarded() netip.Addr {
+	lines := r.Lines(forwardedForHeader)
+	if len(lines) == 0 {
+		return netip.Addr{}
+	}
+	first, _, _ := strings.Cut(lines[0][:min(len(lines[0]), maxHopLength)], ",")
+	return parseHop(first, false)
+}
+
 // cutLastHop returns the last address of a line, which is invalid if it is malformed, and what stands before it.
 func cutLastHop(line string, header Name) (hop netip.Addr, rest string, more bool) {
 	tail := line[max(0, len(line)-maxHopLength):]

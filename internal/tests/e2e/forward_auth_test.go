@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/browser"
 )
 
 // askingDoors has Traefik with forwardAuth, if that is installed.
@@ -88,6 +89,13 @@ func TestBehindTraefikWhatNeedsResponsesHoldsNobodyAndSaysSo(t *testing.T) {
 			<-origin.arrived
 		}
 		d.Guard.WaitLog(`"policy":"default","rule":"protect"`)
+		const warning = "guard nothing behind it: protect."
+		if status := wiringStatus(t, d); !strings.Contains(status, warning) {
+			t.Errorf("status says:\n%s", status)
+		}
+		b := browser.Open(t)
+		b.Go("http://" + d.Admin)
+		b.Sees("#warning", warning)
 
 		refusal := d.Do(testbed.Request{Path: "/closed", Header: http.Header{"Content-Type": {"application/grpc"}}})
 		if refusal.Status != http.StatusForbidden || strings.Contains(fmt.Sprint(refusal.Header), "closed") || origin.Hits() != 3 {

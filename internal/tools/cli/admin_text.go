@@ -42,6 +42,9 @@ func writeStatus(w io.Writer, s admin.Status) {
 	if s.HeldRequests > 0 {
 		fmt.Fprintf(w, "held\t%s\n", english.Plural(s.HeldRequests, "request", ""))
 	}
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(w, "warning\t%s\n", warning)
+	}
 	if s.StateError != "" {
 		fmt.Fprintf(w, "state\tbans are NOT being saved: %s\n", s.StateError)
 	}

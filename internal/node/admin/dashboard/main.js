@@ -80,7 +80,7 @@ function offerPolicies(loaded, policy) {
   menu.value = policy;
 }
 
-function showHeader({ status: { policies, state_error, redis }, policy, several }) {
+function showHeader({ status: { policies, state_error, redis, warnings = [] }, policy, several }) {
   const attacked = policies.filter((p) => p.under_attack);
   const causes = new Set(attacked.map((p) => (p.attack_mode === "on" ? "forced" : `signal: ${p.attack_signal}`)));
   const where = several ? ` in ${attacked.length === 1 ? attacked[0].name : `${attacked.length} policies`}` : "";
@@ -94,6 +94,7 @@ function showHeader({ status: { policies, state_error, redis }, policy, several 
   }
   warn(
     chosen("policy") !== policy && "The policy that you chose is not loaded, so this shows all policies.",
+    ...warnings,
     state_error && `Bans are in force but are not being saved: ${state_error}.`,
     redis && !redis.up && `Redis is down: ${redis.error || "connecting"}.`,
   );
