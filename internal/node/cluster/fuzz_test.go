@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 )
@@ -14,6 +15,20 @@ func FuzzURLErrorsHideThePassword(f *testing.F) {
 		}
 		if _, err := parseURL(before + "hunter2" + after); err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Error(err)
+		}
+	})
+}
+
+func FuzzAnEntrySurvivesBeingPassedOn(f *testing.F) {
+	f.Add([]byte(`{"kind":"ban","node":"a","policy":"p","key":"2001:db8::/64","client":"2001:db8::1","until":9,"forget":9}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var e, again entry
+		if json.Unmarshal(text, &e) != nil {
+			return
+		}
+		written, err := json.Marshal(e)
+		if err != nil || json.Unmarshal(written, &again) != nil || again.ban(0) != e.ban(0) {
+			t.Errorf("%s became %s (%v)", text, written, err)
 		}
 	})
 }
