@@ -115,7 +115,7 @@ type adminServer struct {
 }
 
 func (n *Node) newAdminServer(token func() string) adminServer {
-	p := &probes{next: admin.NewSite(n.backend(), token)}
+	p := &probes{next: admin.NewSite(n.backend(), token), warm: n.warm}
 	return adminServer{&http.Server{
 		Handler:        p,
 		ReadTimeout:    adminTimeout,

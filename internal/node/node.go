@@ -199,16 +199,24 @@ func (n *Node) backend() admin.Backend {
 
 var errNoStateDir = errors.New("there is no folder to keep them in; set state_dir")
 
+// withoutStateDir returns what is wrong with having none. With Redis nothing is: a restart finds the bans there.
+func (n *Node) withoutStateDir() error {
+	if n.cluster.Load() != nil {
+		return nil
+	}
+	return errNoStateDir
+}
+
 // save returns nil once every ban and unban so far is on disk.
 func (n *Node) save() error {
 	if s := n.store.Load(); s != nil {
 		return s.Sync()
 	}
-	return errNoStateDir
+	return n.withoutStateDir()
 }
 
 func (n *Node) health() metrics.Health {
-	h := metrics.Health{State: errNoStateDir, UnloggedEvents: n.events.unlogged.Load(), CPU: n.meter.Percent()}
+	h := metrics.Health{State: n.withoutStateDir(), UnloggedEvents: n.events.unlogged.Load(), CPU: n.meter.Percent()}
 	if s := n.store.Load(); s != nil {
 		h.State = s.Err()
 	}

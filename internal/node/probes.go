@@ -22,11 +22,19 @@ func (n *Node) Leave() {
 	}
 }
 
+// warm reports whether the node has what the fleet knows, if it is in one.
+func (n *Node) warm() bool {
+	c := n.cluster.Load()
+	return c == nil || c.Warm()
+}
+
 // probes answers a kubelet, which has no token and names the pod's address as Host.
-// Neither Redis nor the disk counts: requests are decided without them.
+// An outage of Redis or the disk fails neither: requests are decided without them.
 type probes struct {
-	next    http.Handler
-	leaving atomic.Bool
+	next http.Handler
+	warm func() bool
+	// joined keeps a reload from making a node that serves unready.
+	joined, leaving atomic.Bool
 }
 
 func (p *probes) Drain() { p.leaving.Store(true) }
@@ -36,7 +44,10 @@ func (p *probes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/healthz":
 	case "/readyz":
-		if p.leaving.Load() {
+		if p.warm() {
+			p.joined.Store(true)
+		}
+		if !p.joined.Load() || p.leaving.Load() {
 			status = http.StatusServiceUnavailable
 		}
 	default:

@@ -201,7 +201,7 @@ func (n *Node) applySoleRevision() {
 		n.useStateDir("")
 	case 1:
 		r := n.revisions[0]
-		if n.workers == nil && r.stateDir == "" {
+		if n.workers == nil && r.stateDir == "" && r.fleet == (fleetSettings{}) {
 			n.events.log.Error("bans are in force but are not being saved", zap.Error(errNoStateDir))
 		}
 		if n.workers == nil {

@@ -62,6 +62,7 @@ type Cluster struct {
 	leases   leases
 	events   *eventLog
 	known    knownClients
+	origins  sharedOrigins
 	// offset is how far Redis's clock is ahead of the engine's.
 	offset                  atomic.Int64
 	calls, unshared, losses atomic.Uint64
@@ -91,6 +92,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 		wake: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.events = newEventLog(e, c.prefix, o)
+	c.origins.began = time.Now()
 	c.known.keys, c.onStanding = []string{c.prefix + "{known}:standings", c.prefix + "{known}:changes"}, o.OnStanding
 	c.keys.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())

@@ -91,7 +91,8 @@ func (s *session) serve() {
 		}
 		s.recheck()
 		upgrading, quotas := s.migrate(), s.writeQuotas()
-		if leases, counts, clients := s.renewLeases(), s.reconcile(), s.shareKnown(closing); upgrading || quotas || leases || counts || clients || answering && s.events.busy() {
+		leases, counts, clients := s.renewLeases(), s.reconcile(), s.shareKnown(closing)
+		if s.shareOrigins(closing); upgrading || quotas || leases || counts || clients || answering && s.events.busy() {
 			continue
 		}
 		if closing {

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -79,4 +81,33 @@ func TestServeFollowsAMountedConfigMap(t *testing.T) {
 	if guard.WaitLog(`"reloaded"`); !has("third") || strings.Count(guard.Log(), "reload failed") != 1 {
 		t.Error("want the third version in force, and the second to have been tried once")
 	}
+}
+
+func TestServeOnAReadOnlyRootKeepsItsBansInRedis(t *testing.T) {
+	t.Parallel()
+	if exec.Command("unshare", "--map-root-user", "--mount", "true").Run() != nil {
+		t.Log("this machine allows no mount namespace")
+		return
+	}
+	redis, admin := testbed.StartRedis(t), testbed.FreeAddr(t)
+	rules := testbed.WriteFile(t, filepath.Join(t.TempDir(), "ccguard.conf"),
+		fmt.Sprintf("ext_authz %s\nadmin %s\nredis %s\npolicy default {\nprotect\n}\n", testbed.FreeAddr(t), admin, redis.URL()))
+	guard := testbed.Start(t, testbed.Command{
+		Path: "unshare", Listens: []string{admin},
+		Args: []string{
+			"--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o ro none "$HOME" && exec "$@"`, "sh",
+			testbed.Program(t, "ccguard"), "serve", "--config", rules, "--drain-delay", "0",
+		},
+	})
+	if r := podAsk(t, admin, testbed.Request{Method: http.MethodPost, Path: "/ccguard/ban", Body: `{"key":"192.0.2.1","duration":"1h"}`}); r.Status != http.StatusOK {
+		t.Errorf("a ban got %d %s", r.Status, r.Body)
+	}
+	testbed.Eventually(t, "the ban to reach Redis", func() bool { return len(redis.Keys("*:entries")) > 0 })
+	if err := guard.Stop(); err != nil || strings.Contains(guard.Log(), `"error"`) {
+		t.Errorf("it ended with %v, or logged an error", err)
+	}
+	guard.Restart()
+	testbed.Eventually(t, "the next pod to have the ban", func() bool {
+		return strings.Contains(podAsk(t, admin, testbed.Request{Path: "/ccguard/bans"}).Body, "192.0.2.1")
+	})
 }
