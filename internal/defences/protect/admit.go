@@ -58,6 +58,8 @@ const (
 	// A rank may have so many sparse requests in flight, beyond headroom times the
 	// budget. That bounds requests which only look cheap, until they have been measured.
 	strangersBurst, usersBurst = 4, 12
+	// A stranger's request of over riskyCost seconds always counts against the limit.
+	riskyCost = 1.5
 	// leastExcess is a load that a few users' expensive requests do not reach.
 	leastExcess = 0.9
 	// shedCost is charged for being shed. People stop and wait where bots go on, so
@@ -107,7 +109,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 	}
 	f := o.flows.of(c, r.rank, now)
 	r.flow, r.cost = f, o.profile.expect(f)
-	if r.free = f.baseline().long() && float64(f.inflight.count) < f.inflight.allowed(); !r.free {
+	if r.free = r.rank.introduced() && f.baseline().long() && float64(f.inflight.count) < f.inflight.allowed(); !r.free {
 		f.ask(r.cost)
 		// Those who ask for what is flooded go later. The factor is a power of two, so
 		// that its noise does not reorder the requests of one flow.
@@ -123,7 +125,13 @@ func (o *Origin) sparse(r *Request) bool {
 	}
 	// With neither reports nor a history, nothing says what is too much.
 	clueless := o.reports.missing && o.flows.age < 2*leastHistory
-	return r.free || r.rank == Reserved || clueless || !r.flow.bulk && (r.flow.usual || float64(o.inflight.sparse.of[r.rank]-burst) < headroom*o.limit.budget)
+	return r.free || r.rank == Reserved || clueless || !o.risky(r) && !r.flow.bulk && (r.flow.usual || float64(o.inflight.sparse.of[r.rank]-burst) < headroom*o.limit.budget)
+}
+
+// risky reports whether a few such requests could take all of a small origin's
+// workers for seconds, before any of them is late.
+func (o *Origin) risky(r *Request) bool {
+	return !r.introduced && (r.cost > riskyCost || r.flow.class == &o.profile.other && o.flows.age > 2*leastHistory)
 }
 
 // crowded reports whether a rank asks for so much that it must make do with the limit.

@@ -141,10 +141,12 @@ func (f *flow) advance(seconds, age float64, c conditions) {
 	if f.rate *= fade(seconds, 1); f.rate < f.costRate/3-1 { // those who made it expensive have left
 		f.cost, f.costRate = 0, 0
 	}
-	if !f.rank.introduced() || seconds == 0 {
+	if seconds == 0 {
 		return
 	}
-	f.inflight.advance(seconds, age, c)
+	if f.inflight.advance(seconds, age, c); !f.rank.introduced() {
+		return
+	}
 	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)
 	target := f.rate
 	if f.usual = within; c.congested {

@@ -4,7 +4,7 @@ const (
 	// Without congestion, the budget and the limit are each headroom times the usual load.
 	headroom, loadMemory = 2, 60
 	// An origin with no history is taken to have priorLoad, which fades over priorMemory seconds.
-	priorLoad, priorMemory = 6, 3
+	priorLoad, priorMemory = 8, 3
 	// A limit under 1 is the share of the time for which one request may be in flight.
 	leastLimit, leastBudget = 1.0 / 16, 0.5
 	// A cut leaves cutFactor of the limit, or of what the origin delivers.
@@ -33,6 +33,8 @@ type sample struct {
 	// waiting means that the limit holds requests back. bulk counts those in flight under it.
 	waiting bool
 	bulk    int
+	// proven is how many requests were in flight beside the last that was on time.
+	proven int
 	// blind means that no reports come, so that nothing can show congestion.
 	blind bool
 	// keepsUp means that the origin ends about as many requests as it is given.
@@ -55,8 +57,8 @@ type limit struct {
 	tolerance float64
 	ceiling   ceiling
 	round     round
-	// cost is the mean cost of a bulk request.
-	cost float64
+	// cost is the mean cost of a bulk request, and square the mean of its square.
+	cost, square float64
 	// settling lasts from a cut until the requests in flight are within the new limit, at settledAt.
 	settling  bool
 	settledAt int64
@@ -92,7 +94,7 @@ func newLimit() limit {
 // admitted and ended take in a bulk request. ended is for one that was on time.
 func (l *limit) admitted(cost float64) {
 	l.round.cost += cost
-	l.cost += (cost - l.cost) / 4
+	l.cost, l.square = l.cost+(cost-l.cost)/4, l.square+(cost*cost-l.square)/4
 }
 
 func (l *limit) ended(began int64, cost float64) {
@@ -156,6 +158,8 @@ func (l *limit) relax(now int64, seconds float64, s sample) {
 	l.budget, l.tolerance, l.strain, l.strained = max(usual, 1), 1, 0, false
 	if least := max(usual, 2); l.value < least {
 		l.value = least
+	} else if s.waiting && s.proven >= s.bulk && s.bulk >= 2*surgeFactor { // long requests would take long to show that there is room
+		l.value = max(l.value, riseFactor*float64(s.bulk))
 	} else if !s.waiting {
 		l.value = least + (l.value-least)*fade(seconds, priorMemory)
 	}
@@ -177,7 +181,7 @@ func (l *limit) cut(now int64, s sample) {
 	if now < c.until { // one overload may take several cuts
 		from = max(from, cutFactor*c.value)
 	}
-	if c.value, c.harm, c.failing = from, l.cost, s.verdict == failing; c.failing {
+	if c.value, c.harm, c.failing = from, l.square/max(l.cost, leastCost), s.verdict == failing; c.failing {
 		c.harm = max(c.harm, failingHarm)
 	}
 	if relapse := l.overloaded && secondsBetween(l.cutAt, now) > c.hold; !relapse {
@@ -206,7 +210,7 @@ func (l *limit) raise(now int64) {
 		}
 	}
 	if now < c.until {
-		next = min(next, max(c.value*min(max(1/(1+c.harm), 0.5), 0.9), l.value))
+		next = min(next, max(c.value*min(max(1/(1+c.harm), 1.0/3), 0.9), l.value))
 	}
 	if next > 1 {
 		next = float64(int(next))

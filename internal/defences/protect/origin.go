@@ -95,7 +95,8 @@ func (o *Origin) advance(now int64) {
 	o.inflight.sweep(func(f *flight) { o.watch(f, now) })
 	o.limit.update(now, sample{
 		verdict: o.signal.verdict(now), delay: o.inflight.delay, loads: o.flows.loads, age: o.flows.age,
-		waiting: o.queue.length > 0, bulk: o.inflight.bulk.all, blind: o.reports.missing, keepsUp: o.backlog.keepsUp(now),
+		waiting: o.queue.length > 0, bulk: o.inflight.bulk.all, proven: o.backlog.proven,
+		blind: o.reports.missing, keepsUp: o.backlog.keepsUp(now),
 	})
 	o.mayRefuse.Store(o.flows.anyBulk || o.limit.congested || secondsBetween(o.shortAt, now) < 1 || o.settings.MaxConcurrency > 0)
 	o.dispatch(now)

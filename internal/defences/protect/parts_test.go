@@ -121,7 +121,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestTheLimitDoublesIsCutAndKeepsBelowItsCeiling(t *testing.T) {
-	for _, c := range []struct{ cost, most float64 }{{0.04, 14}, {3, 8}} {
+	for _, c := range []struct{ cost, most float64 }{{0.04, 13}, {3, 5}} {
 		l, now := newLimit(), epoch
 		l.resume(1)
 		s := sample{verdict: onTime, age: 600, waiting: true, loads: loads{sparse: 1, peak: 9}}
@@ -147,7 +147,7 @@ func TestTheLimitDoublesIsCutAndKeepsBelowItsCeiling(t *testing.T) {
 		for s.verdict = onTime; after(now, 0.25) < l.ceiling.until; {
 			round()
 		}
-		if l.value <= 5 || l.value > c.most {
+		if l.value != c.most {
 			t.Errorf("requests of %v s: the limit has reached %v below a ceiling of 16", c.cost, l.value)
 		}
 	}

@@ -103,12 +103,7 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 	case o.reports.missing:
 		return growing && !r.rank.introduced()
 	case !l.congested:
-		usual := l.load
-		if r.flow.baseline().long() {
-			usual += r.flow.inflight.usual
-		}
-		bearable := max(surgeFactor*usual, headroom*max(l.value, float64(o.backlog.proven))) + strangersBurst
-		return growing && float64(in.bulk.all) >= bearable && o.flows.age > leastHistory && len(o.profile.classes) > 0
+		return growing && float64(in.bulk.all) >= o.bearable(r) && o.flows.age > leastHistory && len(o.profile.classes) > 0
 	}
 	// The time to work off all that has come, less what a request takes by itself.
 	delay := (in.cost+o.queue.cost)/max(loads.delivered, leastCost) - in.squares/max(in.cost, leastCost)
@@ -121,6 +116,18 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return delay > 3*patience && surge || delay > pagePatience && l.strained
 	}
 	return delay > patience && surge || delay > pagePatience && l.strained
+}
+
+// bearable returns how many bulk requests an origin that shows no congestion is trusted with.
+func (o *Origin) bearable(r *Request) float64 {
+	usual := 0.0
+	if r.flow.baseline().long() {
+		usual = r.flow.inflight.usual
+	}
+	if o.risky(r) && r.cost > riskyCost && o.flows.age > loadMemory {
+		return surgeFactor*usual + headroom*o.limit.value
+	}
+	return max(surgeFactor*(usual+o.limit.load), headroom*max(o.limit.value, float64(o.backlog.proven))) + strangersBurst
 }
 
 // Wait holds a Queued request until it is decided, for at most the queue's time,
