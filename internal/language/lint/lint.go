@@ -4,9 +4,9 @@ package lint
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -131,8 +131,14 @@ func isRateAlone(p config.Policy) bool {
 		return false
 	}
 	plain := config.RateAlone(p.Rules[0].Rate)
-	plain.Name, plain.ID, plain.Pos, plain.Route, plain.Skip, plain.Rules[0].ID = p.Name, p.ID, p.Pos, p.Route, p.Skip, p.Rules[0].ID
-	return reflect.DeepEqual(p, plain)
+	plain.Name, plain.Skip = p.Name, p.Skip // which `check` makes of the directive's matcher
+	return written(p) == written(plain)
+}
+
+// written returns a policy's settings, without the IDs and positions that loading adds.
+func written(p config.Policy) string {
+	text, _ := json.Marshal(p) // plain data
+	return string(text)
 }
 
 // covers reports whether outer is a directive that enforces, and sees all the requests of inner.
