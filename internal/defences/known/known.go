@@ -2,8 +2,8 @@
 // that origin in peace and how much of the origin's time it asks for.
 //
 // The table is set-associative and grows up to a ceiling. A new client takes the
-// slot of an unknown one, never that of a known one, so no flood of addresses
-// makes it forget anybody. Times are Unix nanoseconds, and costs are seconds of
+// slot of an unknown one, never that of a known one. Clients that become known push
+// none out of the half that was known first, so no flood makes it forget those. Times are Unix nanoseconds, and costs are seconds of
 // the origin's time.
 package known
 
@@ -27,6 +27,9 @@ const (
 	usualHalfLife = 24 * time.Hour
 	// creditLife is the longest pause between a page and what follows it.
 	creditLife = 10 * time.Second
+	// An address may make sponsorBurst sessions and passes known, and then one every sponsorEvery.
+	// That serves a large office, and in a Life comes to a twentieth of the default table.
+	sponsorBurst, sponsorEvery = 1000, time.Minute
 	// tickShift makes ticks of 17 ms, of which 32 bits last two years.
 	tickShift = 24
 )
@@ -42,6 +45,8 @@ type Standing struct {
 	Since, Seen uint32
 	// Usual is the most that it has asked for in peace, in the terms of Client.Asked.
 	Usual float32
+	// Address means that ID is an address's, and so is the digest of no secret.
+	Address bool
 }
 
 // Client is one ID at one moment.
@@ -60,6 +65,8 @@ type record struct {
 	asked       float32
 	usual       float32
 	credit      float32
+	// sponsored is when an address has its whole sponsorBurst again. It is 0 for other IDs.
+	sponsored uint32
 }
 
 func seconds(now int64) uint32 { return uint32(now / int64(time.Second)) }
@@ -108,6 +115,21 @@ func (r *record) succeed(now int64) (news bool) {
 	}
 	r.usual = max(r.usual, r.asked)
 	return level() > levelBefore || level() > 0 && r.seen/hour > seenBefore/hour
+}
+
+// sponsor reports whether an address may make one more client known, and counts it.
+func (r *record) sponsor(now int64) bool {
+	const every = uint32(sponsorEvery / time.Second)
+	full := max(r.sponsored, seconds(now)) + every
+	if full-seconds(now) > sponsorBurst*every {
+		return false
+	}
+	r.sponsored = full
+	return true
+}
+
+func (r *record) standing(id ID) Standing {
+	return Standing{id, r.since, r.seen, r.usual, r.sponsored != 0}
 }
 
 // worth orders known clients for eviction: each second of standing counts as one

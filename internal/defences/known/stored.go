@@ -10,6 +10,8 @@ import (
 // StandingBytes is the size of a Standing in the state file and in Redis. All is big-endian:
 //
 //	ID:8 Since:4 Seen:4 Usual:4
+//
+// The sign of Usual is set for an Address.
 const StandingBytes = 20
 
 // Append adds the stored form of s to b.
@@ -17,15 +19,21 @@ func (s Standing) Append(b []byte) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(s.ID))
 	b = binary.BigEndian.AppendUint32(b, s.Since)
 	b = binary.BigEndian.AppendUint32(b, s.Seen)
-	return binary.BigEndian.AppendUint32(b, math.Float32bits(s.Usual))
+	usual := math.Float32bits(s.Usual) &^ addressBit
+	if s.Address {
+		usual |= addressBit
+	}
+	return binary.BigEndian.AppendUint32(b, usual)
 }
+
+const addressBit = 1 << 31
 
 // Standings yields what Append has put in b.
 func Standings(b []byte) iter.Seq[Standing] {
 	return func(yield func(Standing) bool) {
 		for rest := b; len(rest) >= StandingBytes; rest = rest[StandingBytes:] {
 			word := func(at int) uint32 { return binary.BigEndian.Uint32(rest[at:]) }
-			if !yield(Standing{ID(binary.BigEndian.Uint64(rest)), word(8), word(12), math.Float32frombits(word(16))}) {
+			if !yield(Standing{ID(binary.BigEndian.Uint64(rest)), word(8), word(12), math.Float32frombits(word(16) &^ addressBit), word(16)&addressBit != 0}) {
 				return
 			}
 		}

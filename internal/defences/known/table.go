@@ -1,9 +1,11 @@
 package known
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,18 +129,17 @@ func (s *set) insert(id ID, now int64) *record {
 	return &s.records[victim]
 }
 
-// trim takes the standing of the client with the least, if too many have any.
+// trim takes the standing of the client with the least, if too many have any. It spares the half that came first.
 func (s *set) trim(now int64) {
-	var weakest *record
-	count := 0
+	known := make([]*record, 0, ways)
 	for i := range s.records {
 		if r := &s.records[i]; r.known(now) {
-			if count++; weakest == nil || r.worth() < weakest.worth() {
-				weakest = r
-			}
+			known = append(known, r)
 		}
 	}
-	if count > mostKnown {
+	if len(known) > mostKnown {
+		slices.SortFunc(known, func(a, b *record) int { return cmp.Compare(a.since, b.since) })
+		weakest := slices.MinFunc(known[mostKnown/2:], func(a, b *record) int { return cmp.Compare(a.worth(), b.worth()) })
 		weakest.since, weakest.seen = 0, 0
 	}
 }
@@ -183,12 +184,36 @@ func (t *Table) Grant(id ID, now int64, credit float64) {
 	t.shardOf(id).locked(func(s *shard) { t.open(s, id, now).credit = float32(credit) })
 }
 
-// Succeed notes that a client had a successful answer in peace.
-func (t *Table) Succeed(id ID, now int64) {
+// Succeed notes that an address had a successful answer in peace.
+func (t *Table) Succeed(address ID, now int64) {
+	t.succeed(address, now, func(r *record) bool {
+		r.sponsored = max(r.sponsored, 1)
+		return true
+	})
+}
+
+// SucceedFrom is Succeed for a session or a pass. Clients can invent those, so one address can make only so many known.
+func (t *Table) SucceedFrom(id, address ID, now int64) {
+	ripe := false
+	t.succeed(id, now, func(r *record) bool {
+		next := *r
+		next.succeed(now)
+		ripe = next.known(now) && !r.known(now)
+		return !ripe
+	})
+	if ripe {
+		t.shardOf(address).locked(func(s *shard) { ripe = t.open(s, address, now).sponsor(now) })
+	}
+	if ripe {
+		t.succeed(id, now, func(*record) bool { return true })
+	}
+}
+
+func (t *Table) succeed(id ID, now int64, counts func(*record) bool) {
 	var news Standing
 	t.shardOf(id).locked(func(s *shard) {
-		if r := t.open(s, id, now); r.succeed(now) {
-			news = Standing{id, r.since, r.seen, r.usual}
+		if r := t.open(s, id, now); counts(r) && r.succeed(now) {
+			news = r.standing(id)
 			t.setOf(s, id).trim(now)
 		}
 	})
@@ -228,6 +253,9 @@ func (t *Table) Merge(other Standing, now int64) (news bool) {
 		if other.Usual > r.usual {
 			r.usual = other.Usual
 		}
+		if other.Address {
+			r.sponsored = max(r.sponsored, 1)
+		}
 		news = *r != before
 		t.setOf(s, other.ID).trim(now)
 	})
@@ -241,7 +269,7 @@ func (t *Table) Each(now int64, visit func(Standing)) {
 			for j := range s.sets {
 				for way, id := range s.sets[j].ids {
 					if r := &s.sets[j].records[way]; r.known(now) {
-						visit(Standing{id, r.since, r.seen, r.usual})
+						visit(r.standing(id))
 					}
 				}
 			}

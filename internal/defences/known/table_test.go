@@ -82,3 +82,43 @@ func TestAFullTableKeepsTheLongestStandingAndShrinks(t *testing.T) {
 		t.Errorf("got %+v in %d bytes", c, table.Bytes())
 	}
 }
+
+func TestOneAddressMakesOnlySoManySessionsKnown(t *testing.T) {
+	const attacker, office = 1, 2
+	told := 0
+	table := NewTable(8<<20, func(Standing) { told++ })
+	for id := range ID(380_000) {
+		table.SucceedFrom(10+id, attacker, at(0))
+		table.SucceedFrom(10+id, attacker, at(10*time.Second))
+	}
+	if told != sponsorBurst {
+		t.Errorf("%d became known", told)
+	}
+	for id, from := range map[ID]ID{3: office, 4: attacker} {
+		table.SucceedFrom(id, from, at(sponsorEvery))
+		if table.SucceedFrom(id, from, at(2*sponsorEvery)); table.Look(id, at(2*sponsorEvery)).Standing == 0 {
+			t.Errorf("a later session of address %d is not known", from)
+		}
+	}
+}
+
+func TestAFloodThatBecomesKnownPushesOutNobodyWhoWasKnownBefore(t *testing.T) {
+	const users = 200
+	table := NewTable(1<<20, nil)
+	for id := range ID(users) {
+		table.befriend(1 + id)
+	}
+	for id := range ID(200_000) {
+		table.Succeed(1+users+id, at(time.Hour))
+		table.Succeed(1+users+id, at(2*time.Hour))
+	}
+	forgotten := 0
+	for id := range ID(users) {
+		if table.Look(1+id, at(2*time.Hour)).Standing == 0 {
+			forgotten++
+		}
+	}
+	if forgotten > 0 {
+		t.Errorf("%d of %d are forgotten", forgotten, users)
+	}
+}

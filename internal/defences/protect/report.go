@@ -170,8 +170,12 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 // make its addresses known, so an address needs a page for that.
 func (o *Origin) succeed(f *flight, now int64) {
 	for _, id := range f.ids.all() {
-		if id != 0 && (!o.limit.overloaded || f.page || f.rank == Known || id == f.ids.Session) {
+		switch {
+		case id == 0 || o.limit.overloaded && !f.page && f.rank != Known && id != f.ids.Session:
+		case id == f.ids.Address:
 			o.clients.Succeed(id, now)
+		default:
+			o.clients.SucceedFrom(id, f.ids.Address, now)
 		}
 	}
 }

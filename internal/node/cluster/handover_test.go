@@ -162,15 +162,14 @@ func TestPlainDigestsAreMovedOnACluster(t *testing.T) {
 	servers := testbed.StartRedisCluster(t).Masters
 	s := setup{url: servers[0].URL(), redis: strict, rules: passwordRules}
 	n := loadNode(t, s)
-	counter, end := n.Quotas().ByID, uint32(0)
 	set := func(command ...string) {
 		for _, server := range servers {
 			_, _ = server.Try(command...) // all but one refuse
 		}
 	}
 	set("HSET", eventLogKey+"meta", "epoch", "old")
-	for id, c := range counter {
-		end = c.Periodic.End(n.Now().UnixNano())
+	for id, c := range n.Quotas().ByID {
+		end := c.Periodic.End(n.Now().UnixNano())
 		for i := range 20 {
 			set("EVAL", "redis.call('SET', KEYS[1], cmsgpack.pack({tonumber(ARGV[1]), 7}))", "1",
 				"ccguard:1:{"+n.digest(address(i)).String()+"}:"+id, strconv.Itoa(int(end)))
@@ -206,4 +205,15 @@ func TestAnInlineRulesCountsMoveToItsNewID(t *testing.T) {
 	old.leave()
 	r.Do("HDEL", eventLogKey+"meta", "key")
 	start("without", "with its limit").passes(alice, 10, 6)
+}
+
+func TestKnownAddressesOutlastTheLossOfTheKey(t *testing.T) {
+	t.Parallel()
+	s := setup{url: testbed.StartRedis(t).URL(), redis: async, rules: protecting}
+	first := startNode(t, s)
+	first.visit(0, 3, time.Minute)
+	first.leave()
+	next := startNode(t, s)
+	next.awaitKnown(3)
+	equal(t, "standing", next.Known().Look(1, next.Now().UnixNano()).Standing, time.Minute)
 }

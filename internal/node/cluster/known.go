@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxKnown bounds the known clients in Redis. Those that changed longest ago make room.
+	// maxKnown bounds the known clients in Redis. The older half stays, so that no flood displaces it.
 	maxKnown = 250_000
 	// maxStandings bounds those that wait to be written. Any more are offered later, from the engine's table.
 	maxStandings = 16384
@@ -91,7 +91,9 @@ func (s *session) exchangeKnown() error {
 	page := k.nextPage(s.engine)
 	var row []byte
 	for _, standing := range page {
-		standing.ID = known.ID(cipher.Encrypt64(uint64(standing.ID)))
+		if !standing.Address { // so that addresses outlast the loss of the key
+			standing.ID = known.ID(cipher.Encrypt64(uint64(standing.ID)))
+		}
 		row = standing.Shifted(offset).Append(row)
 	}
 	fields, err := s.run(s.scripts.known, s.options.ConnWriteTimeout, invocation{k.keys, []string{
@@ -111,7 +113,9 @@ func (s *session) exchangeKnown() error {
 	k.epoch, k.cursor, k.outbox = epoch, cursor, k.outbox[len(page):]
 	k.backlog = len(news) == pageLength*known.StandingBytes || len(k.outbox) > 0
 	for standing := range known.Standings(news) {
-		standing.ID = known.ID(cipher.Decrypt64(uint64(standing.ID)))
+		if !standing.Address {
+			standing.ID = known.ID(cipher.Decrypt64(uint64(standing.ID)))
+		}
 		s.learn(standing)
 	}
 	return nil

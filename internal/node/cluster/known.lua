@@ -57,7 +57,8 @@ for at = 1, #input, 20 do
 end
 if head ~= before then
   local excess = call('ZCARD', order) - capacity
-  if excess > 0 then drop(call('ZRANGE', order, 0, excess - 1)) end
+  local kept = math.floor(capacity / 2)
+  if excess > 0 then drop(call('ZRANGE', order, kept, kept + excess - 1)) end
   call('HSET', clients, 'head', head)
   call('PEXPIRE', clients, life)
   call('PEXPIRE', order, life)

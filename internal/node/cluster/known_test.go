@@ -98,7 +98,7 @@ func TestKnownClientsInRedisAreBoundedAndExpire(t *testing.T) {
 	write('a', 'b', 'c')
 	ids, err := r.Do("ZRANGE", "changes", "0", "-1").AsStrSlice()
 	must(t, err)
-	equal(t, "the clients kept", fmt.Sprintf("%x", ids), "[0000000000000062 0000000000000063]")
+	equal(t, "the clients kept", fmt.Sprintf("%x", ids), "[0000000000000061 0000000000000063]")
 	for _, name := range []string{"standings", "changes"} {
 		if ttl := time.Duration(r.Int("TTL", name)) * time.Second; ttl <= 0 || ttl > known.Life {
 			t.Errorf("%s expires in %v", name, ttl)
@@ -107,7 +107,7 @@ func TestKnownClientsInRedisAreBoundedAndExpire(t *testing.T) {
 	clock.advance(known.Life + time.Second)
 	write()
 	equal(t, "clients after their life", r.Int("ZCARD", "changes"), 0)
-	equal(t, "fields, which are the epoch and the head", r.Int("HLEN", "clients"), 2)
+	equal(t, "fields, which are the epoch and the head", r.Int("HLEN", "standings"), 2)
 }
 
 // The dump must never change: ccguard has written it, and every later version must open it.
