@@ -220,10 +220,11 @@ const idleAfter, maintainIdleEvery = 4 * time.Second, 10 * time.Second
 func (p *Policy) Idle(now time.Time) bool { return p.traffic.Idle(now.UnixNano()) > idleAfter }
 
 func (p *Policy) maintain(now int64, evenIfIdle bool) {
-	if p.protection != nil {
+	rests := !evenIfIdle && p.traffic.Idle(now) > idleAfter
+	if p.protection != nil && (!rests || p.protection.busy.Load()) {
 		p.maintainProtection()
 	}
-	if !evenIfIdle && p.traffic.Idle(now) > idleAfter && (p.monitor == nil || !p.monitor.On() && !p.watchesCPU) {
+	if rests && (p.monitor == nil || !p.monitor.On() && !p.watchesCPU) {
 		return
 	}
 	p.traffic.Advance(now)

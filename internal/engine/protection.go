@@ -36,6 +36,8 @@ type protection struct {
 type origins struct {
 	*protect.Origins
 	reportsMissing atomic.Bool // as last announced
+	// busy means that at the last look it had requests or a limit, and so needs the next.
+	busy atomic.Bool
 }
 
 func (p *Policy) compileProtection(g *Generation) error {
@@ -126,7 +128,9 @@ func (e *Engine) Known() *known.Table { return e.known }
 
 func (p *Policy) maintainProtection() {
 	x := p.protection
-	if missing := x.Status().ReportsMissing; x.reportsMissing.Swap(missing) != missing {
+	status := x.Status()
+	x.busy.Store(status.UnderWay+status.Waiting > 0 || status.Limiting)
+	if missing := status.ReportsMissing; x.reportsMissing.Swap(missing) != missing {
 		p.engine.emit(Event{Kind: EventReportsMissing, Policy: p.Name(), On: missing})
 	}
 }

@@ -71,7 +71,9 @@ func New(signals config.UnderAttack, floor int, cpu func() float64, now int64) *
 		m.clients = hll.New(signals.Clients.Window, now)
 	}
 	m.shed = newSeries(int64(Tick), ratioSteps)
-	m.slow, m.failed, m.refused = newRatio(slow), newRatio(failed), newRatio(refused)
+	if m.refused = newRatio(refused); m.WantsResponses() {
+		m.slow, m.failed = newRatio(slow), newRatio(failed)
+	}
 	return m
 }
 
@@ -135,6 +137,9 @@ func (m *Monitor) Decided(refused bool) {
 
 // Response counts an answer from the origin. A negative latency is unknown.
 func (m *Monitor) Response(status int, latency time.Duration) {
+	if !m.WantsResponses() {
+		return
+	}
 	if latency >= 0 {
 		m.slow.add(&m.events, latency > time.Duration(m.signals.Latency))
 	}
@@ -194,8 +199,10 @@ func (m *Monitor) roll(now int64) {
 	}
 	m.shed.collect(&m.events, shed)
 	m.shed.advance(now)
-	m.slow.advance(&m.events, now)
-	m.failed.advance(&m.events, now)
+	if m.WantsResponses() {
+		m.slow.advance(&m.events, now)
+		m.failed.advance(&m.events, now)
+	}
 	m.refused.advance(&m.events, now)
 	m.due.Store(due)
 }

@@ -81,7 +81,7 @@ type plan[Item any] struct {
 }
 
 func newPlan[Item any](s *session) *plan[Item] {
-	return &plan[Item]{session: s, bySlot: map[key.Key]*batch[Item]{}, indexes: map[subject]int64{}}
+	return &plan[Item]{session: s, quotaMode: noteOwn, bySlot: map[key.Key]*batch[Item]{}, indexes: map[subject]int64{}}
 }
 
 // batchOf returns a subject's batch, and its index among the keys there.
@@ -171,17 +171,13 @@ func (s *session) deadline() int64 { return s.now() + (s.timeout + backgroundTim
 // probe makes an empty call to the slot of a key. Under `sync strict` the answer
 // must come as fast as a request needs it.
 func (s *session) probe(name string, timeout time.Duration) error {
-	var took time.Duration
-	// The first round may have to connect and to load the script.
-	for range 2 {
+	// The first round may have to connect and to load the script, and any one may be slow by chance.
+	for range 1 + leastLate {
 		began, head := time.Now(), pack(nil, s.deadline(), 0, algorithmNumbers["window.lua"], 1, 1, 0)
-		if err := s.run(s.scripts.take, timeout, invocation{[]string{name + ":probe"}, []string{string(head), ""}})[0].Error(); err != nil {
+		err := s.run(s.scripts.take, timeout, invocation{[]string{name + ":probe"}, []string{string(head), ""}})[0].Error()
+		if err != nil || !s.strict || time.Since(began) <= s.timeout {
 			return err
 		}
-		took = time.Since(began)
 	}
-	if s.strict && took > s.timeout {
-		return context.DeadlineExceeded
-	}
-	return nil
+	return context.DeadlineExceeded
 }

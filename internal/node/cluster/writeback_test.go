@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
@@ -202,4 +203,23 @@ func TestAFloodAtTheKeyLimitLeavesNewQuotasShared(t *testing.T) {
 	testbed.Eventually(t, "the key limit", func() bool { return n.logged("key limit reached") > 0 })
 	n.passes(alice, 3, 3)
 	awaitFleetUsed(t, r, 3, n)
+}
+
+func TestAWrongDateInRedisLosesNoCall(t *testing.T) {
+	t.Parallel()
+	forEachSync(t, func(t *testing.T, sync string) {
+		r := testbed.StartRedis(t)
+		clock := newStillClock(t, r)
+		clock.advance(20 * config.Day)
+		now := clock.now()
+		n := startNode(t, setup{url: r.URL(), redis: sync, rules: hundredAMonth, now: func() time.Time { return now }, lua: clock.scripts()})
+		n.passes(alice, 40, 40)
+		awaitFleetUsed(t, r, 40)
+		clock.advance(30 * config.Day)
+		testbed.Eventually(t, "the node to follow", func() bool { return n.used(alice) == 0 })
+		n.passes(alice, 2, 2)
+		testbed.Eventually(t, "the wrong month's count", func() bool { return fleetUsed(r) == 2 })
+		clock.advance(-30 * config.Day)
+		awaitFleetUsed(t, r, 42, n)
+	})
 }

@@ -50,6 +50,10 @@ func (w *watch) rest(now time.Time, idle bool) bool {
 	case idle && !w.resting:
 		w.read()
 		w.endBatch(now, false)
+		// No attack has followed, so the last requests were ordinary. A second empty sample frees the collector.
+		w.addPeace(batch{requests: w.takeSample(), end: now.Add(onset)}, false)
+		w.recent = nil
+		w.ordinary.Clip()
 	case idle && length > forgetAfter:
 		w.evidence, w.batchStart = newEvidence(), now
 	case !idle && w.resting:

@@ -206,7 +206,7 @@ func TestIdleSitesTakeFewSeriesAndLittleMemory(t *testing.T) {
 	busy := (heap() - before) / sites
 	now = now.Add(3 * time.Minute)
 	e.Maintain()
-	if idle := (heap() - before) / sites; busy > 40<<10 || idle > 16<<10 {
+	if idle := (heap() - before) / sites; busy > 32<<10 || idle > 12<<10 {
 		t.Errorf("a site takes %d bytes after its requests, and %d when it has been idle", busy, idle)
 	} else {
 		t.Log(busy, idle)

@@ -3,6 +3,7 @@ package statefile
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 const (
 	// saveHistoryEvery is short beside the time over which an origin's history changes.
 	saveHistoryEvery = time.Minute
+	// lookRate is how many policies a second are asked whether they have learnt anything.
+	lookRate = 200
 	// historyLife is how long the history of a policy that is no longer loaded stays.
 	historyLife = 30 * 24 * time.Hour
 )
@@ -24,6 +27,15 @@ type history struct {
 	originName
 	Saved   time.Time       `json:"saved"`
 	History protect.History `json:"history"`
+	// live, if set, has the History, which is then not kept twice.
+	live *protect.Origins
+}
+
+func (h history) whole() history {
+	if h.live != nil {
+		h.History, h.live = h.live.Histories()[h.Origin], nil
+	}
+	return h
 }
 
 type originName struct {
@@ -45,7 +57,10 @@ type origins struct {
 	stored map[originName]history
 	// saved has the policies that have been given their stored histories.
 	saved map[*protect.Origins]saving
-	dirty bool
+	// dirty means that the journal must be written anew. Otherwise changes are appended, and a later history replaces an earlier.
+	dirty    bool
+	appended int
+	lookedAt time.Time
 }
 
 // RestoreOrigins gives the stored histories to the policies that a reload has brought.
@@ -73,7 +88,14 @@ func (o *origins) restore(read []history) {
 		o.stored[h.originName] = h
 	}
 	byPolicy, saved := map[string][]history{}, map[*protect.Origins]saving{}
+	inForce := map[*protect.Origins]bool{}
+	o.each(func(_ string, origins *protect.Origins) { inForce[origins] = true })
 	for name, h := range o.stored {
+		if inForce[h.live] {
+			continue
+		}
+		h = h.whole()
+		o.stored[name] = h
 		byPolicy[name.Policy] = append(byPolicy[name.Policy], h)
 	}
 	o.each(func(policy string, origins *protect.Origins) {
@@ -98,14 +120,19 @@ func (o *origins) rewrite() {
 	for origin := range o.saved {
 		o.saved[origin] = saving{}
 	}
-	o.dirty = len(o.stored) > 0
+	o.dirty, o.lookedAt = len(o.stored) > 0, time.Time{}
 }
 
-// collect returns all histories, and whether the file lacks any of them.
-func (o *origins) collect() (blocks [][]byte, dirty bool) {
+// collect returns the histories that the file lacks, or all of them.
+func (o *origins) collect() (blocks [][]byte, all bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now, wall := o.engine.Now(), o.engine.WallNow().UTC()
+	if now.Sub(o.lookedAt) < time.Duration(len(o.saved)/lookRate)*time.Second {
+		return nil, false
+	}
+	o.lookedAt = now
+	var changed []history
 	o.each(func(policy string, origins *protect.Origins) {
 		last, met := o.saved[origins]
 		if !met || now.Sub(last.at) < saveHistoryEvery {
@@ -114,31 +141,35 @@ func (o *origins) collect() (blocks [][]byte, dirty bool) {
 		if lessons := origins.Lessons(); lessons != last.lessons {
 			for name, h := range origins.Histories() {
 				name := originName{policy, name}
-				o.stored[name], o.saved[origins], o.dirty = history{name, wall, h}, saving{now, lessons}, true
+				o.stored[name], o.saved[origins] = history{originName: name, Saved: wall, live: origins}, saving{now, lessons}
+				changed = append(changed, history{originName: name, Saved: wall, History: h})
 			}
 		}
 	})
-	if dirty, o.dirty = o.dirty, false; !dirty {
-		return nil, false
+	o.appended += len(changed)
+	if all = o.dirty || 2*o.appended > len(o.stored); all {
+		maps.DeleteFunc(o.stored, func(_ originName, h history) bool { return wall.Sub(h.Saved) > historyLife })
+		changed, o.dirty, o.appended = slices.Collect(maps.Values(o.stored)), false, 0
 	}
-	maps.DeleteFunc(o.stored, func(_ originName, h history) bool { return wall.Sub(h.Saved) > historyLife })
-	for _, h := range o.stored {
+	for _, h := range changed {
 		// Only a number that is not finite fails, and such a history is better lost.
-		if text, err := json.Marshal(h); err == nil {
+		if text, err := json.Marshal(h.whole()); err == nil {
 			blocks = append(blocks, text)
 		}
 	}
-	return blocks, true
+	return blocks, all
 }
 
 func (o *origins) write(f *file) error {
-	blocks, dirty := o.collect()
-	if !dirty {
+	blocks, all := o.collect()
+	if !all && len(blocks) == 0 {
 		return nil
 	}
 	err := f.update(func(tx *bolt.Tx) error {
-		if err := originsJournal.clear(tx); err != nil {
-			return err
+		if all {
+			if err := originsJournal.clear(tx); err != nil {
+				return err
+			}
 		}
 		return originsJournal.append(tx, blocks)
 	})

@@ -162,3 +162,17 @@ func TestFormat1WithKnownClientsStillOpens(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestOneOriginsLessonLeavesTheOthersUnwritten(t *testing.T) {
+	p := start(t, t.TempDir())
+	for i := range 20 {
+		p.origins.stored[originName{Policy: fmt.Sprint("idle", i)}] = history{originName: originName{Policy: fmt.Sprint("idle", i)}, Saved: epoch, History: sampleHistory}
+	}
+	p.origins.rewrite()
+	must(t, p.Sync())
+	p.now = p.now.Add(saveHistoryEvery)
+	p.origin().Restore("", sampleHistory)
+	if blocks, all := p.origins.collect(); all || len(blocks) != 1 {
+		t.Errorf("%d histories are written for the lesson of one", len(blocks))
+	}
+}

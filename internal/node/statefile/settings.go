@@ -73,8 +73,8 @@ func readKey(path string, create bool) (*key.Cipher, error) {
 	text, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && create:
-		secret := key.NewSecret()
-		return key.NewCipher(secret), atomicfile.Write(path, fmt.Appendf(nil, "%x\n", secret))
+		cipher := key.NewCipher(key.NewSecret())
+		return cipher, keepKey(path, cipher)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errKey
 	case err != nil:
@@ -85,4 +85,12 @@ func readKey(path string, create bool) (*key.Cipher, error) {
 		return nil, fmt.Errorf("%w (%s must hold %d hex digits; move it away too)", errKey, path, 2*key.SecretSize)
 	}
 	return key.NewCipher(secret), nil
+}
+
+// keepKey writes the key file if there is none.
+func keepKey(path string, cipher *key.Cipher) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return atomicfile.Write(path, fmt.Appendf(nil, "%x\n", cipher.Secret()))
 }

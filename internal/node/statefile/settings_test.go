@@ -115,3 +115,10 @@ func TestAnIdleNodeWritesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestADeletedKeyIsWrittenAgain(t *testing.T) {
+	p := start(t, t.TempDir())
+	p.ban(0, 2, time.Hour)
+	must(t, os.Remove(filepath.Join(filepath.Dir(p.path), keyName)))
+	p.expectOnDisk(2)
+}

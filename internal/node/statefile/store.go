@@ -121,6 +121,9 @@ func (s *Store) sync() error {
 }
 
 func (s *Store) write() error {
+	if err := keepKey(filepath.Join(filepath.Dir(s.path), keyName), s.file.cipher); err != nil {
+		return err
+	}
 	if text, _ := json.Marshal(s.settings()); !bytes.Equal(text, s.saved) { // every field can be written
 		if err := s.file.writeMeta(text); err != nil {
 			return err

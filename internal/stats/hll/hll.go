@@ -107,10 +107,13 @@ func (w *Window) Estimate() int {
 			if s == nil {
 				continue
 			}
-			word := s[i].Load()
-			for j := range ranks {
-				ranks[j] = max(ranks[j], byte(word>>(8*j)))
+			for j, word := 0, s[i].Load(); word != 0; j, word = j+1, word>>8 {
+				ranks[j] = max(ranks[j], byte(word))
 			}
+		}
+		if ranks == [4]byte{} {
+			sum, empty = sum+4, empty+4
+			continue
 		}
 		for _, rank := range ranks {
 			sum += 1 / float64(uint64(1)<<rank)

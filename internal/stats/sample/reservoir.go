@@ -90,6 +90,9 @@ func (r *Reservoir) Requests() []Weighted {
 	return all
 }
 
+// Clip frees the room that the sample has not used.
+func (r *Reservoir) Clip() { r.kept = slices.Clone(r.kept) }
+
 // Reset empties the sample. It frees the memory of one that was empty already.
 func (r *Reservoir) Reset() {
 	if len(r.kept) == 0 {

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -97,8 +98,8 @@ type rankings struct {
 	admissions, refusals top.Sampler
 
 	mu       sync.Mutex
-	tables   [Attributes]top.Table
-	examples []example // by slot of tables[ByClient]
+	tables   *[Attributes]top.Table // nil while there is nothing to rank
+	examples []example              // by slot of tables[ByClient]
 }
 
 type example struct {
@@ -125,6 +126,9 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.tables == nil {
+		p.tables = new([Attributes]top.Table)
+	}
 	n = sampler.Take(now)
 	for a := ByClient + 1; a < Attributes; a++ {
 		if !attributes[a].optional || !values[a].Empty() {
@@ -171,7 +175,7 @@ func (p *rankings) advanceSamplers(now int64) {
 func (p *rankings) free() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tables, p.examples = [Attributes]top.Table{}, nil
+	p.tables, p.examples = nil, nil
 }
 
 // Ranking is the busiest values of one attribute in the last one to two minutes.
@@ -188,11 +192,12 @@ type Ranking struct {
 func (p *rankings) Top(now int64, by Attribute) (r Ranking) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r.Total = p.tables[ByClient].Total(now)
+	tables := cmp.Or(p.tables, new([Attributes]top.Table))
+	r.Total = tables[ByClient].Total(now)
 	for a := range Attributes {
-		r.Seen[a] = !attributes[a].optional || p.tables[a].Total(now) != top.Counts{}
+		r.Seen[a] = !attributes[a].optional || tables[a].Total(now) != top.Counts{}
 	}
-	for _, e := range p.tables[by].Entries(now) {
+	for _, e := range tables[by].Entries(now) {
 		entry := Entry{Value: e.Value, Counts: e.Counts}
 		if by == ByClient {
 			x := &p.examples[e.Slot]
