@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/requests/page"
@@ -22,9 +23,8 @@ var (
 	//go:embed page/page.js
 	pageSource string
 
-	script = page.Compact("{\n" + solveSource + pageSource + "}")
+	script = page.CompactScript("{\n" + solveSource + pageSource + "}")
 	frame  = page.NewFrame(styleSource, script)
-	pages  = [page.Languages]template{render(page.English, english), render(page.Chinese, chinese)}
 )
 
 // ContentSecurityPolicy must be sent with the page.
@@ -35,14 +35,24 @@ const challengeAttribute = `data-challenge="`
 // AppendPage appends to dst an HTML page with a new challenge for r's host. The
 // pass that it earns expires ttl after now. The page repeats nothing from r.
 func (s Signer) AppendPage(dst []byte, r *request.Request, now time.Time, difficulty int, ttl time.Duration) []byte {
-	t, host := &pages[page.LanguageOf(r)], r.Hostname()
-	dst = append(dst, t.before...)
+	return s.AppendChallenge(append(dst, PageStart(r).Text...), r, now, difficulty, ttl)
+}
+
+// PageStart returns the constant part of r's page, which is all but the challenge.
+func PageStart(r *request.Request) *page.Packed {
+	both := &pages()[page.LanguageOf(r)]
+	if r.Method == http.MethodPost {
+		return both.form
+	}
+	return both.link
+}
+
+// AppendChallenge appends what follows PageStart: the attributes of the page's last element.
+func (s Signer) AppendChallenge(dst []byte, r *request.Request, now time.Time, difficulty int, ttl time.Duration) []byte {
+	host := r.Hostname()
 	if s.covers(host) {
 		host = s.domain
 		dst = append(append(append(dst, `data-domain="`...), host...), `" `...)
-	}
-	if r.Method == http.MethodPost {
-		dst = append(dst, `data-form="1" `...)
 	}
 	if r.Foreign() {
 		dst = append(dst, `data-foreign="1" `...)
@@ -52,20 +62,23 @@ func (s Signer) AppendPage(dst []byte, r *request.Request, now time.Time, diffic
 	dst = hex.AppendEncode(dst, p[:nonceAt])
 	dst = append(dst, `" data-seconds="`...)
 	dst = strconv.AppendInt(dst, int64((ttl+time.Second-1)/time.Second), 10)
-	dst = append(dst, '"')
-	return append(dst, t.after...)
+	return append(dst, "\"></data>\n"...)
 }
 
-// template is a page in one language, cut where the challenge goes.
-type template struct{ before, after string }
+var pages = sync.OnceValue(func() (all *[page.Languages]struct{ link, form *page.Packed }) {
+	all = new([page.Languages]struct{ link, form *page.Packed })
+	for l, w := range [page.Languages]wording{english, chinese} {
+		all[l].link = page.Pack(render(page.Language(l), &w, w.link, ""))
+		all[l].form = page.Pack(render(page.Language(l), &w, w.form, w.unsent) + `data-form="1" `)
+	}
+	return all
+})
 
-func render(l page.Language, w wording) template {
-	content := strings.NewReplacer(
+func render(l page.Language, w *wording, o outcomes, unsent string) string {
+	return frame.Head(l, w.title) + strings.NewReplacer(
 		"{script}", script, "{cookie}", CookieName, "{spare}", spareCookieName,
-		"{title}", w.title, "{why}", w.why, "{progress}", w.progress, "{retry}", w.retry, "{tab}", w.tab,
-		"{working}", w.working, "{done}", w.done, "{ready}", w.ready, "{resend}", w.resend,
-		"{scripts}", w.scripts, "{cookies}", w.cookies, "{framed}", w.framed, "{refused}", w.refused,
-	).Replace(page.Compact(markupSource))
-	before, after, _ := strings.Cut(frame.Head(l, w.title)+content, "{challenge}")
-	return template{before, after}
+		"{title}", w.title, "{why}", w.why, "{progress}", w.progress, "{retry}", o.retry, "{tab}", w.tab,
+		"{working}", w.working, "{done}", o.done, "{ready}", o.ready, "{asked}", o.asked, "{foreign}", o.foreign,
+		"{scripts}", w.scripts+unsent, "{cookies}", w.cookies+unsent, "{refused}", w.refused+unsent, "\n", "",
+	).Replace(page.Compact(markupSource)) + " "
 }

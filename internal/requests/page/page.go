@@ -17,6 +17,13 @@ var padding = regexp.MustCompile(`(?m)^\s*(//.*\n\s*)*|\r`)
 // Compact drops indentation and lines of // comment, since a flood gets the pages too.
 func Compact(source string) string { return padding.ReplaceAllString(source, "") }
 
+// spacing fits a string in double quotes, or else a sign with the white space around it.
+var spacing = regexp.MustCompile(`("[^"]*")|\s*([-+*/%^&|<>=!?:;,(){}[\]])\s*`)
+
+// CompactScript is Compact, and also drops the spaces around signs. The script must have
+// all its semicolons, no strings but in double quotes, and no two signs that would fuse.
+func CompactScript(source string) string { return spacing.ReplaceAllString(Compact(source), "$1$2") }
+
 // Frame is the start of a kind of page, and the policy that lets it work.
 type Frame struct {
 	style string

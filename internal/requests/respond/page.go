@@ -1,6 +1,7 @@
 package respond
 
 import (
+	_ "embed"
 	"net/http"
 
 	"github.com/ccguard/ccguard/internal/engine"
@@ -25,6 +26,8 @@ type wording struct {
 	pages [reasons]struct{ title, why, advice string }
 	// unsent is added for a form.
 	unsent string
+	// now replaces the advice when the wait is over.
+	now string
 }
 
 const (
@@ -45,6 +48,7 @@ var wordings = [page.Languages]wording{
 			busy:   {"This site is busy", "It has more visitors than it can serve just now. You have done nothing wrong.", retryEnglish},
 		},
 		unsent: "Your form has not been sent. Keep this page open, and reload it after the wait to send it.",
+		now:    "The wait is over. Reload the page.",
 	},
 	page.Chinese: {
 		pages: [reasons]struct{ title, why, advice string }{
@@ -55,18 +59,32 @@ var wordings = [page.Languages]wording{
 			busy:      {"网站繁忙", "当前访问量超出了本站的处理能力，这不是您的问题。", retryChinese},
 		},
 		unsent: "您的表单尚未提交。请保留本页，等待结束后刷新即可提交。",
+		now:    "等待已结束，请刷新页面。",
 	},
 }
 
-var frame = page.NewFrame("", "")
+var (
+	//go:embed countdown.js
+	countdownSource string
+
+	countdown = page.CompactScript(countdownSource)
+	frame     = page.NewFrame("", countdown)
+)
 
 // builtInPages has, for each language and reason, the page for a link and that for a form.
 var builtInPages = func() (pages [page.Languages][reasons]struct{ link, form *page.Template }) {
 	for l, w := range wordings {
 		for why, text := range w.pages {
+			advice, script := "<p>"+text.advice, ""
+			if reason(why) != denied {
+				// A screen reader announces the end of the wait, and not each second of it.
+				advice = `<div id="wait" role="timer" data-seconds="` + page.RetryAfter + `">` + advice +
+					`</div><div role="status"><p id="now" hidden>` + w.now + "</div>"
+				script = "<script>" + countdown + "</script>"
+			}
 			render := func(more string) *page.Template {
 				return page.NewTemplate([]byte(frame.Head(page.Language(l), text.title) +
-					"<main><h1>" + text.title + "</h1><p>" + text.why + "<p>" + text.advice + more + "</main></html>\n"))
+					"<main><h1>" + text.title + "</h1><p>" + text.why + "</p>" + advice + more + "</main>" + script + "</html>\n"))
 			}
 			pages[l][why].link, pages[l][why].form = render(""), render("<p>"+w.unsent)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/defences/challenge"
 	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/requests/page"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
@@ -50,6 +51,10 @@ type Reply struct {
 
 	buf      []byte
 	protocol protocol
+	// packed is the start of Body, if WriteBody may compress it. Envoy takes only text.
+	packed *page.Packed
+	// upload means that a browser is still sending the form that Body answers.
+	upload bool
 }
 
 // protocol is an exchange in which a refusal is a step, and must keep its form.
@@ -66,6 +71,7 @@ const (
 // Nothing from r is repeated in it, but for what a preflight asks for.
 func (y *Reply) Build(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
 	y.Status, y.Header, y.Body, y.protocol = 0, y.Header[:0], nil, noProtocol
+	y.packed, y.upload = nil, false
 	if len(d.Quotas) > 0 {
 		y.addQuotas(p.Config().QuotaHeaders, d.Quotas)
 	}
@@ -112,12 +118,17 @@ func denialStatus(rule string) int {
 
 // setContent gives a refusal the body that suits its client.
 func (y *Reply) setContent(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
-	switch wants := negotiate(r); {
+	wants := negotiate(r)
+	y.upload = wants.html && isUpload(r)
+	switch {
 	case wants.html && d.Verdict == engine.Challenge && (r.Method == http.MethodGet || r.Method == http.MethodPost):
-		c := p.Challenge()
+		c, start := p.Challenge(), challenge.PageStart(r)
 		y.protocol = proofOfWork
 		y.add(securityPolicy, challenge.ContentSecurityPolicy)
-		y.setBody(htmlType, e.Signer().ForDomain(c.Domain).AppendPage(y.buf[:0], r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
+		y.setBody(htmlType, e.Signer().ForDomain(c.Domain).AppendChallenge(append(y.buf[:0], start.Text...), r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
+		if page.TakesGzip(r) {
+			y.packed = start
+		}
 	case wants.html && d.Verdict != engine.Challenge:
 		template := p.RefusalPage()
 		if template == nil || d.Verdict == engine.Denied {
@@ -138,7 +149,7 @@ func (y *Reply) Replaceable() bool { return y.protocol == noProtocol }
 
 // DropBody removes the body, and the headers that belong to it.
 func (y *Reply) DropBody() {
-	y.Body = nil
+	y.Body, y.packed = nil, nil
 	y.Header = slices.DeleteFunc(y.Header, func(f Field) bool { return f.Name == contentType || f.Name == securityPolicy })
 }
 
@@ -179,20 +190,6 @@ func (y *Reply) SetHeader(h http.Header) {
 // IsList reports whether a header of a reply adds to the origin's, rather than replacing it.
 func IsList(name string) bool {
 	return name == rateLimitPolicy || name == rateLimit || name == exposeHeaders
-}
-
-// longestUnchunked is the longest body for which net/http sets Content-Length by itself.
-const longestUnchunked = 2048
-
-// WriteBody writes a refusal's status and body, after SetHeader.
-func (y *Reply) WriteBody(w http.ResponseWriter) {
-	if len(y.Body) > longestUnchunked {
-		w.Header()["Content-Length"] = []string{decimal(len(y.Body))}
-	}
-	w.WriteHeader(y.ClientStatus())
-	if len(y.Body) > 0 {
-		_, _ = w.Write(y.Body) // a client that has gone is no error of the site's
-	}
 }
 
 func (y *Reply) add(name string, value string) {

@@ -1,9 +1,13 @@
 package respond
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -225,10 +229,37 @@ func TestARefusalAllocatesNothing(t *testing.T) {
 	}
 }
 
+// oneWrite is the size of net/http's buffer. longestHeader allows for what Caddy adds to a refusal's own.
+const oneWrite, longestHeader = 4096, 500
+
+func TestTheChallengeFitsOneWriteForABrowserAndIsPlainForOthers(t *testing.T) {
+	s := newSite(t, config.Policy{})
+	for encodings, packed := range map[string]bool{"gzip, deflate, br, zstd": true, "br, gzip": true, "": false, "identity": false, "gzip;q=0": false} {
+		for _, language := range []string{"en", "zh"} {
+			r := asking("GET", browser)
+			r.Headers["Accept-Encoding"], r.Headers["Accept-Language"], r.Headers["Referer"] = []string{encodings}, []string{language}, []string{"https://other.test/"}
+			s.build(r, engine.Decision{Verdict: engine.Challenge})
+			w := httptest.NewRecorder()
+			s.reply.WriteBody(w)
+			size, body := w.Body.Len(), io.Reader(w.Body)
+			if (w.Header().Get("Content-Encoding") == "gzip") != packed || w.Header().Get("Content-Length") != strconv.Itoa(size) || packed && size > oneWrite-longestHeader {
+				t.Fatalf("%q in %s: %d bytes with %v", encodings, language, size, w.Header())
+			}
+			if packed {
+				t.Log(language, size)
+				body, _ = gzip.NewReader(body)
+			}
+			if got, err := io.ReadAll(body); err != nil || !bytes.Equal(got, s.reply.Body) {
+				t.Errorf("%q in %s: %v, %s", encodings, language, err, got)
+			}
+		}
+	}
+}
+
 func TestEveryBuiltInPageFitsOneWrite(t *testing.T) {
 	for _, pages := range builtInPages {
 		for why, p := range pages {
-			if html := p.form.Fill(new([]byte), asking("POST", browser), 59); len(html) > longestUnchunked || strings.Contains(string(html), "{ccguard") {
+			if html := p.form.Fill(new([]byte), asking("POST", browser), 59); len(html) > oneWrite-longestHeader || strings.Contains(string(html), "{ccguard") {
 				t.Errorf("reason %d, %d bytes: %s", why, len(html), html)
 			}
 		}
@@ -254,6 +285,29 @@ func BenchmarkRefusal(b *testing.B) {
 			r := asking("GET", accept)
 			for b.Loop() {
 				s.reply.Build(s.engine, s.policy, r, &d)
+			}
+		})
+	}
+}
+
+// discard is a ResponseWriter that costs nothing.
+type discard http.Header
+
+func (d discard) Header() http.Header       { return http.Header(d) }
+func (discard) Write(b []byte) (int, error) { return len(b), nil }
+func (discard) WriteHeader(int)             {}
+
+func BenchmarkSend(b *testing.B) {
+	s := newSite(b, config.Policy{})
+	for name, accept := range map[string]string{"text": "*/*", "challenge": browser} {
+		b.Run(name, func(b *testing.B) {
+			r, w := asking("GET", accept), discard{}
+			r.Headers["Accept-Encoding"], r.Headers["Accept-Language"] = []string{"gzip, deflate, br"}, []string{"en-US,en;q=0.9"}
+			for b.Loop() {
+				clear(w)
+				s.reply.Build(s.engine, s.policy, r, &engine.Decision{Verdict: engine.Challenge})
+				s.reply.SetHeader(w.Header())
+				s.reply.WriteBody(w)
 			}
 		})
 	}

@@ -236,6 +236,8 @@ func TestChallengeInChromium(t *testing.T) {
 		tab.must(err)
 		tab.visit(site(d))
 		tab.await("needs JavaScript")
+		tab.eval(submit("/", 0))
+		tab.await("Your form has not been sent")
 	})
 
 	t.Run("pass refused", func(t *testing.T) {

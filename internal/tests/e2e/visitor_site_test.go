@@ -38,6 +38,13 @@ const visitorRules = `policy default {
 		key host header:X-Api-Key
 		sliding_log 1/10m
 	}
+	rule brief {
+		match {
+			path /brief
+		}
+		key host
+		sliding_log 1/4s
+	}
 	rule quota {
 		match {
 			path /quota

@@ -1,47 +1,98 @@
 package e2e
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
-	"slices"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
-
-	cdpbrowser "github.com/chromedp/cdproto/browser"
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/cdproto/target"
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/browser"
 )
 
-// A visitor is a tab on a site. Hosts under .localhost are secure contexts, as
+// A visitor is a browser on a site. Hosts under .localhost are secure contexts, as
 // over HTTPS, and those under .test are not.
 type visitor struct {
-	challengeTab
+	t *testing.T
+	browser.Window
 	*visitorSite
+	firefox bool
 }
 
 func TestVisitorsLoseNothing(t *testing.T) {
 	t.Parallel()
-	for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), string(testbed.NginxHop), middlewareDoor} {
-		t.Run(door, func(t *testing.T) {
-			s := startVisitorSite(t, door, envoyEdit(t, envoyPatient...))
-			t.Run("headers", func(t *testing.T) { refusalsKeepTheirHeaders(t, s) })
-			chromium := browser.Start(t, chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND"))
-			tab := challengeOpenTab(t, chromium, "")
-			for name, story := range map[string]func(visitor){
-				"form": visitor.sendsAForm, "foreign form": visitor.sendsAForeignForm, "links": visitor.followsLinks,
-				"download": visitor.downloads, "frame": visitor.opensAFrame, "subdomain": visitor.usesASubdomain,
-				"cors": visitor.callsAnAPI, "phone": visitor.isRefusedOnAPhone,
-			} {
-				t.Run(name, func(t *testing.T) { story(visitor{challengeTab{t, tab.ctx}, s}) })
+	for name, start := range browser.Windows {
+		t.Run(name, func(t *testing.T) {
+			window := start(t)
+			for _, door := range []string{string(testbed.Caddy), string(testbed.EnvoyServe), string(testbed.NginxHop), middlewareDoor} {
+				t.Run(door, func(t *testing.T) {
+					s := startVisitorSite(t, door, envoyEdit(t, envoyPatient...))
+					t.Run("headers", func(t *testing.T) { refusalsKeepTheirHeaders(t, s) })
+					if door != string(testbed.EnvoyServe) {
+						t.Run("upload", func(t *testing.T) { aRefusedUploadIsNotReset(t, s) })
+					}
+					stories := map[string]func(visitor){
+						"form": visitor.sendsAForm, "foreign form": visitor.sendsAForeignForm, "links": visitor.followsLinks,
+						"frame": visitor.opensAFrame, "subdomain": visitor.usesASubdomain, "cors": visitor.callsAnAPI, "phone": visitor.isRefusedOnAPhone,
+					}
+					// These are about the pages alone, which are the same through every door.
+					if door == string(testbed.Caddy) {
+						stories["download"], stories["cancel"], stories["wait"] = visitor.downloads, visitor.cancelsAForm, visitor.waits
+					}
+					for story, tell := range stories {
+						t.Run(story, func(t *testing.T) {
+							v := visitor{t, window, s, name == "Firefox"}
+							v.must(v.ForgetCookies())
+							tell(v)
+						})
+					}
+				})
 			}
 		})
 	}
+}
+
+func (v visitor) must(err error) {
+	v.t.Helper()
+	if err != nil {
+		v.t.Fatal(err)
+	}
+}
+
+func (v visitor) eval(expression string) string {
+	v.t.Helper()
+	text, err := v.Eval(expression)
+	v.must(err)
+	return text
+}
+
+// visit opens a page. The old one is emptied, so that it is not taken for the new.
+func (v visitor) visit(url string) {
+	v.t.Helper()
+	v.leaveBy(`document.body.hidden = true`)
+	v.must(v.Visit(url))
+}
+
+// reads reports whether the loaded page shows a text.
+func (v visitor) reads(text string) bool {
+	shown, _ := v.Eval(`document.readyState == "complete" && !document.body.hidden ? document.body.innerText : ""`)
+	return strings.Contains(shown, text)
+}
+
+func (v visitor) await(text string) {
+	v.t.Helper()
+	testbed.Eventually(v.t, "the page to say "+text, func() bool { return v.reads(text) })
+}
+
+// confirm waits for the origin's page, and lets the browser send a form again if it asks.
+func (v visitor) confirm() {
+	v.t.Helper()
+	testbed.Eventually(v.t, "the form's answer", func() bool { return !v.Answer(true) && v.reads(challengeOrigin) })
 }
 
 // from opens a page on host, and runs a script there.
@@ -52,12 +103,17 @@ func (v visitor) from(host, script string) {
 	v.leaveBy(script)
 }
 
-// leaveBy runs a script whose page may be gone before it returns.
+// leaveBy runs a script whose page may be gone before it returns. What follows shows whether it ran.
 func (v visitor) leaveBy(script string) {
 	v.t.Helper()
-	if _, err := chromedp.Run(v.ctx, chromedp.Evaluate[string]("String("+script+")")); err != nil && !strings.Contains(err.Error(), "navigated or closed") {
-		v.t.Fatal(err)
+	if _, err := v.Eval(script); err != nil {
+		v.t.Log(err)
 	}
+}
+
+// follow is a script that clicks a link.
+func follow(url string) string {
+	return fmt.Sprintf(`document.body.appendChild(Object.assign(document.createElement("a"), {href: %q})).click()`, url)
 }
 
 // submit is a script that sends a form, with a file of the given size if that is not 0.
@@ -95,13 +151,33 @@ func (v visitor) expect(what, got, want string) {
 }
 
 func (v visitor) sendsAForm() {
-	for host, size := range map[string]int{"form.test": 0, "upload.localhost": 8 << 20} {
+	for host, size := range map[string]int{"form.test": 0, "upload.localhost": 10 << 20} {
+		if v.firefox && v.door == string(testbed.EnvoyServe) {
+			size = min(size, 32<<10) // Envoy resets a longer upload that it has refused, and Firefox then shows no page
+		}
 		v.from(host, submit("/gate", size))
-		v.await(challengeOrigin)
+		v.confirm()
 		a := v.arrivedOnce(host, "/gate")
 		v.expect("the form", a.form, strings.TrimSuffix(fmt.Sprint(submitted, " ", size), " 0"))
 		v.expect("its origin", a.Header.Get("Origin"), v.url(host, ""))
 	}
+}
+
+func (v visitor) cancelsAForm() {
+	if !v.firefox {
+		v.t.Log("only Firefox asks before it sends a form again")
+		return
+	}
+	v.from("cancel.test", submit("/gate", 0))
+	testbed.Eventually(v.t, "the browser's question", func() bool { return v.Answer(false) })
+	v.await("Your form has not been sent")
+	if v.reads("on its way") || !v.reads("Send the form") || len(v.arrived("cancel.test", "/gate")) > 0 {
+		v.t.Fatalf("after Cancel the page says %q", v.eval("document.body.innerText"))
+	}
+	v.looksRight("unsent")
+	v.leaveBy(`document.querySelector("button").click()`)
+	v.confirm()
+	v.expect("the form", v.arrivedOnce("cancel.test", "/gate").form, submitted)
 }
 
 const strictCookie = `document.cookie = "strict=1;SameSite=Strict"`
@@ -119,9 +195,9 @@ func (v visitor) sendsAForeignForm() {
 	if len(v.arrived(host, "/gate/first")) > 0 || v.eval(`document.querySelector("button").hidden`) != "true" {
 		v.t.Fatal("the page sends another site's form as its own, or offers to")
 	}
-	_, err := chromedp.Call(v.ctx, page.Reload, page.ReloadParams{})
-	v.must(err)
-	v.await(challengeOrigin)
+	v.looksRight("foreign")
+	v.must(v.Reload())
+	v.confirm()
 
 	v.from(bank, submit(v.url(host, "/gate/second"), 0))
 	v.await(challengeOrigin)
@@ -134,15 +210,19 @@ func (v visitor) sendsAForeignForm() {
 
 func (v visitor) followsLinks() {
 	const news = "news.localhost"
+	referer := v.url(news, "/")
+	if v.firefox {
+		referer = ""
+	}
 	for _, c := range []struct{ from, host, fragment, want string }{
-		{news, "link.localhost", "", "cross-site from " + v.url(news, "/") + ", strict cookie false"},
+		{news, "link.localhost", "", "cross-site from " + referer + ", strict cookie false"},
 		{news, "anchor.localhost", "#section", "cross-site from , strict cookie false"},
 		{"own.localhost", "own.localhost", "#section", "same-origin from " + v.url("own.localhost", "/start") + ", strict cookie true"},
-		{news, "link.test", "", " from " + v.url(news, "/") + ", strict cookie false"},
+		{news, "link.test", "", " from " + referer + ", strict cookie false"},
 	} {
 		url := v.url(c.host, "/gate?a=b"+c.fragment)
 		v.from(c.host, strictCookie)
-		v.from(c.from, fmt.Sprintf("location.assign(%q)", url))
+		v.from(c.from, follow(url))
 		v.await(challengeOrigin)
 		v.expect(url, provenance(v.arrivedOnce(c.host, "/gate")), c.want)
 		v.expect("the address", v.eval("location"), url)
@@ -153,12 +233,12 @@ func (v visitor) followsLinks() {
 }
 
 func (v visitor) downloads() {
-	_, err := chromedp.Call(v.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "deny"})
-	v.must(err)
 	for host, from := range map[string]string{"files.localhost": "files.localhost", "mirror.localhost": "news.localhost"} {
-		v.from(from, fmt.Sprintf("location.assign(%q)", v.url(host, "/gate/download")))
+		v.from(from, follow(v.url(host, "/gate/download")))
 		testbed.Eventually(v.t, "the download", func() bool { return len(v.arrived(host, "/gate/download")) > 0 })
 		v.await("Done. Your page or download")
+		v.leaveBy("history.back()")
+		v.await("Start")
 		v.arrivedOnce(host, "/gate/download")
 	}
 }
@@ -172,21 +252,22 @@ func (v visitor) opensAFrame() {
 	testbed.Eventually(v.t, "the framed page", func() bool { return len(v.arrived("widget.localhost", "/gate")) == 1 })
 
 	v.from("portal.test", frame(v.url("widget.test", "/gate")))
+	if v.firefox { // which gives every frame cookies of its own
+		testbed.Eventually(v.t, "the framed page", func() bool { return len(v.arrived("widget.test", "/gate")) == 1 })
+		return
+	}
 	v.await("Loaded")
 	// The link is all that takes the focus. Keys that reach the frame's process early are lost.
-	targets := func() int {
-		all, err := chromedp.Call(v.ctx, target.GetTargets, target.GetTargetsParams{})
-		v.must(err)
-		return len(slices.DeleteFunc(all.TargetInfos, func(i *target.Info) bool { return i.Type != "page" }))
-	}
-	before := targets()
+	before, err := v.Tabs()
+	v.must(err)
 	testbed.Eventually(v.t, "a new tab", func() bool {
-		v.must(chromedp.Do(v.ctx, chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter)))
-		return targets() > before
+		v.must(v.TabAndEnter())
+		tabs, err := v.Tabs()
+		v.must(err)
+		return tabs > before
 	})
 	testbed.Eventually(v.t, "the page in its own tab", func() bool { return len(v.arrived("widget.test", "/gate")) > 0 })
-	_, err := chromedp.Call(v.ctx, page.BringToFront, struct{}{})
-	v.must(err)
+	v.must(v.Focus())
 }
 
 func (v visitor) usesASubdomain() {
@@ -217,15 +298,76 @@ func (v visitor) callsAnAPI() {
 	}
 }
 
+// looksRight checks the page on a phone, light and dark, and for what a screen reader
+// needs. Pictures of it go to the folder in $CCGUARD_SHOTS, if that is set.
+func (v visitor) looksRight(name string) {
+	v.t.Helper()
+	for paper, dark := range map[string]bool{"rgb(246, 247, 249)": false, "rgb(20, 24, 30)": true} {
+		v.must(v.Emulate(browser.Phone, dark))
+		testbed.Eventually(v.t, "the phone's width, text size and colours", func() bool {
+			return v.eval(`(s => [document.documentElement.scrollWidth, s.fontSize, s.backgroundColor])(getComputedStyle(document.body))`) == "360,17px,"+paper
+		})
+		if dir := os.Getenv("CCGUARD_SHOTS"); dir != "" {
+			png, err := v.Screenshot()
+			v.must(err)
+			testbed.WriteFile(v.t, filepath.Join(dir, fmt.Sprintf("%s-firefox-%t-dark-%t.png", name, v.firefox, dark)), string(png))
+		}
+	}
+	v.expect("the language, whether the heading is the title, and the live regions", v.eval(`[document.documentElement.lang,
+		document.querySelector("main h1").innerText == document.title, document.querySelectorAll("[role=status]").length]`), "en,true,1")
+	v.must(v.Emulate(browser.Desktop, false))
+}
+
 func (v visitor) isRefusedOnAPhone() {
-	_, err := chromedp.Call(v.ctx, emulation.SetDeviceMetricsOverride, emulation.SetDeviceMetricsOverrideParams{Width: 360, Height: 640, DeviceScaleFactor: 1, Mobile: true})
-	v.must(err)
 	v.do(v.t, testbed.Request{Host: "phone.test", Path: "/once", Header: http.Header{"X-Api-Key": nil}})
 	v.visit(v.url("phone.test", "/once/cached"))
 	v.await("Try again in 10 minutes")
-	v.expect("the width and the size of the text", v.eval(`[document.documentElement.scrollWidth, getComputedStyle(document.body).fontSize]`), "360,17px")
+	v.looksRight("refused")
 	v.visit(v.url("phone.test", "/gate/cached"))
 	v.await(challengeOrigin)
+}
+
+func (v visitor) waits() {
+	// On a busy machine the wait may be over before the browser has asked.
+	testbed.Eventually(v.t, "a refusal", func() bool {
+		v.visit(v.url("brief.test", "/brief"))
+		testbed.Eventually(v.t, "a page", func() bool { return v.reads("Too many") || v.reads(challengeOrigin) })
+		return v.reads("Too many")
+	})
+	v.await("The wait is over")
+	if v.reads("Try again") {
+		v.t.Error("the page still names a wait")
+	}
+	v.looksRight("over")
+	v.must(v.Reload())
+	v.await(challengeOrigin)
+
+	v.do(v.t, testbed.Request{Host: "count.test", Path: "/once", Header: http.Header{"X-Api-Key": nil}})
+	v.visit(v.url("count.test", "/once"))
+	v.await("Try again in 10 minutes")
+	v.eval(`window.Date.now = (now => () => now() + 200_000)(window.Date.now)`)
+	v.await("Try again in 7 minutes")
+}
+
+// A client that reads only once it has sent everything, as Firefox does, still gets its page.
+func aRefusedUploadIsNotReset(t *testing.T, s *visitorSite) {
+	conn, err := net.Dial("tcp", "127.0.0.1:"+s.port)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	const size = 32 << 20
+	if _, err := fmt.Fprintf(conn, "POST /gate HTTP/1.1\r\nHost: a.test\r\nAccept: text/html\r\nContent-Length: %d\r\n\r\n%s", size, make([]byte, size)); err != nil {
+		t.Fatal(err)
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if page, err := io.ReadAll(response.Body); err != nil || !strings.Contains(string(page), "data-challenge") {
+		t.Errorf("%d, %v: %.100s", response.StatusCode, err, page)
+	}
 }
 
 func refusalsKeepTheirHeaders(t *testing.T, s *visitorSite) {

@@ -2,11 +2,16 @@
 onload = () => {
 	// This script also runs in the two documents that repeat() makes.
 	if (location.protocol == "about:") return top.location.replace(name);
-	if (location.protocol == "blob:") return history.back();
+	if (location.protocol == "blob:") {
+		// A download leaves the visitor here, with the link's entry just before. So
+		// Back gets an entry to land on, from which it steps over that one.
+		history.pushState(null, "");
+		return (onpopstate = () => history.go(-2))();
+	}
 
 	const find = selector => document.querySelector(selector);
 	const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
-	const { cookie, spare, challenge, seconds, domain, form, foreign } = find("main").dataset;
+	const { cookie, spare, challenge, seconds, domain, form, foreign } = find("data").dataset;
 	const bar = find("progress"), button = find("button"), link = find("a");
 	const url = link.href = location.href, framed = top != self;
 
@@ -20,15 +25,19 @@ onload = () => {
 	const show = state => {
 		for (const p of find("div").children) p.hidden = p.id != state;
 		bar.hidden = state != "working";
-		link.hidden = state != "framed";
+		link.hidden = form || state != "foreign";
 		button.hidden = manual || !bar.hidden || !link.hidden || state == "done";
 	};
 
 	// repeat makes the request again, as much like the first as the browser allows.
 	const repeat = button.onclick = first => {
 		show("done");
-		// Only a reload sends a form's fields and files again.
-		if (form) return location.reload();
+		// Only a reload sends a form's fields and files again. Firefox asks first,
+		// which takes the focus, and tells a page nothing of the answer.
+		if (form) {
+			onblur = onfocus = () => show("asked");
+			return location.reload();
+		}
 
 		// A browser that refuses one of the ways below gets the plainest.
 		const plain = () => location.replace(url), [address, fragment] = url.split("#");
@@ -54,7 +63,7 @@ onload = () => {
 		if (!foreign || framed) return plain();
 		// A sandboxed frame belongs to no site, so what it asks for is cross-site.
 		orPlain(plain);
-		add("iframe", { name: url, sandbox: "allow-scripts allow-top-navigation", srcdoc: find("script").outerHTML });
+		add("iframe", { name: url, sandbox: "allow-scripts allow-top-navigation allow-downloads", srcdoc: find("script").outerHTML });
 	};
 
 	// store tries the kinds of cookie from the most useful down. Only a Secure one
@@ -74,7 +83,7 @@ onload = () => {
 				return stored;
 			} catch (e) {}
 		}));
-	const noCookies = () => show(framed && !form ? "framed" : "cookies");
+	const noCookies = () => show(framed && !form ? "foreign" : "cookies");
 	// The probe's name is this page's own, so that another tab cannot remove it.
 	if (!store(challenge.slice(-8), 1, 0)) return noCookies();
 
@@ -91,7 +100,7 @@ onload = () => {
 	show("working");
 	solve(challenge, chance => bar.value = chance, nonce => {
 		if (!store("", challenge + nonce.toString(16).padStart(16, 0), seconds)) return noCookies();
-		if (manual) return show("resend");
+		if (manual) return show("foreign");
 		try {
 			sessionStorage.setItem(cookie, JSON.stringify([refusals, Date.now()]));
 		} catch (e) {

@@ -1,4 +1,4 @@
-// Package browser starts a headless Chromium that can reach only loopback.
+// Package browser starts a headless Chromium or Firefox that can reach only loopback.
 package browser
 
 import (
@@ -18,6 +18,11 @@ const lifetime = 2 * time.Minute
 // Start returns the context of a tab in a new profile, for chromedp.Do and
 // chromedp.Run. Names under .test resolve to 127.0.0.1, and no others resolve.
 func Start(t testbed.T, extra ...chromedp.ExecAllocatorOption) context.Context {
+	t.Helper()
+	return startFor(t, lifetime, extra...)
+}
+
+func startFor(t testbed.T, lifetime time.Duration, extra ...chromedp.ExecAllocatorOption) context.Context {
 	t.Helper()
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(testbed.Program(t, "chromium")),
