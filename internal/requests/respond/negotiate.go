@@ -21,8 +21,12 @@ type formats struct {
 
 func negotiate(r *request.Request) formats {
 	header := r.Header(accept)
+	header = header[:min(len(header), longestAccept)]
+	if strings.HasPrefix(header, "text/html,") && !strings.Contains(header, "json") { // as every browser writes it
+		return formats{html: true}
+	}
 	var best, html, json int
-	for item := range strings.SplitSeq(header[:min(len(header), longestAccept)], ",") {
+	for item := range strings.SplitSeq(header, ",") {
 		mediaType, parameters, _ := strings.Cut(item, ";")
 		mediaType = strings.TrimSpace(mediaType)
 		q := weight(parameters)
