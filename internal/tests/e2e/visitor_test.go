@@ -43,11 +43,12 @@ func TestVisitorsLoseNothing(t *testing.T) {
 					// These are about the pages alone, which are the same through every door.
 					if door == string(testbed.Caddy) {
 						stories["download"], stories["cancel"], stories["wait"] = visitor.downloads, visitor.cancelsAForm, visitor.waits
+						stories["long history"] = visitor.hasALongHistory
 					}
 					for story, tell := range stories {
 						t.Run(story, func(t *testing.T) {
 							v := visitor{t, window, s, name == "Firefox"}
-							v.must(v.ForgetCookies())
+							v.must(v.Forget())
 							tell(v)
 						})
 					}
@@ -230,6 +231,13 @@ func (v visitor) followsLinks() {
 		v.leaveBy("history.back()")
 		v.await("Start")
 	}
+}
+
+func (v visitor) hasALongHistory() {
+	v.from("news.localhost", `Array.from({length: 60}, (_, i) => history.pushState(null, "", "#" + i))`)
+	v.leaveBy(follow(v.url("late.localhost", "/gate")))
+	v.await(challengeOrigin)
+	v.expect("the request's site", v.arrivedOnce("late.localhost", "/gate").Header.Get("Sec-Fetch-Site"), "cross-site")
 }
 
 func (v visitor) downloads() {

@@ -47,7 +47,8 @@ onload = () => {
 		};
 		// Stepping away and back repeats all of a request, but scrolls to no fragment.
 		// Browsers inside apps may not open a blob, and have no window.chrome.
-		if (foreign && !framed && fragment == null && self.chrome && first === true) {
+		// Past 50 entries of history, Chromium would drop this page's to make room.
+		if (foreign && !framed && fragment == null && self.chrome && first === true && history.length < 49) {
 			orPlain(onpageshow = () => location.reload());
 			return location.assign(URL.createObjectURL(new Blob(["<!doctype html>", find("html").outerHTML], { type: "text/html" })));
 		}

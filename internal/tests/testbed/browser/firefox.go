@@ -166,7 +166,7 @@ func (f *firefox) Focus() error {
 	return err
 }
 
-func (f *firefox) ForgetCookies() error {
+func (f *firefox) Forget() error {
 	_, err := f.inBrowser("Services.cookies.removeAll()")
 	return err
 }

@@ -30,7 +30,8 @@ type Window interface {
 	// Tabs counts the open tabs, and Focus returns to the first.
 	Tabs() (int, error)
 	Focus() error
-	ForgetCookies() error
+	// Forget drops the cookies, and the history where its length matters.
+	Forget() error
 	// Emulate sets the screen and its colours.
 	Emulate(s Size, dark bool) error
 	// Screenshot returns a PNG.
@@ -85,8 +86,11 @@ func (c chromium) Focus() error {
 	return err
 }
 
-func (c chromium) ForgetCookies() error {
+func (c chromium) Forget() error {
 	_, err := chromedp.Call(c.ctx, network.ClearBrowserCookies, struct{}{})
+	if err == nil {
+		_, err = chromedp.Call(c.ctx, page.ResetNavigationHistory, struct{}{})
+	}
 	return err
 }
 
