@@ -41,15 +41,15 @@ onload = () => {
 
 		// A browser that refuses one of the ways below gets the plainest.
 		const plain = () => location.replace(url), [address, fragment] = url.split("#");
-		const orPlain = way => {
-			const timer = setTimeout(way, 2000);
+		const orPlain = (way, patience) => {
+			const timer = setTimeout(way, patience);
 			onbeforeunload = () => clearTimeout(timer);
 		};
 		// Stepping away and back repeats all of a request, but scrolls to no fragment.
 		// Browsers inside apps may not open a blob, and have no window.chrome.
 		// Past 50 entries of history, Chromium would drop this page's to make room.
 		if (foreign && !framed && fragment == null && self.chrome && first === true && history.length < 49) {
-			orPlain(onpageshow = () => location.reload());
+			orPlain(onpageshow = () => location.reload(), 2000);
 			return location.assign(URL.createObjectURL(new Blob(["<!doctype html>", find("html").outerHTML], { type: "text/html" })));
 		}
 		// From any other address, going to url loads it afresh. The site's own
@@ -63,7 +63,8 @@ onload = () => {
 		}
 		if (!foreign || framed) return plain();
 		// A sandboxed frame belongs to no site, so what it asks for is cross-site.
-		orPlain(plain);
+		// The plain way is not, so a slow device gets ample time for this one.
+		orPlain(plain, 10000);
 		add("iframe", { name: url, sandbox: "allow-scripts allow-top-navigation allow-downloads", srcdoc: find("script").outerHTML });
 	};
 
