@@ -13,6 +13,8 @@ type Stats struct {
 	Rules []RuleStats
 	// Protect counts the decisions that name `protect`. It is nil without it.
 	Protect *RuleStats
+	// All counts every decision, also those of rules that are no longer loaded.
+	All RuleStats
 	traffic.Totals
 	// Clients estimates the distinct addresses of the last minute.
 	Clients     int
@@ -34,27 +36,28 @@ type RuleStats struct {
 
 // Stats returns counts that go on across reloads.
 func (p *Policy) Stats() Stats {
-	s := Stats{Rules: []RuleStats{ruleStats("", p.noRule)}, Clients: p.traffic.Clients(p.engine.now()), UnderAttack: p.underAttack(), Mode: Mode(p.mode.Load())}
+	s := Stats{Rules: []RuleStats{ruleStats("", p.noRule.Count)}, Clients: p.traffic.Clients(p.engine.now()), UnderAttack: p.underAttack(), Mode: Mode(p.mode.Load())}
+	s.All = ruleStats("", p.traffic.Count)
 	if s.Totals = p.traffic.Totals(); p.monitor != nil {
 		s.Signal = p.monitor.Signal()
 	}
 	for _, r := range p.rules {
-		rs := ruleStats(r.config.Name, r.stats)
+		rs := ruleStats(r.config.Name, r.stats.Count)
 		if r.counter != nil {
 			rs.Limit, rs.Saturated = r.limit().Count, r.counter.saturated.Load()
 		}
 		s.Rules = append(s.Rules, rs)
 	}
 	if p.protection != nil {
-		s.Protect = new(ruleStats(p.protection.rule.config.Name, p.protection.rule.stats))
+		s.Protect = new(ruleStats(p.protection.rule.config.Name, p.protection.rule.stats.Count))
 	}
 	return s
 }
 
-func ruleStats(name string, counts *traffic.Rule) RuleStats {
+func ruleStats(name string, count func(outcome int) uint64) RuleStats {
 	s := RuleStats{Name: name}
 	for v := range verdictCount {
-		s.Verdicts[v], s.Shadow[v] = counts.Count(int(v)), counts.Count(int(verdictCount+v))
+		s.Verdicts[v], s.Shadow[v] = count(int(v)), count(int(verdictCount+v))
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,6 +27,7 @@ func TestDashboard(t *testing.T) {
 		"names all that an unban lifts and leaves": namesAllThatAnUnbanLiftsAndLeaves,
 		"keeps a lookup current":                   keepsALookupCurrent,
 		"says plainly that there is no answer":     saysPlainlyThatThereIsNoAnswer,
+		"is not calm while the server hangs":       isNotCalmWhileTheServerHangs,
 		"shows incidents":                          showsIncidents,
 		"fits a phone":                             fitsAPhone,
 		"asks for the token":                       asksForTheToken,
@@ -239,6 +241,26 @@ func saysPlainlyThatThereIsNoAnswer(t *testing.T, b browser.Tab) {
 	b.Sees("#warning", "ccguard does not answer. ")
 }
 
+func isNotCalmWhileTheServerHangs(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	var frozen sync.RWMutex
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		frozen.RLock()
+		defer frozen.RUnlock()
+		s.Config.Handler.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	b.Go(proxy.URL)
+	b.Sees("#state", "Calm")
+	func() {
+		frozen.Lock()
+		defer frozen.Unlock()
+		b.Sees("#warning", "slow to answer")
+		b.Sees("#state", "No answer")
+	}()
+	b.Sees("#state", "Calm")
+}
+
 func fitsAPhone(t *testing.T, b browser.Tab) {
 	const markup, client = `<img src=x onerror=alert(1)><b>bold</b>`, "2001:db8:ffff:ffff::1"
 	s := startSite(t, "")
@@ -270,6 +292,11 @@ func asksForTheToken(t *testing.T, b browser.Tab) {
 	b.Eval(`document.querySelector("#login input").value = "s3crét"`)
 	b.Click("#login button")
 	b.Sees("#refusals", "limit")
+
+	b.Eval(`import("./orders.js").then(orders => (sessionStorage.clear(), sessionStorage.token = "old", orders.ban("192.0.2.1", "")))`)
+	b.Enter("#login input", "s3crét")
+	b.Sees("#refusals", "limit")
+	expect(t, "false", b.Eval(`document.body.innerText.includes("not the right one")`))
 }
 
 func isClosedToOtherSites(t *testing.T, b browser.Tab) {

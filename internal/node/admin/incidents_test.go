@@ -33,4 +33,17 @@ func showsIncidents(t *testing.T, b browser.Tab) {
 	if got := b.Eval(`[document.querySelectorAll("#incidents img").length, document.documentElement.scrollWidth > innerWidth].join()`); got != "0,false" {
 		t.Errorf("images and overflow: %s", got)
 	}
+
+	b.Eval(`getSelection().selectAllChildren(document.querySelector("#incident-a pre"))`)
+	locked(s, func() bool {
+		s.incidents = append([]incidents.Incident{{ID: "c", Policy: "default", State: incidents.Running}}, s.incidents...)
+		s.incidents[1].Refused, s.incidents[2].Refused = 77, 88
+		return true
+	})()
+	b.Sees("#incident-c", "going on")
+	b.Sees("#incident-b", "77 refused")
+	b.Sees("#incident-a.stale", "1,234 refused")
+	expect(t, hostile, b.Eval(`String(getSelection()).trim()`))
+	b.Eval(`getSelection().empty()`)
+	b.Sees("#incident-a:not(.stale)", "88 refused")
 }

@@ -94,7 +94,7 @@ func (b Backend) unban(o Order) (Unbanned, error) {
 	if err != nil && len(lifted) == 0 { // a void ban outlives its policy
 		return Unbanned{}, err
 	}
-	w := quotaWarnings(b.explain(policies, o.Policy, who), o.Rule)
+	w := quotaWarnings(b.explain(policies, who), o.Rule)
 	if !o.DryRun {
 		now, gone := b.Engine.Now(), b.Engine.Lift(engine.Event{Policy: o.Policy, Rule: o.Rule, Key: k})
 		records, lifted = len(gone), slices.DeleteFunc(slices.Clone(gone), func(r engine.Ban) bool { return !r.Until.After(now) })
@@ -128,7 +128,14 @@ func (b Backend) restore(o Order) (Ban, error) {
 	if left < time.Second {
 		return Ban{}, fmt.Errorf("the ban of %v would have ended by now", old.Key)
 	}
-	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: b.Engine.DigestKey().Decrypt(old.Key), Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)
+	k := b.Engine.DigestKey().Decrypt(old.Key)
+	for _, standing := range b.listed(b.covering(old.Policy, k), usualBans) {
+		if standing.Key == old.Key && standing.Policy == old.Policy && standing.Until.After(old.Until) {
+			standing.Warnings = []string{fmt.Sprintf("%v has been banned for longer since, and that ban stays.", old.Key)}
+			return standing, nil
+		}
+	}
+	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: k, Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)
 	if err != nil {
 		return Ban{}, err
 	}

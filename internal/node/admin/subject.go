@@ -15,9 +15,11 @@ type subject struct {
 	key key.Key
 	// keyer made the key from values. It is nil if the key was written out, or is a network.
 	keyer *request.Keyer
+	// values are what it made the key from. No answer repeats them.
+	values []string
 }
 
-// subjectOf reads an order's key, or its rule and values. Those go no further than this.
+// subjectOf reads an order's key, or its rule and values.
 func (b Backend) subjectOf(o Order) (subject, error) {
 	switch {
 	case o.Rule == "" && len(o.Values) > 0:
@@ -39,7 +41,7 @@ func (b Backend) subjectOf(o Order) (subject, error) {
 	if _, network := k.Bits(); network {
 		return subject{key: k}, nil
 	}
-	return subject{k, keyer}, nil
+	return subject{k, keyer, o.Values}, nil
 }
 
 // shown returns a key as answers have it, and as orders name it.

@@ -87,6 +87,7 @@ func (w *warnings) aboutWidth(k key.Key, written string) {
 
 func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
 	k, client := key.FromPrefix(network), request.ClientKey(network.Addr())
+	w.add(p.TrustsProxyIn(network), "%v holds a trusted proxy. Its visitors are judged by their own addresses, so this shuts out only the requests for which it names none.", k)
 	w.add(client.Contains(k) && p.Listing(network.Addr()) == lists.Allowed, "%v is on an allow list of policy %s, which will still serve it.", k, p.Name())
 	if client.Contains(k) {
 		w.add(p.Rank(client) == protect.Known, "%v is a known client: it has used the site in peace, and asks for no more than is ordinary.", client)
@@ -118,9 +119,9 @@ func quotaWarnings(why Why, rule string) (w warnings) {
 func (b Backend) stillRefused(who subject, lifted []Ban) []string {
 	var w warnings
 	policies := metrics.Policies(b.Engine)
-	w.aboutRefusals(b.explain(policies, "", who))
+	w.aboutRefusals(b.explain(policies, who))
 	if _, network := who.key.Bits(); !network && len(lifted) > 0 && lifted[0].Client.IsValid() {
-		w.aboutRefusals(b.explain(policies, "", subject{key: key.Network(lifted[0].Client, 32, 128)}))
+		w.aboutRefusals(b.explain(policies, subject{key: key.Network(lifted[0].Client, 32, 128)}))
 	}
 	return w
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -37,19 +38,51 @@ func (b Backend) whyOf(o Order) (Why, error) {
 	if o.Rule != "" && who.keyer == nil { // a rule's network says less than the address in it
 		who.key, _ = key.Parse(strings.TrimSpace(o.Values[0]))
 	}
-	return b.explain(policies, o.Policy, who), nil
+	why := b.explain(policies, who)
+	if o.Policy != "" && len(why.Policies) > 0 {
+		first := &why.Policies[0]
+		for _, ban := range b.explain(metrics.Policies(b.Engine), who).Bans {
+			if caveat := "it is banned from policy " + ban.Policy; !applies(ban.Policy, o.Policy) && !slices.Contains(first.Caveats, caveat) {
+				first.Caveats = append(first.Caveats, caveat)
+			}
+		}
+	}
+	return why, nil
 }
 
-// explain looks a client up in policies, which are those of a name or, for "", all.
-func (b Backend) explain(policies []metrics.Policy, name string, who subject) Why {
+// listsAround returns the policies whose lists hold some of a network.
+func listsAround(policies []metrics.Policy, network netip.Prefix) []PolicyWhy {
+	found := []PolicyWhy{}
+	for _, p := range policies {
+		for _, member := range p.Members {
+			why := PolicyWhy{Name: p.Name, Shadow: member.Config().Shadow, Rules: []RuleWhy{}}
+			if member.Lists(network, lists.Allowed) {
+				why.Standing, why.Caveats = "allowed", []string{"some or all of it is on an allow list"}
+			}
+			if member.Lists(network, lists.Denied) {
+				why.Standing, why.Caveats = "denied", append(why.Caveats, "some or all of it is on a deny list")
+			}
+			if why.Standing != "" {
+				found = append(found, why)
+			}
+		}
+	}
+	return found
+}
+
+// explain looks a client up in policies. A network gets the bans of all.
+func (b Backend) explain(policies []metrics.Policy, who subject) Why {
 	k := who.key.Unwrapped()
 	why := Why{Key: b.shown(k), Policies: []PolicyWhy{}}
 	if network, ok := k.Prefix(); ok && request.ClientKey(network.Addr()).Contains(k) {
 		why.Address = network.Addr()
 	} else if who.keyer == nil {
-		bans, _ := b.Engine.FirstBans(usualBans, func(of string, banned key.Key) bool {
-			return applies(of, name) && (banned == k || banned.Contains(k) || k.Contains(banned))
+		bans, _ := b.Engine.FirstBans(usualBans, func(_ string, banned key.Key) bool {
+			return banned == k || banned.Contains(k) || k.Contains(banned)
 		})
+		if ok {
+			why.Policies = listsAround(policies, network)
+		}
 		why.Bans = b.listed(bans, usualBans)
 		return why
 	}
@@ -62,7 +95,7 @@ func (b Backend) explain(policies []metrics.Policy, name string, who subject) Wh
 			} else if x = member.ExplainKey(who.keyer, k); len(x.Rules)+len(x.Bans) == 0 {
 				continue
 			}
-			standing := b.policyWhy(member, subject{k, who.keyer}, x)
+			standing := b.policyWhy(member, subject{k, who.keyer, who.values}, x)
 			if member.Origin() != nil && who.keyer == nil {
 				standing.Protect = protectWhy(p.Read().Protect, x)
 			}
@@ -88,6 +121,9 @@ func (b Backend) policyWhy(p *engine.Policy, who subject, x engine.Explanation) 
 			Name: r.Rule, Summary: b.summary(r, who, unknown), Limit: r.Limit, Remaining: r.Remaining, Used: r.Used, Reset: seconds(r.Reset),
 			RetryAfter: seconds(r.Wait), Strikes: r.Strikes, Enforcing: r.Role == engine.Enforce, ByAddress: r.ByAddress, Fleet: r.OfFleet,
 			quota: r.Config.Algorithm == config.Quota,
+		}
+		if who.keyer != nil && p.Excludes(r.Rule, who.values) {
+			rule.Summary, rule.Enforcing = "does not apply to this value, by a `listed` line", false
 		}
 		switch counted = counted || r.Used > 0; {
 		case !rule.Enforcing:

@@ -120,7 +120,7 @@ type Unbanned struct {
 }
 
 // Why answers GET and POST why. For a key that is neither one client's address
-// nor made from values, it has only Bans.
+// nor made from values, it has only Bans, and the policies whose lists hold some of it.
 type Why struct {
 	Key      key.Key     `json:"key"`
 	Address  netip.Addr  `json:"address"`

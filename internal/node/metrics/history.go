@@ -92,13 +92,11 @@ func (h *History) Points(policy string, span history.Span) []history.Point {
 // Counts returns the policy's requests since the start, each once.
 func (r *Reading) Counts() history.Counts {
 	c := history.Counts{Responses: r.Responses, ServerErrors: r.ServerErrors, UnderAttack: r.UnderAttack}
-	for i := range r.Rules {
-		for v, n := range r.Rules[i].Outcomes() {
-			if engine.Verdict(v).Refuses() {
-				c.Refused += n
-			} else {
-				c.Admitted += n
-			}
+	for v, n := range r.All.Outcomes() {
+		if engine.Verdict(v).Refuses() {
+			c.Refused += n
+		} else {
+			c.Admitted += n
 		}
 	}
 	// Each later decision on a request takes the place of an admission.

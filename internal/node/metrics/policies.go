@@ -37,6 +37,8 @@ func Policies(e *engine.Engine) (policies []Policy) {
 type Reading struct {
 	// Rules starts with the decisions that name no rule, and has those that name `protect`.
 	Rules []Rule
+	// All counts every decision, also those of rules that are no longer loaded.
+	All Rule
 	// Protect is nil without `protect`.
 	Protect     *Protection
 	Clients     int
@@ -61,6 +63,7 @@ func (p Policy) Read() (r Reading) {
 	for _, member := range p.Members {
 		stats, settings := member.Stats(), member.Config()
 		r.Clients, r.Mode, r.Totals = stats.Clients, stats.Mode, stats.Totals
+		r.All.RuleStats = stats.All
 		if stats.UnderAttack && r.Signal == "" {
 			r.UnderAttack, r.Signal = true, stats.Signal
 		}

@@ -115,6 +115,16 @@ func (p *Policy) Advance(now int64) {
 // Count returns the number of decisions with an outcome.
 func (r *Rule) Count(outcome int) uint64 { return r.outcomes.Sum(outcome) }
 
+// Count returns how often an outcome was recorded under any name, also that of a rule that is gone.
+func (p *Policy) Count(outcome int) (n uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.rules {
+		n += r.Count(outcome)
+	}
+	return n
+}
+
 // Clients estimates the distinct clients of the last minute.
 func (p *Policy) Clients(now int64) int {
 	p.clients.Advance(now)

@@ -27,6 +27,8 @@ $("main").append(...panels.map((panel) => panel.node));
 const leastPause = 1000;
 const longestPause = 10_000;
 const pauseFactor = 4;
+// Past this, a poll that is still under way no longer vouches for what is on show.
+const staleAfter = 3000;
 
 let timer;
 let latest = 0; // the newest poll, which alone may draw
@@ -47,16 +49,20 @@ async function poll(force) {
     if (turn !== latest) throw new Superseded();
     return answer;
   };
+  const stale = setTimeout(() => turn === latest && showTrouble("No answer", "ccguard is slow to answer. What is below is out of date."), staleAfter);
   try {
     const view = { ...(await viewOf(ask, force === true)), current: () => turn === latest };
-    showHeader(view);
     await Promise.all(panels.map((panel) => panel.update(view)));
+    if (turn !== latest) return;
+    showHeader(view);
     $("#login").hidden = true;
     $("main").hidden = $("#controls").hidden = $("main").inert = $("#controls").inert = false;
   } catch (error) {
     if (turn !== latest) return;
     if (error instanceof Unauthorized) return askForToken(error.message);
     showTrouble(error instanceof Unreachable ? "No answer" : "Error", `${error.message}. What is below is out of date. Trying again.`);
+  } finally {
+    clearTimeout(stale);
   }
   timer = setTimeout(poll, Math.min(Math.max(leastPause, pauseFactor * (performance.now() - began)), longestPause));
 }
@@ -122,6 +128,7 @@ function askForToken(warning) {
 
 onSubmit($("#login"), ({ token }) => {
   setToken(token.trim());
+  $("#notice").hidden = true; // which may be about the old token
   poll();
 });
 $("#policy").onchange = (event) => choose("policy", event.target.value);

@@ -100,7 +100,7 @@ export const unban = carryOut(async (client, policy) => {
 
 const restore = carryOut(async (bans) => {
   const failures = [];
-  for (const ban of bans) await post("restore", { ban }).catch((error) => failures.push(error.message));
+  for (const ban of bans) failures.push(...(await post("restore", { ban }).then((b) => b.warnings ?? [], (error) => [error.message])));
   tell(`Restored ${plural(bans.length - failures.length, "ban")}.`, failures.slice(0, shown));
 });
 

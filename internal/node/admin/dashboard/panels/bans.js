@@ -33,7 +33,7 @@ export const banRow = (b, policyOnView) =>
       detail(b.rule ? `rule ${b.rule}` : "manual", b.policy ? `policy ${b.policy}` : "every policy", b.client !== b.key && b.client),
     ),
     number(span(b.seconds_left)),
-    action(b.void ? "Remove…" : "Unban…", b.key, () => unban(b.key, b.void || !b.policy ? b.policy : policyOnView)),
+    action(b.void ? "Remove…" : "Unban…", b.key, () => unban(b.key, b.void || !b.policy || policyOnView ? b.policy : "")),
   );
 
 export default {

@@ -1,7 +1,7 @@
 // The latest attacks. Each opens to its account, and to a rule to paste if one is safe.
 
 import { count, percent, span } from "../format.js";
-import { card, cell, element, number, row, table, tag, title, withProperties } from "../view.js";
+import { card, cell, element, number, row, say, table, tag, title, withProperties } from "../view.js";
 
 const shown = 10;
 const states = { running: "going on", cut_short: "cut short" };
@@ -31,21 +31,27 @@ function entry(i, several, open) {
   return withProperties(element("details", "", head, element("p", "", i.summary), marks(i), ...proposal(i)), { id: `incident-${i.id}`, open });
 }
 
-let drawn;
+// Drawing an entry anew would drop the text that the operator has selected to copy, or a click under way.
+const inUse = (e) => (!getSelection().isCollapsed && getSelection().containsNode(e, true)) || e.matches(":active");
+
+// current returns an incident's entry: the one on show if that is up to date or in use, and otherwise a new one.
+function current(i, several) {
+  const [old, shows] = [document.getElementById(`incident-${i.id}`), JSON.stringify([i, several])];
+  if (old?.shows !== shows && !(old && inUse(old))) return withProperties(entry(i, several, old?.open ?? i.state === "running"), { shows });
+  old.classList.toggle("stale", old.shows !== shows);
+  return old;
+}
 
 export default {
   node,
   async update({ get, several }) {
     const { incidents, total } = await get("incidents", { limit: shown });
-    const next = JSON.stringify([incidents, several]);
-    // Drawing anew would drop the text that the operator has selected to copy, or a click under way.
-    const busy = (!getSelection().isCollapsed && list.contains(getSelection().anchorNode)) || list.matches(":active");
-    if (next === drawn || busy) return;
-    drawn = next;
     const focused = document.activeElement?.closest("#incidents details")?.id;
-    const open = (i) => document.getElementById(`incident-${i.id}`)?.open ?? i.state === "running";
-    list.replaceChildren(...incidents.map((i) => entry(i, several, open(i))));
-    if (focused) document.getElementById(focused)?.firstChild.focus({ preventScroll: true });
-    rest.textContent = total === 0 ? "No attack is on record." : total > shown ? `The incidents command lists all ${total}.` : "";
+    const entries = incidents.map((i) => current(i, several));
+    // Entries that stay are not moved, which would drop a selection too.
+    for (const old of [...list.children]) if (!entries.includes(old)) old.remove();
+    entries.forEach((e, at) => e.isConnected || list.insertBefore(e, list.children[at] ?? null));
+    if (focused && document.activeElement === document.body) document.getElementById(focused)?.firstChild.focus({ preventScroll: true });
+    say(rest, total === 0 ? "No attack is on record." : total > shown ? `The incidents command lists all ${total}.` : "");
   },
 };
