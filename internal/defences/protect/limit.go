@@ -4,7 +4,7 @@ const (
 	// Without congestion, the budget and the limit are each headroom times the usual load.
 	headroom, loadMemory = 2, 60
 	// An origin with no history is taken to have priorLoad, which fades over priorMemory seconds.
-	priorLoad, priorMemory = 8, 3
+	priorLoad, priorMemory = 6, 3
 	// A limit under 1 is the share of the time for which one request may be in flight.
 	leastLimit, leastBudget = 1.0 / 16, 0.5
 	// A cut leaves cutFactor of the limit, or of what the origin delivers.
@@ -171,12 +171,12 @@ func (l *limit) relax(now int64, seconds float64, s sample) {
 // cut lowers the limit to what the origin has been seen to deliver.
 func (l *limit) cut(now int64, s sample) {
 	c := &l.ceiling
-	from := l.value
+	from, capacity := l.value, max(s.peak, s.delivered)
 	if s.bulk > 0 {
 		from = min(from, float64(s.bulk))
 	}
 	if l.value = max(from/2, l.least()); from > 1 {
-		l.value = max(float64(int(cutFactor*min(from, s.peak-min(s.sparse, s.peak/2)))), 1)
+		l.value = max(float64(int(cutFactor*min(from, capacity-min(s.sparse, capacity/2)))), 1)
 	}
 	if now < c.until { // one overload may take several cuts
 		from = max(from, cutFactor*c.value)

@@ -114,7 +114,7 @@ func TestVerdicts(t *testing.T) {
 				s.add(epoch, group.vote)
 			}
 		}
-		if got := s.verdict(after(epoch, shortestWindow)); got != c.want {
+		if got := s.verdict(after(epoch, shortestWindow), 8); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

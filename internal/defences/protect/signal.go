@@ -111,8 +111,8 @@ func (s *signal) add(now int64, v vote) {
 	}
 }
 
-// verdict ends the window, unless it returns undecided.
-func (s *signal) verdict(now int64) (v verdict) {
+// verdict ends the window, unless it returns undecided. Of many requests in flight, a few are always late.
+func (s *signal) verdict(now int64, inflight int) (v verdict) {
 	left := fade(secondsBetween(s.at, now), longestWindow)
 	s.failed, s.expected, s.at = s.failed*left, s.expected*left, now
 	age, share := secondsBetween(s.began, now), max(s.sparse.share(), s.bulk.share())
@@ -121,7 +121,7 @@ func (s *signal) verdict(now int64) (v verdict) {
 		return undecided
 	case s.failed > s.expected+3*math.Sqrt(s.expected)+lateClients-0.5:
 		v, s.failed = failing, 0
-	case s.slow.count >= lateClients && share >= lateShare:
+	case s.slow.count >= lateClients+min(inflight/windowVotes, windowVotes/4) && share >= lateShare:
 		v = late
 	case age < longestWindow && (s.votes < windowVotes || age < shortestWindow):
 		return undecided

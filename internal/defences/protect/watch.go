@@ -41,7 +41,7 @@ func (o *Origin) watch(f *flight, now int64) {
 		o.learn(&f.Receipt, f.flow, now, age, true, !o.signal.late(now))
 		o.inflight.change(f, idle, f.free)
 	case f.flow.class == &o.profile.other && !f.rank.introduced():
-		f.flow.cost = max(f.flow.cost, age) // nothing else says what they cost
+		f.flow.cost = max(f.flow.cost, min(age, longRequest)) // nothing else says what they cost
 	case !f.free && f.lateAfter > 0:
 		if o.inflight.noteExcess(age - f.lateAfter); age > f.lateAfter {
 			o.judge(f, now, true, false)
