@@ -101,7 +101,7 @@ func TestTheHopStreamsBothWaysAndKeepsItsConnection(t *testing.T) {
 		peers.Store(r.RemoteAddr, true)
 		control := http.NewResponseController(w)
 		_ = control.EnableFullDuplex()
-		w.Header().Set("Content-Length", r.Header.Get("Content-Length"))
+		w.Header().Set("Content-Length", "10")
 		for lines := bufio.NewScanner(r.Body); lines.Scan(); {
 			fmt.Fprintln(w, lines.Text())
 			_ = control.Flush()
@@ -111,7 +111,7 @@ func TestTheHopStreamsBothWaysAndKeepsItsConnection(t *testing.T) {
 	in := bufio.NewReader(conn)
 	const requests = 10
 	for range requests {
-		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 10\r\n\r\nping\n")
+		fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nping\n\r\n")
 		r, err := http.ReadResponse(in, nil)
 		if err != nil {
 			t.Fatal(err)
@@ -120,7 +120,7 @@ func TestTheHopStreamsBothWaysAndKeepsItsConnection(t *testing.T) {
 		if _, err := io.ReadFull(r.Body, first); err != nil {
 			t.Fatal(err)
 		}
-		fmt.Fprint(conn, "pong\n")
+		fmt.Fprint(conn, "5\r\npong\n\r\n0\r\n\r\n")
 		if rest, err := io.ReadAll(r.Body); string(first)+string(rest) != "ping\npong\n" {
 			t.Fatalf("%q, %q, %v", first, rest, err)
 		}
