@@ -38,13 +38,6 @@ static_resources:
                   virtual_hosts:
                     - name: site
                       domains: ["*"]
-                      # Optional. `policy api { … }` decides the paths under /api/,
-                      # however they are spelt, and `policy default` the rest.
-                      typed_per_filter_config:
-                        ccguard:
-                          "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
-                          overrides:
-                            grpc_initial_metadata: [{ key: ccguard-policy, value: /api/=api }]
                       routes:
                         # gRPC needs HTTP/2 to the origin.
                         - match: { prefix: /, grpc: {} }
@@ -72,6 +65,9 @@ static_resources:
                           - { key: ccguard-peer, value: "%FILTER_STATE(ccguard.peer:PLAIN)%" }
                           - { key: ccguard-origin, value: "%UPSTREAM_CLUSTER%" }
                           - { key: ccguard-timeout, value: 1.25s }
+                          # Optional. `policy api { … }` decides the paths under /api/,
+                          # however they are spelt, and `policy default` the rest.
+                          - { key: ccguard-policy, value: /api/=api }
 
                   - name: envoy.filters.http.router
                     typed_config:

@@ -18,7 +18,8 @@ func benchExtProc(t testbed.T, e effort) {
 		name, rules string
 		clients     crowd
 	}{
-		{"Admitted under `protect`", protectAlone, regulars},
+		// `protect` needs the same reports, but would refuse some of this load on a busy machine.
+		{"Admitted, and its response reported", "policy default {\nrule r {\ncount_status 404\nsliding_window 1/1h\n}\n}\n", regulars},
 		{"Refused", "policy default {\nrule r {\nsliding_window 1/1h\n}\n}\n", oneClient},
 	} {
 		var subjects []*subject
@@ -34,7 +35,9 @@ func benchExtProc(t testbed.T, e effort) {
 					return load(d)
 				}})
 		}
-		together(t, e, subjects)
+		if together(t, e, subjects); t.Failed() {
+			return
+		}
 		var both [2]subject
 		for i, s := range subjects {
 			guard := subject{}
