@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"testing"
 	"time"
+
+	"github.com/ccguard/ccguard/core"
 )
 
 func TestAnAllowedRequestAllocatesNothing(t *testing.T) {
@@ -22,4 +24,17 @@ func TestAnAllowedRequestAllocatesNothing(t *testing.T) {
 			t.Errorf("%s: %v allocations", name, n)
 		}
 	}
+}
+
+func TestProtectAllocatesNothing(t *testing.T) {
+	protected(t, 1, "protect", func(s *protectedSite) {
+		r := &core.Request{Peer: client, Method: http.MethodGet, Target: "/api/items/17"}
+		if n := testing.AllocsPerRun(1000, func() {
+			ticket := s.guard.Admit(r)
+			ticket.Report(core.Response{Status: http.StatusOK})
+			ticket.Finish()
+		}); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+	})
 }

@@ -120,6 +120,9 @@ func (p *Policy) applyRules(q *query, d *Decision) *rule {
 		k, hash = r.locate(q)
 	}
 	if wait := r.limiter.Take(hash, q.now); wait > 0 {
+		if q.isNavigation() { // it is told a wait that fits its assets too
+			return p.evaluate(q, d, matched, fleet)
+		}
 		d.Verdict, d.Rule, d.Wait = Reject, r.config.Name, wait
 		return r
 	}

@@ -81,7 +81,7 @@ func (x *protection) id(k key.Key) known.ID { return known.ID(max(x.seed.Hash(k)
 func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	x, r := p.protection, q.request
 	path := r.Path()
-	a := protect.Arrival{Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage()}
+	a := protect.Arrival{Now: q.now, Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage()}
 	a.Address = x.id(q.client.Key)
 	if p.hasPass(q) {
 		a.Pass = x.id(key.FromDigest(q.pass.id))

@@ -8,6 +8,7 @@ import (
 
 // Arrival describes a request.
 type Arrival struct {
+	Now  int64
 	Kind Kind
 	Identities
 	// Network is the ID of the /24 or /48 around the address.
@@ -80,7 +81,7 @@ func (o *Origin) Pass(a *Arrival, r *Request) { o.admit(a, r, false) }
 func (o *Origin) admit(a *Arrival, r *Request, refusable bool) Outcome {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	now := o.now()
+	now := a.Now
 	o.advance(now)
 	o.assess(r, a, now)
 	if !r.free {

@@ -113,9 +113,10 @@ type flows struct {
 	anyBulk bool
 	// excess is the load of each rank's bulk flows.
 	excess [Ranks]float64
-	// age is the seconds since the first request, and at the time of the last measure.
-	age float64
-	at  int64
+	// uptime is the seconds since the first request, and age the same with those of a restored history.
+	uptime, age float64
+	// at is the time of the last measure.
+	at int64
 }
 
 func (fs *flows) of(c *class, rank Rank, now int64) *flow {
@@ -165,7 +166,7 @@ func (fs *flows) measure(now int64, c conditions) {
 		return
 	}
 	seconds := secondsBetween(fs.at, now)
-	fs.at, fs.age = now, fs.age+seconds
+	fs.at, fs.age, fs.uptime = now, fs.age+seconds, fs.uptime+seconds
 	if fs.loads = (loads{peak: fs.peak * fade(seconds, peakMemory)}); c.doubtPeak {
 		fs.peak *= fade(seconds, doubtMemory/2)
 	}
@@ -174,7 +175,7 @@ func (fs *flows) measure(now int64, c conditions) {
 		fs.excess[rank] *= left
 	}
 	fs.active = slices.DeleteFunc(fs.active, func(f *flow) bool {
-		f.advance(seconds, fs.age, c)
+		f.advance(seconds, fs.uptime, c)
 		if fs.asked, fs.delivered = fs.asked+f.asked, fs.delivered+f.delivered; f.usual && !c.strained {
 			fs.sparse += f.asked
 		}

@@ -127,6 +127,12 @@ func (in *inflight) change(f *flight, s stall, free bool) {
 	in.count(f, 1)
 }
 
+func (in *inflight) makeBulk(f *flight) {
+	in.count(f, -1)
+	f.bulk = true
+	in.count(f, 1)
+}
+
 func (in *inflight) end(f *flight) {
 	in.count(f, -1)
 	last := in.live[len(in.live)-1]

@@ -86,8 +86,8 @@ func (o *Origin) advance(now int64) {
 		seconds := secondsBetween(o.measuredAt, now)
 		c := conditions{budget: o.limit.budget, late: o.signal.late(now), congested: o.limit.congested, overloaded: o.limit.overloaded, strained: o.limit.strained}
 		c.doubtPeak = c.late && (o.limit.value <= o.limit.least() || o.flows.sparse > o.flows.peak/2)
-		if o.flows.measure(now, c); o.flows.age > 0 && !o.limit.overloaded {
-			o.inflight.stalled.advance(seconds, o.flows.age, c)
+		if o.flows.measure(now, c); o.flows.uptime > 0 && !o.limit.overloaded {
+			o.inflight.stalled.advance(seconds, o.flows.uptime, c)
 		}
 		o.profile.age(now)
 		o.measuredAt = now

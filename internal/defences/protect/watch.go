@@ -30,6 +30,9 @@ func (o *Origin) watch(f *flight, now int64) {
 			return
 		}
 	}
+	if f.flow.bulk && !f.bulk && !f.rank.introduced() && !o.limit.congested { // so that a burst of long polls leaves other flows their room
+		o.inflight.makeBulk(f)
+	}
 	age := f.age(now)
 	f.overtaken = f.overtaken || o.backlog.overtaken(f)
 	if f.remote { // silence may as well be a lost report

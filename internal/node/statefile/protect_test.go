@@ -131,7 +131,7 @@ func TestHistoryIsSavedAsSoonAsThereIsOne(t *testing.T) {
 // answer has an origin serve a request.
 func (p *process) answer(origin string) {
 	o, r := p.origin().Named(origin), new(protect.Request)
-	o.Admit(&protect.Arrival{Kind: protect.Kind{Fine: 7, Coarse: 7}, Identities: protect.Identities{Address: 1}}, r)
+	o.Admit(&protect.Arrival{Now: p.now.UnixNano(), Kind: protect.Kind{Fine: 7, Coarse: 7}, Identities: protect.Identities{Address: 1}}, r)
 	o.Report(r, protect.Report{Phase: protect.Answered, Status: 200})
 }
 

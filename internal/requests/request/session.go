@@ -38,5 +38,3 @@ func (r *Request) Session(parts []Part) (key.Key, bool) {
 	sum := sha256.Sum256(text)
 	return key.FromDigest([16]byte(sum[:])), true
 }
-
-var contentLength = HeaderName("Content-Length")

@@ -17,7 +17,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/rulefile"
 )
 
-const clients, rounds = 1000, 5
+const clients, rounds = 20_000, 5
 
 func guard(policy string) *core.Guard {
 	cfg, err := rulefile.Parse("bench.conf", []byte("policy default {\n"+policy+"\n}\n"))
