@@ -63,6 +63,16 @@ func TestAWrongDateLosesNoCall(t *testing.T) {
 	}
 }
 
+func TestAClockThatWaversAroundAResetChargesNoCallTwice(t *testing.T) {
+	r := newRig(t, "rule plan { quota 100/month }")
+	r.now = time.Date(2031, time.January, 31, 23, 59, 0, 0, time.UTC)
+	r.admits(from(1), 40, 40)
+	r.pass(2 * time.Minute)
+	r.FollowWallClock(r.now.Add(-time.Hour))
+	r.FollowWallClock(r.now)
+	r.admits(from(1), 101, 100)
+}
+
 func TestNoFloodOnAnotherRuleEvictsAQuota(t *testing.T) {
 	for _, other := range []string{"sliding_window 3/1h", "sliding_window 5/1h", "sliding_log 100/1h", "quota 3/day"} {
 		r := newRig(t, "rule plan { match { client_ip 10.0.0.0/22 }; quota 5/month } rule other { match { not { client_ip 10.0.0.0/22 } }; "+other+" }", "memory 1MiB")

@@ -13,13 +13,17 @@ import (
 // leastStep tells a jump of the clock from its drift.
 const leastStep = 2 * time.Second
 
+// longestExcursion is how long after a jump another can be its undoing.
+const longestExcursion = 24 * time.Hour
+
 // alignment is where a Periodic counter's calendar stands.
 type alignment struct {
 	mu      sync.Mutex
 	started bool
 	offset  time.Duration
-	// left is the period that the last jump went out of.
-	left uint32
+	// left is the period that a jump at leftAt went out of, into one that had no counts.
+	left   uint32
+	leftAt int64
 }
 
 // Align tells the algorithm how far the calendar's or the fleet's clock is ahead. When a clock
@@ -34,20 +38,30 @@ func (c *Counter) Align(offset time.Duration, now int64) {
 	a := &c.alignment
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.started || (offset-a.offset).Abs() >= leastStep {
+	jumped := a.started && (offset-a.offset).Abs() >= leastStep
+	if jumped || !a.started {
 		c.Periodic.Step(now)
 	}
 	from := c.Periodic.End(now)
 	c.Periodic.Align(offset)
 	switch to := c.Periodic.End(now); {
-	case !a.started || to == from:
-	case to == a.left:
+	case !jumped || to == from:
+	case to == a.left && now-a.leftAt < int64(longestExcursion):
 		c.move(from, to, now)
 		a.left = 0
+	case c.hasCounts(to, now):
+		a.left = 0
 	default:
-		a.left = from
+		a.left, a.leftAt = from, now
 	}
 	a.started, a.offset = true, offset
+}
+
+func (c *Counter) hasCounts(end uint32, now int64) (found bool) {
+	for shard := 0; shard < table.Shards && !found; shard++ {
+		c.store.EachPeriodCount(shard, now, func(of *Counter, count algo.PeriodCount) { found = found || of == c && count.End == end })
+	}
+	return found
 }
 
 // move moves only this node's own counts, since the others of a fleet move theirs.

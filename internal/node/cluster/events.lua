@@ -15,7 +15,7 @@
 -- bring back what that lifted.
 --
 -- Returns the time in microseconds, the epoch, the secret, the new position, the
--- entries' texts, 1 if it wrote, the ID of the digest key, and when a node last asked
+-- entries' texts, 1 if it wrote, the ID of the digest key, and which node last asked
 -- for that key, and the plain secret of an earlier release.
 -- An empty epoch means that Redis has lost
 -- the event log, and a new one that the nodes must fill it again.

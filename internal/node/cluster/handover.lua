@@ -36,7 +36,7 @@ if fleets == id then
 elseif public ~= '' then
   if call('HSETNX', asks, public, '') == 1 then
     call('PEXPIRE', asks, 10000)
-    call('HSET', meta, 'asked', now)
+    call('HSET', meta, 'asked', redis.sha1hex(public))
   end
   answer = call('HGET', asks, public)
   if answer ~= '' then call('HDEL', asks, public) end

@@ -75,3 +75,14 @@ http://b.test:PORT { ccguard { %s; rule r { token_bucket %[1]d/1d } } }`
 	b.get("a.test/", 200, 429)
 	b.get("b.test/", 200, 429)
 }
+
+func TestTopShowsNoToken(t *testing.T) {
+	t.Parallel()
+	o := operate(t, testbed.Caddy, operatingRules)
+	o.Do(testbed.Request{Client: "192.0.2.1", Path: "/hook/9f86d081884c7d659a2f/run;jsessionid=hunter2?hunter2"})
+	for _, by := range []string{"client", "path"} {
+		if out, _, err := o.try("top", "--by", by, "--json"); err != nil || !strings.Contains(out, `"/hook/…/run;…"`) || strings.Contains(out, "hunter2") {
+			t.Errorf("by %s: %v, %s", by, err, out)
+		}
+	}
+}
