@@ -47,6 +47,20 @@ static_resources:
                           route: { cluster: origin, timeout: 0s }
 
                 http_filters:
+                  # Optional. Lets a body of under 100 KB arrive first, so that a slow client holds
+                  # no worker of the origin. Other requests pass it by, so it refuses none.
+                  - name: small_bodies
+                    typed_config: {
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher,
+                      extension_config: { name: buffer, typed_config: {
+                        "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer, max_request_bytes: 100000 } },
+                      xds_matcher: { matcher_list: { matchers: [{
+                        predicate: { not_matcher: { single_predicate: {
+                          input: { name: length, typed_config: {
+                            "@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput, header_name: content-length } },
+                          value_match: { safe_regex: { google_re2: {}, regex: "[0-9]{1,5}" } } } } },
+                        on_match: { action: { name: skip, typed_config: {
+                          "@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter } } } }] } } }
                   # ADD 2 of 3, before any filter that refuses or is costly.
                   - name: ccguard
                     typed_config:

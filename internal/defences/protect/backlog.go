@@ -47,7 +47,7 @@ func (b *backlog) answered(now int64, f *flight, took float64, late bool) {
 	b.ends += f.cost
 	if b.answeredAt, b.proven = now, f.met; late {
 		b.proven = 0
-	} else if cost := f.flow.baseline().mean; cost >= witnessCost && took < 3*lateSlack {
+	} else if usual := f.flow.baseline(); usual.mean >= witnessCost && took < min(lateFactor*usual.high, 3*lateSlack) {
 		b.clearAt = max(b.clearAt, f.began)
 	}
 }

@@ -176,7 +176,7 @@ func (l *limit) cut(now int64, s sample) {
 		from = min(from, float64(s.bulk))
 	}
 	if l.value = max(from/2, l.least()); from > 1 {
-		l.value = max(float64(int(cutFactor*min(from, capacity-min(s.sparse, capacity/2)))), 1)
+		l.value = max(float64(int(cutFactor*min(from, capacity-min(s.sparse, capacity/2)))), float64(int(from/surgeFactor)), 1)
 	}
 	if now < c.until { // one overload may take several cuts
 		from = max(from, cutFactor*c.value)
@@ -206,7 +206,7 @@ func (l *limit) raise(now int64) {
 			return
 		}
 		if next = min(next, 1); l.value >= 1 {
-			next = max(l.value+1, float64(int(l.value*riseFactor)))
+			next = max(l.value+1, l.value*riseFactor, min(1.5*l.value, c.value/4))
 		}
 	}
 	if now < c.until {

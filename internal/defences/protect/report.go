@@ -209,7 +209,7 @@ func (o *Origin) learn(rc *Receipt, f *flow, now int64, took float64, success, u
 		p.lessons++
 	}
 	switch {
-	case !success && c != &p.other, rc.rank == Heavy && c.mean > 0:
+	case !success && c != &p.other, c.samples > 0 && (rc.rank == Heavy || f.bulk && o.limit.overloaded && o.crowded(rc.rank)):
 	case sample:
 		c.learn(took)
 	default:

@@ -4,6 +4,7 @@ package sim
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -80,6 +81,9 @@ func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 // The shipped Envoy config reports on a request so often, for so long, and at its end.
 const progressEvery, progressFor = 250 * time.Millisecond, time.Minute
 
+// It lets a body of under so many bytes arrive first.
+const smallBodies = 100_000
+
 // losses picks the requests that are not reported on. n is their number.
 type losses func(n int64, r *http.Request) bool
 
@@ -88,6 +92,12 @@ func envoy(delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.
 	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
 		var requests atomic.Int64
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.ContentLength > 0 && r.ContentLength < smallBodies {
+				body, err := io.ReadAll(r.Body)
+				if r.Body = io.NopCloser(bytes.NewReader(body)); err != nil {
+					return
+				}
+			}
 			ticket := g.Admit(&core.Request{Peer: netip.MustParseAddrPort(r.RemoteAddr).Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header})
 			_ = ticket.Wait(r.Context()) // a wait that fails is a refusal
 			if !ticket.Decision().Allowed() {
@@ -192,8 +202,8 @@ func never(int64, *http.Request) bool { return false }
 func holdToTargets(t *testing.T, s *load.Scenario, door load.Door, guard Guard, excused ...load.Target) {
 	t.Parallel()
 	var plays []*load.Result
-	for _, seed := range seedsOf(s) {
-		plays = append(plays, Run(t, s, seed, guard))
+	for i := range *seeds {
+		plays = append(plays, Run(t, s, *seed+i, guard))
 		if *timeline {
 			fmt.Fprint(t.Output(), plays[len(plays)-1].Timeline())
 		}

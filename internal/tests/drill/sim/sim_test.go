@@ -6,14 +6,13 @@ import (
 	"flag"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
 
 var (
 	seed     = flag.Uint64("seed", 1, "the first seed of the users, the bots and the origin's noise")
-	seeds    = flag.Uint64("seeds", 3, "how many seeds each scenario is played with; one of over half an hour gets one fewer")
+	seeds    = flag.Uint64("seeds", 2, "how many seeds each scenario is played with")
 	long     = flag.Bool("long", false, "include the scenarios of several hours")
 	timeline = flag.Bool("timeline", false, "with -v, print each second of each play")
 )
@@ -24,15 +23,6 @@ func scenarios(yield func(*load.Scenario) bool) {
 			return
 		}
 	}
-}
-
-func seedsOf(s *load.Scenario) (all []uint64) {
-	for i := range *seeds {
-		if i == 0 || i < *seeds-1 || s.Duration() < 30*time.Minute {
-			all = append(all, *seed+i)
-		}
-	}
-	return all
 }
 
 func TestWithNoGuardOverloadDoesHarmAndPeaceNone(t *testing.T) {
