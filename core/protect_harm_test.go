@@ -85,7 +85,7 @@ func TestManyServersFetchOnePostWithinTheCapacity(t *testing.T) {
 	protected(t, 4, "protect", func(s *protectedSite) {
 		s.peace()
 		s.expectAllServed(s.stream(40, 30*time.Second, func(i int) *http.Request {
-			return request(firstBot+i/2, []string{"/posts/1", "/media/1.jpg"}[i%2], []time.Duration{118, 20}[i%2]*time.Millisecond)
+			return request(firstBot+i/2, []string{"/posts/1", "/media/1.jpg"}[i%2], time.Duration(118-i%2*98)*time.Millisecond)
 		}))
 	})
 }

@@ -144,7 +144,7 @@ func (l *eventLog) write(e *entry) {
 		}
 	case engine.EventReportsMissing:
 		if e.On {
-			l.sampled.Warn("the proxy reports no responses to this node, so protect limits nothing", policy)
+			l.sampled.Warn("the proxy reports no responses to this node, so protect cannot see congestion", policy)
 		} else {
 			l.sampled.Info("the proxy reports responses again", policy)
 		}

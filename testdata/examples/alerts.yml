@@ -50,7 +50,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} hears of no responses, so protect limits nothing in {{ $labels.policy }}"
+          summary: "{{ $labels.instance }} hears of no responses, so protect cannot see congestion in {{ $labels.policy }}"
           description: "Envoy must report responses to the node that it asked. Compare its config with the shipped one."
 
       - alert: CCGuardAttackStateLeftForced
