@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -112,13 +113,13 @@ func unload(sets caddyhttp.MatcherSets) []caddy.ModuleMap {
 	return raw
 }
 
-// siteName names the site block whose handlers are being provisioned: by its first host, or else by its server's address.
+// siteName names the site block whose handlers are being provisioned: by its first host and port, or else by its server's address.
 func siteName(server *caddyhttp.Server) string {
 	route, at := inProgress(server.Routes, server.Errors, serverLocation(server.Name(), server))
 	if route != nil {
 		for _, matcher := range slices.Concat(route.MatcherSets...) {
 			if hosts, ok := matcher.(*caddyhttp.MatchHost); ok && len(*hosts) > 0 {
-				return slices.Min(*hosts)
+				return slices.Min(*hosts) + at.site[max(strings.LastIndexByte(at.site, ':'), 0):]
 			}
 		}
 	}

@@ -16,7 +16,10 @@ func (g *Guard) Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		view := viewOf(r)
 		if r.ContentLength != 0 {
-			r = new(*r) // the server looks at the body of its own
+			// The server looks at the body of its own request, and removes the files of its form.
+			servers := r
+			r = new(*r)
+			defer func() { servers.MultipartForm = r.MultipartForm }()
 			(*request.Request)(&view).ExpectBody(r)
 		}
 		t := g.Admit(&view)

@@ -156,7 +156,7 @@ func (o *observer) ReadFrom(r io.Reader) (n int64, err error) {
 		source = limited.R
 	}
 	w, canSend := o.ResponseWriter.(io.ReaderFrom)
-	if _, isFile := source.(interface{ Stat() (os.FileInfo, error) }); !canSend || !isFile {
+	if !canSend || !isRegularFile(source) {
 		o.observe(http.StatusOK)
 		return io.Copy(struct{ io.Writer }{o}, r)
 	}
@@ -165,6 +165,15 @@ func (o *observer) ReadFrom(r io.Reader) (n int64, err error) {
 		return err
 	})
 	return n, err
+}
+
+func isRegularFile(r io.Reader) bool {
+	file, ok := r.(interface{ Stat() (os.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 func (o *observer) Flush() { _ = o.FlushError() }

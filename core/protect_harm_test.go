@@ -6,11 +6,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/ccguard/ccguard/core"
@@ -239,6 +241,74 @@ func TestTheOriginMeetsTheErrorOfABodyThatWasReadAhead(t *testing.T) {
 		r.Body, r.ContentLength = io.NopCloser(io.MultiReader(strings.NewReader("a"), iotest.ErrReader(io.ErrUnexpectedEOF))), 10
 		if code := s.do(r).Code; code != http.StatusBadGateway {
 			s.Errorf("got %d", code)
+		}
+	})
+}
+
+func TestNoClientKeepsOthersFormsFromArrivingFirst(t *testing.T) {
+	protected(t, 100, "protect", func(s *protectedSite) {
+		post := func(client, length, sent int) {
+			body, sender := io.Pipe()
+			r := request(client, "/form", time.Second)
+			r.Method, r.Body, r.ContentLength = http.MethodPost, body, int64(length)
+			time.AfterFunc(time.Minute, func() { sender.CloseWithError(io.ErrUnexpectedEOF) })
+			s.clients.Go(func() { s.do(r) })
+			s.clients.Go(func() { _, _ = sender.Write(make([]byte, sent)) })
+			synctest.Wait()
+		}
+		for range 520 {
+			post(2, 128<<10, 128<<10-1)
+		}
+		before := s.status().Ranks
+		if post(3, 200, 199); s.status().Ranks != before {
+			s.Error("a form that has not arrived was let on")
+		}
+	})
+}
+
+func TestWorkBehindAPipeIsTheOrigins(t *testing.T) {
+	pipe, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pipe.Close()
+	fmt.Fprint(w, "text")
+	w.Close()
+	file, err := os.Open(os.Args[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	protected(t, 1, "protect", func(s *protectedSite) {
+		for source, sendfile := range map[*os.File]bool{pipe: false, file: true} {
+			w := &sendfileRecorder{ResponseRecorder: httptest.NewRecorder()}
+			s.guard.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.CopyN(w, source, 4)
+			})).ServeHTTP(w, request(2, "/", 0))
+			if w.used != sendfile || w.Body.Len() != 4 {
+				s.Errorf("%s: %d bytes, passed on whole: %t", source.Name(), w.Body.Len(), w.used)
+			}
+		}
+	})
+}
+
+type sendfileRecorder struct {
+	*httptest.ResponseRecorder
+	used bool
+}
+
+func (w *sendfileRecorder) ReadFrom(r io.Reader) (int64, error) {
+	w.used = true
+	return io.Copy(w.ResponseRecorder, r)
+}
+
+func TestTheServerGetsToRemoveAFormsFiles(t *testing.T) {
+	protected(t, 1, "protect", func(s *protectedSite) {
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("--b\r\nContent-Disposition: form-data; name=a\r\n\r\n1\r\n--b--\r\n"))
+		r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+		s.guard.Middleware(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { r.FormValue("a") })).ServeHTTP(httptest.NewRecorder(), r)
+		if r.MultipartForm == nil {
+			s.Error("the server's request has no form")
 		}
 	})
 }

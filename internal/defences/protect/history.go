@@ -28,6 +28,12 @@ type ClassHistory struct {
 	Pages   float64 `json:"pages"`
 }
 
+// plausible is false for numbers that no origin gives, which would spoil all that is learnt later.
+func (c ClassHistory) plausible() bool {
+	const most = 1e7
+	return c.Time > 0 && c.Samples > 0 && math.Abs(c.Spread) < 16 && min(c.Unknown, c.Known, c.Pages) >= 0 && max(c.Time, c.Unknown, c.Known, c.Pages) < most
+}
+
 const (
 	spreads = 1.5
 	// leastHistory is the seconds that an origin must have been watched for to have a history.
@@ -48,6 +54,20 @@ func (all *Origins) Histories() map[string]History {
 		}
 	}
 	return histories
+}
+
+// History returns that of one origin.
+func (all *Origins) History(name string) History {
+	all.mu.RLock()
+	o, h := all.named[name], all.stored[name]
+	all.mu.RUnlock()
+	if name == "" {
+		o = all.unnamed
+	}
+	if o != nil {
+		h, _ = o.history()
+	}
+	return h
 }
 
 // Lessons counts what has been learnt. While it stays the same, the Histories need not be stored again.
@@ -107,7 +127,7 @@ func (o *Origin) restore(h History) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.profile
-	if o.flows.age >= leastHistory {
+	if o.flows.age >= leastHistory || min(h.Peace, h.Pages, h.Following) < 0 {
 		return
 	}
 	p.pages, p.following, p.lessons = h.Pages, h.Following, p.lessons+1
@@ -115,7 +135,7 @@ func (o *Origin) restore(h History) {
 	for digest, stored := range h.Classes {
 		c := p.classes[digest]
 		switch {
-		case stored.Time <= 0:
+		case !stored.plausible():
 			continue
 		case digest == 0:
 			c = &p.other

@@ -224,3 +224,14 @@ func TestAReceiptSurvivesItsText(t *testing.T) {
 		}
 	}
 }
+
+func TestAHistoryWithImpossibleNumbersIsLeftOut(t *testing.T) {
+	good := ClassHistory{Time: 0.02, Samples: 16, Unknown: 10}
+	all := New(Settings{}, known.NewTable(1<<20, nil), func() int64 { return epoch })
+	all.Restore("", History{Peace: 100, Classes: map[uint64]ClassHistory{
+		1: good, 2: {Time: 0.02, Samples: -1}, 3: {Time: 0.02, Samples: 16, Spread: 1000}, 4: {Time: 1, Samples: 16, Unknown: 1e308, Known: 1e308},
+	}})
+	if got := all.History("").Classes; len(got) != 1 || math.Abs(got[1].Unknown-good.Unknown) > 1e-6 {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -33,7 +33,7 @@ type history struct {
 
 func (h history) whole() history {
 	if h.live != nil {
-		h.History, h.live = h.live.Histories()[h.Origin], nil
+		h.History, h.live = h.live.History(h.Origin), nil
 	}
 	return h
 }

@@ -1,7 +1,6 @@
 package request
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -11,8 +10,9 @@ import (
 const (
 	// bodyStart is how much of a body is received before the origin is asked.
 	bodyStart = 128 << 10
-	// mostBuffered bounds the bodies in memory, in the whole process. Past it they go on as they come.
-	mostBuffered = 64 << 20
+	// mostBuffered bounds the bodies in memory, in the whole process. Past it only smallBody
+	// is received, which is less than a connection takes anyway.
+	mostBuffered, smallBody = 64 << 20, 8 << 10
 )
 
 var buffered atomic.Int64
@@ -37,15 +37,19 @@ func (r *Request) ReceiveBody() {
 	from := r.bodyOf
 	r.bodyOf = nil
 	b := &receivedBody{ReadCloser: from.Body}
-	for want := min(from.ContentLength, bodyStart); b.err == nil && int64(b.start.Len()) < want && buffered.Load() < mostBuffered; {
-		// Memory grows with what has come, not with what was announced.
-		b.start.Grow(bytes.MinRead)
-		buffered.Add(int64(b.start.Cap()) - r.bodyBytes)
-		r.bodyBytes = int64(b.start.Cap())
-		room := b.start.AvailableBuffer()
+	for want := int(min(from.ContentLength, bodyStart)); b.err == nil && len(b.start) < want; {
+		if len(b.start) == cap(b.start) { // memory grows with what has come, not with what was announced
+			size := min(max(4*len(b.start), smallBody/16), want)
+			if size > smallBody && buffered.Load() >= mostBuffered {
+				break
+			}
+			b.start = append(make([]byte, 0, size), b.start...)
+			buffered.Add(int64(size) - r.bodyBytes)
+			r.bodyBytes = int64(size)
+		}
 		var n int
-		n, b.err = from.Body.Read(room[:min(int64(cap(room)), want-int64(b.start.Len()))])
-		b.start.Write(room[:n])
+		n, b.err = from.Body.Read(b.start[len(b.start):cap(b.start)])
+		b.start = b.start[:len(b.start)+n]
 	}
 	from.Body = b
 }
@@ -60,14 +64,18 @@ func (r *Request) ReleaseBody() {
 
 type receivedBody struct {
 	io.ReadCloser
-	start bytes.Buffer
+	start []byte
 	err   error
 }
 
 func (b *receivedBody) Read(p []byte) (int, error) {
 	switch {
-	case b.start.Len() > 0:
-		return b.start.Read(p)
+	case len(b.start) > 0:
+		n := copy(p, b.start)
+		if b.start = b.start[n:]; len(b.start) == 0 {
+			b.start = nil
+		}
+		return n, nil
 	case b.err != nil:
 		return 0, b.err
 	}
