@@ -9,7 +9,7 @@ import (
 func emitIncident(i incidents.Incident) {
 	if a := running.newest(); a != nil {
 		a.events.Emit(a.ctx, moduleName+"_"+notify.Event(&i), map[string]any{
-			"id": i.ID, "policy": i.Policy, "signal": i.Signal, "admitted": i.Admitted, "refused": i.Refused, "summary": i.Summary(),
+			"id": i.ID, "policy": i.Policy, "kind": string(i.Kind), "signal": i.Signal, "admitted": i.Admitted, "refused": i.Refused, "summary": i.Summary(),
 		})
 	}
 }

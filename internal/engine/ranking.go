@@ -4,6 +4,9 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/protect"
 	"github.com/ccguard/ccguard/internal/requests/key"
 	"github.com/ccguard/ccguard/internal/requests/request"
+	"github.com/ccguard/ccguard/internal/stats/health"
+	"github.com/ccguard/ccguard/internal/stats/mask"
+	"github.com/ccguard/ccguard/internal/stats/top"
 	"github.com/ccguard/ccguard/internal/stats/traffic"
 )
 
@@ -11,23 +14,56 @@ import (
 func (p *Policy) sample(q *query, d *Decision, named *rule) {
 	r, s := q.request, traffic.Sample{Client: *q.addr}
 	if refusal := (traffic.Refusal{Shadow: d.Shadow.Refuses()}); refusal.Shadow || d.Verdict.Refuses() {
+		refusal.Blanket = named != nil && named.counter == nil
 		if s.Refusal = &refusal; named != nil {
 			if refusal.Rule = named.config.Name; named.counter != nil && named.keyer.Form == request.ByDigest {
 				refusal.Key = named.keyer.Key(r, *q.addr)
 			}
 		}
 	}
-	if x := p.protection; x != nil {
-		if d.Place.Held() || named == x.rule {
-			s.Known = d.Place.request.Rank() == protect.Known
-		} else {
-			s.Known = p.Rank(q.client.Key) == protect.Known
-		}
-		if !d.Verdict.Refuses() {
-			s.OriginTime = x.Named(r.Origin).UsualTime(protect.KindOf(r.Method, r.Path(), r.HasQuery()))
-		}
+	var path, kind [top.TextBytes]byte
+	cased, _ := r.CasedPath()
+	s.Kind.SetBytes(protect.AppendPattern(kind[:0], r.Method, string(mask.AppendPath(path[:0], cased)), r.FirstParameter()))
+	x := p.protection
+	switch {
+	case x == nil:
+	case d.Place.Held():
+		s.Known, s.OriginTime = d.Place.request.Rank() == protect.Known, d.Place.request.Cost()
+	case named == x.rule:
+		s.Known = d.Place.request.Rank() == protect.Known
+	default:
+		s.Known = x.IsKnown(p.identities(q))
 	}
-	p.samples.Offer(r, *q.addr, s.Refusal != nil, p.traffic.Rank(q.now, r, &s))
+	weight := p.traffic.Rank(q.now, r, &s)
+	if x != nil && named != x.rule && d.Verdict.Refuses() {
+		x.Named(r.Origin).CountRefused(s.Known, weight)
+	}
+	p.samples.Offer(r, *q.addr, s.Refusal != nil, weight)
+}
+
+// identities returns the names of a request's client.
+func (p *Policy) identities(q *query) protect.Identities {
+	x := p.protection
+	ids := protect.Identities{Address: x.id(q.client.Key)}
+	if p.hasPass(q) {
+		ids.Pass = x.id(key.FromDigest(q.pass.id))
+	}
+	if session, ok := q.request.Session(x.session); ok {
+		ids.Session = x.id(session)
+	}
+	return ids
+}
+
+// Account returns how the policy's requests have ended, and its health. Only `protect` counts them.
+func (p *Policy) Account() protect.Account {
+	if p.protection == nil {
+		return protect.Account{Health: health.WithoutProtect()}
+	}
+	a := p.protection.Account()
+	if len(p.Unreported()) > 0 && a.Health.State == health.Fine {
+		a.Health = health.WithoutResponses()
+	}
+	return a
 }
 
 // Top returns who or what was busiest in the last one to two minutes.

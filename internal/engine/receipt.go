@@ -132,7 +132,9 @@ func (p *Policy) Observe(rc *Receipt, place *Place, response Response) {
 	}
 	var remote protect.Receipt
 	if rc.place != "" && p.protection != nil && remote.Parse(rc.place) == nil {
-		p.protection.ReportRemote(&remote, response.forProtect())
+		report := response.forProtect()
+		report.Endless = response.endless()
+		p.protection.ReportRemote(&remote, report)
 	}
 	if response.Pending {
 		return

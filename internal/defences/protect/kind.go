@@ -70,3 +70,38 @@ func foldID(segment string) string {
 	}
 	return segment
 }
+
+// patternSegments is how many of a path's segments a pattern spells out.
+const patternSegments = 2
+
+// AppendPattern writes a request's kind for people, as in "/repo.git/blame/*" or "POST /?s=".
+// The parameter may be empty. It stops when dst is full.
+func AppendPattern(dst []byte, method, path, parameter string) []byte {
+	add := func(texts ...string) {
+		for _, s := range texts {
+			dst = append(dst, s[:min(len(s), cap(dst)-len(dst))]...)
+		}
+	}
+	if method != "GET" && method != "" {
+		add(foldID(method), " ")
+	}
+	rest, more := strings.TrimPrefix(path, "/"), true
+	for depth := 0; more; depth++ {
+		var segment string
+		segment, rest, more = strings.Cut(rest, "/")
+		if depth == patternSegments && (segment != "" || more) {
+			add("/*")
+			return dst
+		}
+		// As in a Kind, the files of one folder are alike.
+		if dot := strings.LastIndexByte(segment, '.'); depth > 0 && !more && dot >= 0 && len(segment)-dot <= longestExtension {
+			add("/*", segment[dot:])
+			return dst
+		}
+		add("/", foldID(segment))
+	}
+	if parameter != "" {
+		add("?", foldID(parameter), "=")
+	}
+	return dst
+}

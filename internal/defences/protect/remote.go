@@ -77,13 +77,19 @@ func (o *Origin) reportRemote(rc *Receipt, news Report) {
 // or its report is late. It shows as well as any how the origin fares.
 func (o *Origin) reportStray(rc *Receipt, news Report, now int64) {
 	took := news.Took.Seconds()
-	if news.Phase != Answered || took <= 0 {
+	if news.Phase != Answered && news.Phase != Abandoned {
 		return
 	}
 	c := o.profile.classOf(rc.kind)
 	flow := o.flows.of(c, rc.rank, now)
 	f := flight{Receipt: *rc, flow: flow, cost: o.profile.expect(flow), began: after(now, -took)}
 	f.charged, f.free = min(took, mostCharge), flow.baseline().long()
+	if !news.Endless {
+		o.conclude(&f, news, took, now)
+	}
+	if news.Phase != Answered || took <= 0 {
+		return
+	}
 	delivered := flow.delivered
 	o.answer(&f, news.Status, took, now)
 	flow.delivered = delivered // it has been counted where it expired

@@ -30,6 +30,8 @@ type Report struct {
 	Status int
 	// Took is how long the origin has had the whole request, at the least. It is 0 or less if that is unknown.
 	Took time.Duration
+	// Endless marks a stream, which a proxy reports as Answered again and again.
+	Endless bool
 }
 
 const (
@@ -73,6 +75,7 @@ func (o *Origin) Report(r *Request, news Report) {
 }
 
 func (o *Origin) report(f *flight, news Report, took float64, now int64) {
+	o.conclude(f, news, took, now)
 	switch news.Phase {
 	case Sending:
 		o.stall(f, sending, now)
@@ -107,6 +110,9 @@ func (o *Origin) abandon(f *flight, took float64, now int64) {
 	f.pace, f.judged, f.expires = nil, true, after(now, max(f.flow.cost, f.cost)-took)
 	f.lateAfter = 0
 }
+
+// abandoned reports whether a flight outlasts its client.
+func (f *flight) abandoned() bool { return f.judged && f.lateAfter == 0 }
 
 // failure reports whether a status is one that an overloaded origin gives.
 func failure(status int) bool {

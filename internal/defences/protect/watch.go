@@ -97,6 +97,7 @@ func (o *Origin) stall(f *flight, s stall, now int64) {
 		f.flow.measure(mostCharge)
 		o.charge(f, now, mostCharge)
 		o.stats.cutOff++
+		o.countShed(f.rank, now)
 		o.end(f)
 	}
 }

@@ -28,6 +28,7 @@ func TestDashboard(t *testing.T) {
 		"keeps a lookup current":                   keepsALookupCurrent,
 		"says plainly that there is no answer":     saysPlainlyThatThereIsNoAnswer,
 		"is not calm while the server hangs":       isNotCalmWhileTheServerHangs,
+		"shows each state of health":               showsEachStateOfHealth,
 		"shows incidents":                          showsIncidents,
 		"fits a phone":                             fitsAPhone,
 		"asks for the token":                       asksForTheToken,
@@ -56,7 +57,7 @@ func showsTrafficAndUnbans(t *testing.T, b browser.Tab) {
 	b.Sees("#refusals", "5 refused and 5 admitted")
 	b.Sees("#refusals", "sliding_log 2/1m")
 	b.Sees("#refusals", "deny lists")
-	b.Sees("#top", "192.0.2.7shadow: 2 served")
+	b.Sees("#top", "192.0.2.7shadow: 2 admitted")
 	b.Sees("#bans", "rule limit")
 	b.Enter("#lookup input", "192.0.2.1")
 	b.Sees("#lookup", "banned")
@@ -70,7 +71,7 @@ func showsTrafficAndUnbans(t *testing.T, b browser.Tab) {
 func bansAndForcesTheAttackState(t *testing.T, b browser.Tab) {
 	s := startSite(t, "")
 	b.Go(s.URL)
-	b.Sees("#state", "Calm")
+	b.Sees("#state", "Not guarded")
 	b.Enter("#bans input", "203.0.113.9/2")
 	b.Sees("#question", "1,073,741,824 addresses")
 	b.ClickUntilGone("#question button")
@@ -87,7 +88,7 @@ func bansAndForcesTheAttackState(t *testing.T, b browser.Tab) {
 	b.Sees("#refusals", "trial")
 	b.Click(`#modes [value="on"]`)
 	agree(b, "policy api")
-	b.Sees("#state", "Under attack")
+	b.Sees("#state", "attack state on")
 	g := s.engine.Current()
 	expect(t, "auto on", g.Policy("default").Stats().Mode, g.Policy("api").Stats().Mode)
 	s.breakDisk()
@@ -102,18 +103,54 @@ func answersTheFirstQuestions(t *testing.T, b browser.Tab) {
 		s.answer(fmt.Sprintf("10.0.%d.1", i), "/search", 0, 0)
 	}
 	b.Go(s.URL)
-	b.Sees("#site", "Yes")
+	b.Sees("#site", "Fine")
 	b.Sees("#users", "100% served")
 	b.Sees("#attackers", "100% of refusals ask for /search")
 	b.Sees("#top tbody tr", "192.0.2.1known client")
 	expect(t, "Look up", b.Eval(`document.querySelector("#top tbody button").innerText`))
-	b.Sees("#protect", "No limit needed yet")
+	b.Sees("#protect", "No limit")
 	b.Click(`#top [value="path"]`)
 	b.Sees("#top tbody tr", "/search")
 	b.Click(`#history [value="day"]`)
 	b.Sees("#history", "means of 4 min")
-	s.answer("192.0.2.1", "/", http.StatusBadGateway, time.Millisecond)
-	b.Sees("#site", "The origin is failing")
+}
+
+func showsEachStateOfHealth(t *testing.T, b browser.Tab) {
+	s := startSite(t, "")
+	s.load("policy default { protect; deny 10.0.0.0/8; rule wide { match { path /export }; action deny } }")
+	s.browse("192.0.2.1")
+	b.Go(s.URL)
+	for _, step := range []struct {
+		client, path string
+		status, n    int
+		state, users string
+	}{
+		{"192.0.2.1", "/", http.StatusOK, 1, "Fine", "100% served"},
+		{"10.0.0.1", "/", 0, 200, "Busy, but protected", "100% served"},
+		{"192.0.2.1", "/export", 0, 5, "Users are suffering", "50% served"},
+		{"192.0.2.1", "/", http.StatusBadGateway, 5, "The origin is down", "5 failed"},
+	} {
+		s.pass(time.Minute)
+		for n := range step.n {
+			if n < 5 && step.status != http.StatusBadGateway {
+				s.answer("192.0.2.1", "/", http.StatusOK, time.Millisecond)
+			}
+			s.answer(step.client, step.path, step.status, time.Millisecond)
+		}
+		b.Sees("#state", step.state)
+		b.Sees("#site", step.state)
+		b.Sees("#users", step.users)
+	}
+	s.pass(time.Minute)
+	s.load("policy default { protect; shadow }")
+	b.Sees("#state", "Not guarded")
+	b.Sees("#site", "Remove shadow")
+
+	post[Status](s, "attack", Order{Mode: "on"})
+	s.pass(3 * time.Minute)
+	s.answer("10.0.0.1", "/", http.StatusOK, time.Millisecond)
+	b.Sees("#state", "attack state on (forced)")
+	b.Sees("#attackers", "No attack is seen")
 }
 
 func letsALimitedClientIn(t *testing.T, b browser.Tab) {

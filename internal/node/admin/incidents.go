@@ -14,10 +14,11 @@ type Incidents struct {
 	Total int `json:"total"`
 }
 
-// Incident is the account of an attack. Summary says it in words, which may change.
+// Incident is the account of an attack, a crowd or an outage. Summary and Next, the step to take, are words, which may change.
 type Incident struct {
 	incidents.Incident
 	Summary string `json:"summary"`
+	Next    string `json:"next"`
 }
 
 // incidents takes any policy's name, since a record outlasts its policy.
@@ -32,7 +33,7 @@ func (b Backend) incidents(query url.Values) (Incidents, error) {
 			continue
 		}
 		if reply.Total++; reply.Total <= most {
-			reply.Incidents = append(reply.Incidents, Incident{i, i.Summary()})
+			reply.Incidents = append(reply.Incidents, Incident{i, i.Summary(), i.Next()})
 		}
 	}
 	if id != "" && reply.Total == 0 {

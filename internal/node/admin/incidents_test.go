@@ -15,7 +15,7 @@ func showsIncidents(t *testing.T, b browser.Tab) {
 	s := startSite(t, "")
 	b.Resize(browser.Phone)
 	b.Go(s.URL)
-	b.Sees("#incidents", "No attack is on record.")
+	b.Sees("#incidents", "No incident is on record.")
 	locked(s, func() bool {
 		s.incidents = []incidents.Incident{
 			{ID: "b", Policy: "api", State: incidents.Running, Start: testbed.Epoch, End: testbed.Epoch, Findings: marks.Findings{NoRule: "it is early"}},
@@ -30,6 +30,8 @@ func showsIncidents(t *testing.T, b browser.Tab) {
 	b.Click("#incident-a summary")
 	b.Sees("#incident-a", "97% of the attack, 0.4% of ordinary requests")
 	b.Sees("#incident-a pre", hostile)
+	b.ClickUntil("#incident-a button", "#incident-a button", "ed")
+	b.Eval(`getSelection().empty()`)
 	if got := b.Eval(`[document.querySelectorAll("#incidents img").length, document.documentElement.scrollWidth > innerWidth].join()`); got != "0,false" {
 		t.Errorf("images and overflow: %s", got)
 	}

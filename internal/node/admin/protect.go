@@ -8,6 +8,7 @@ import (
 	"github.com/ccguard/ccguard/internal/defences/protect"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/stats/health"
 )
 
 // ProtectStatus is a policy's `protect`. In shadow, its counts are what would have happened.
@@ -15,7 +16,7 @@ type ProtectStatus struct {
 	// Summary says its state in words, which may change.
 	Summary string `json:"summary"`
 	Shadow  bool   `json:"shadow,omitempty"`
-	// Limit is the last one learnt, or 0 if none has been needed.
+	// Limit is 0 unless the origin is being limited.
 	Limit          float64 `json:"limit"`
 	InForce        bool    `json:"in_force"`
 	MaxConcurrency int     `json:"max_concurrency,omitempty"`
@@ -24,14 +25,14 @@ type ProtectStatus struct {
 	UnderWay       int     `json:"under_way"`
 	Waiting        int     `json:"waiting"`
 	// OriginSeconds is the mean time to an answer in the last second that had any,
-	// and UsualSeconds what the same requests take in peace.
+	// and UsualSeconds what the same requests take without a queue.
 	OriginSeconds float64      `json:"origin_seconds"`
 	UsualSeconds  float64      `json:"usual_seconds"`
 	Ranks         []RankStatus `json:"ranks"`
 	Refusals
 }
 
-// RankStatus counts from the start. A request that was held is in one of the other counts too.
+// RankStatus counts decisions from the start, so Served means admitted. A request that was held is in one of the other counts too.
 type RankStatus struct {
 	Rank       string `json:"rank"`
 	Served     uint64 `json:"served"`
@@ -48,9 +49,11 @@ type ProtectWhy struct {
 	// Summary says the rest in words, which may change.
 	Summary string         `json:"summary"`
 	Origin  *ProtectStatus `json:"origin"`
+	Health  health.Verdict `json:"health"`
 }
 
-func protectStatus(p *metrics.Protection) *ProtectStatus {
+func protectStatus(reading *metrics.Reading) *ProtectStatus {
+	p := reading.Protect
 	if p == nil {
 		return nil
 	}
@@ -65,17 +68,18 @@ func protectStatus(p *metrics.Protection) *ProtectStatus {
 	return s
 }
 
+// protectSummary says what `protect` does. How the site fares is the health's to say.
 func protectSummary(p *metrics.Protection) string {
 	var state string
 	switch {
 	case p.ReportsMissing:
-		return "the proxy reports no responses to this node, so nothing is limited"
+		return "the proxy reports no responses to this node, so only what is far above the usual is limited"
 	case p.Overloaded:
-		state = "the origin is overloaded, so places go by rank"
+		state = "the origin is overloaded, so requests are admitted by rank"
 	case p.Limiting:
-		state = "traffic is above the usual, and the origin keeps up"
+		state = "the origin has been congested, so the heaviest traffic is limited"
 	default:
-		state = "traffic is as usual"
+		state = "it limits nothing at present"
 	}
 	if p.Shadow {
 		state += "; a shadow, so it holds and refuses nothing"
@@ -83,13 +87,13 @@ func protectSummary(p *metrics.Protection) string {
 	return state
 }
 
-func protectWhy(p *metrics.Protection, x engine.Explanation) *ProtectWhy {
-	summary := "a stranger, unless its pass or session is known; served after known clients"
+func protectWhy(reading *metrics.Reading, x engine.Explanation) *ProtectWhy {
+	summary := "a stranger, unless its pass or session is known; admitted after known clients"
 	switch {
 	case x.Rank == protect.Heavy:
-		summary = "heavy: it asks for far more than an ordinary client, or than it did in peace; served last"
+		summary = "heavy: it asks for far more than an ordinary client, or than it used to; admitted last"
 	case x.Known.Standing > 0:
-		summary = fmt.Sprintf("known, from %v of use in peace; served first", x.Known.Standing.Round(time.Second))
+		summary = fmt.Sprintf("known, from %v of use; admitted first", x.Known.Standing.Round(time.Second))
 	}
-	return &ProtectWhy{Rank: x.Rank.String(), StandingSeconds: seconds(x.Known.Standing), Summary: summary, Origin: protectStatus(p)}
+	return &ProtectWhy{Rank: x.Rank.String(), StandingSeconds: seconds(x.Known.Standing), Summary: summary, Origin: protectStatus(reading), Health: reading.Account.Health}
 }

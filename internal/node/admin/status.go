@@ -5,6 +5,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/stats/health"
 )
 
 func (b Backend) status(query url.Values) (Status, error) {
@@ -30,6 +31,7 @@ func (b Backend) status(query url.Values) (Status, error) {
 		s.Policies = append(s.Policies, policy)
 		s.Admitted, s.Refused, repeats = s.Admitted+policy.Admitted, s.Refused+policy.Refused, repeats+reading.AfterOther
 	}
+	s.Health, s.Outcomes = overall(s.Policies)
 	if len(policies) > 1 {
 		s.Admitted -= min(repeats, s.Admitted)
 	}
@@ -37,12 +39,31 @@ func (b Backend) status(query url.Values) (Status, error) {
 	return s, nil
 }
 
+// overall lets a policy without `protect` speak only if none has it, since it may just add rules to another.
+func overall(policies []PolicyStatus) (worst Health, sum Outcomes) {
+	worst.Verdict = health.WithoutProtect()
+	protected := false
+	for _, p := range policies {
+		if p.Outcomes == nil {
+			continue
+		}
+		if !protected || p.Health.State.Worse(worst.State) {
+			worst = Health{p.Health, p.Name}
+		}
+		protected, sum = true, Outcomes{sum.SinceStart.Plus(p.Outcomes.SinceStart), sum.LastMinute.Plus(p.Outcomes.LastMinute)}
+	}
+	return worst, sum
+}
+
 func policyStatus(name string, reading *metrics.Reading) PolicyStatus {
 	counts := reading.Counts()
 	s := PolicyStatus{
 		Name: name, Admitted: counts.Admitted, Refused: counts.Refused, Verdicts: map[string]uint64{}, DistinctClients: reading.Clients, Rules: []RuleStatus{},
 		UnderAttack: reading.UnderAttack, AttackMode: reading.Mode.String(), AttackSignal: reading.Signal,
-		Protect: protectStatus(reading.Protect),
+		Protect: protectStatus(reading), Health: reading.Account.Health,
+	}
+	if s.Protect != nil {
+		s.Outcomes = &Outcomes{reading.Account.Total, reading.Account.LastMinute}
 	}
 	for _, r := range reading.Rules {
 		c := &r.Config

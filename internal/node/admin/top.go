@@ -151,6 +151,7 @@ func (t *tally) talker(policies []metrics.Policy, by traffic.Attribute, count ui
 			talker.Known, talker.Heavy = talker.Known || rank == protect.Known, talker.Heavy || rank == protect.Heavy
 		}
 	}
+	talker.Heavy = talker.Heavy || t.Flooding() && !t.chief.Refusal.Blanket
 	talker.Known = talker.Known && !talker.Heavy
 	return talker
 }

@@ -34,7 +34,7 @@ func TestTopMergesPoliciesAndEscapesClientsText(t *testing.T) {
 	} {
 		expect(t, want, values(get[Top](s, "top", "by="+by).ByRequests))
 	}
-	expect(t, "[client network path agent]", top.Available)
+	expect(t, "[client network path kind agent]", top.Available)
 }
 
 func TestTopRanksByTheOriginsTimeAndMarksKnownClients(t *testing.T) {
@@ -136,4 +136,32 @@ func TestAChallengeWithoutARateLimitsNobody(t *testing.T) {
 	s.load("policy default { rule gate { match { path /admin }; action challenge } }")
 	p := get[Why](s, "why", "address=192.0.2.1").Policies[0]
 	expect(t, "clear [rule gate challenges all that it matches, unless the client has a pass]", p.Standing, p.Caveats)
+}
+
+func TestTopRanksByKindAndHost(t *testing.T) {
+	s := startSite(t, "")
+	s.load("policy default { protect }")
+	for target, want := range map[string]string{
+		"/?s=cats": "/?s=", "/repo.git/blame/src/main.c?id=1": "/repo.git/blame/*", "/repo.git/diff/?id=1": "/repo.git/diff/?id=",
+		"/item/42": "/item/*", "/static/app.js?v=3": "/static/*.js", "/hook/abcdefghijklmnopqr?secret": "/hook/*", "/": "/",
+	} {
+		s.pass(3 * time.Minute)
+		s.engine.Current().Default().Decide(&request.Request{Peer: netip.MustParseAddr("192.0.2.1"), Method: "GET", Host: "Shop.test:443", Target: target}, new(engine.Decision))
+		expect(t, "["+want+"=1] [shop.test=1]", values(get[Top](s, "top", "by=kind").ByRequests), values(get[Top](s, "top", "by=host").ByRequests))
+	}
+}
+
+func TestAFlooderThatARuleLimitsIsNoUser(t *testing.T) {
+	s := startSite(t, "")
+	s.load("policy default { protect; rule r { sliding_log 2/1s } }")
+	for range 20 {
+		s.pass(time.Second)
+		s.answer("192.0.2.1", "/", http.StatusOK, time.Millisecond)
+		for range 100 {
+			s.answer("203.0.113.9", "/", http.StatusOK, time.Millisecond)
+		}
+	}
+	status, flooder := get[Status](s, "status", ""), get[Top](s, "top", "").ByRefusals[0]
+	expect(t, "busy 1 203.0.113.9 false", status.Health.State, status.Outcomes.LastMinute.Known.Served(), flooder.Value, flooder.Known)
+	expect(t, fmt.Sprint(status.Refused), status.Outcomes.SinceStart.Others.Refused)
 }

@@ -97,7 +97,7 @@ func (b Backend) explain(policies []metrics.Policy, who subject) Why {
 			}
 			standing := b.policyWhy(member, subject{k, who.keyer, who.values}, x)
 			if member.Origin() != nil && who.keyer == nil {
-				standing.Protect = protectWhy(p.Read().Protect, x)
+				standing.Protect = protectWhy(new(p.Read()), x)
 			}
 			why.Policies = append(why.Policies, standing)
 			for _, ban := range x.Bans {

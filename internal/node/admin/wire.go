@@ -6,6 +6,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/requests/key"
+	"github.com/ccguard/ccguard/internal/stats/health"
 )
 
 // The package's types with JSON tags are the API's JSON and the output of --json, so their
@@ -14,6 +15,9 @@ import (
 
 // Status answers GET status.
 type Status struct {
+	// Health is that of the policy which fares worst, and Outcomes the sum over those with `protect`.
+	Health   Health         `json:"health"`
+	Outcomes Outcomes       `json:"outcomes"`
 	Policies []PolicyStatus `json:"policies"`
 	// Admitted and Refused count each request once, however many of the policies it met.
 	Admitted     uint64 `json:"admitted"`
@@ -29,9 +33,24 @@ type Status struct {
 	Redis      *Redis `json:"redis,omitempty"`
 }
 
+// Health is the judgement on a policy's site.
+type Health struct {
+	health.Verdict
+	Policy string `json:"policy"`
+}
+
+// Outcomes say how requests have ended.
+type Outcomes struct {
+	SinceStart health.Outcomes `json:"since_start"`
+	LastMinute health.Outcomes `json:"last_minute"`
+}
+
 // PolicyStatus counts from the start of the process.
 type PolicyStatus struct {
-	Name            string            `json:"name"`
+	Name   string         `json:"name"`
+	Health health.Verdict `json:"health"`
+	// Outcomes needs `protect`.
+	Outcomes        *Outcomes         `json:"outcomes,omitempty"`
 	Admitted        uint64            `json:"admitted"`
 	Refused         uint64            `json:"refused"`
 	WouldRefuse     uint64            `json:"would_refuse"`

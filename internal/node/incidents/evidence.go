@@ -26,6 +26,7 @@ type batch struct {
 	requests []sample.Weighted
 	end      time.Time
 	length   time.Duration
+	load     load
 }
 
 // evidence is a policy's samples of ordinary traffic, and of the present attack.
@@ -35,7 +36,11 @@ type evidence struct {
 	// These fade as ordinary does.
 	ordinaryRequests, ordinarySeconds float64
 
+	usualLoad load
+
 	attackSeconds float64
+	// load is that of the troubled batches.
+	load load
 	// refusing means that attack has only batches with refusals.
 	refusing bool
 }
@@ -54,6 +59,9 @@ func (e *evidence) addPeace(b batch, surge bool) {
 		old := e.recent[0]
 		factor := math.Exp2(-old.length.Seconds() / halfLife.Seconds())
 		e.ordinary.Fade(factor)
+		e.usualLoad.fade(old.length)
+		old.load.seconds = old.length.Seconds()
+		e.usualLoad.add(&old.load, 1)
 		e.ordinaryRequests, e.ordinarySeconds = factor*e.ordinaryRequests, factor*e.ordinarySeconds+old.length.Seconds()
 		for _, r := range old.requests {
 			if !r.Refused {
@@ -92,6 +100,6 @@ func (e *evidence) forgetAttack() {
 // usual returns the ordinary requests a second.
 func (e *evidence) usual() float64 { return e.ordinaryRequests / max(e.ordinarySeconds, 1) }
 
-func (e *evidence) findings(rule string) marks.Findings {
+func (e *evidence) findings(rule marks.Draft) marks.Findings {
 	return marks.Find(rule, e.ordinary.Requests(), e.attack.Requests(), e.usual()*e.attackSeconds)
 }

@@ -1,6 +1,7 @@
 package incidents
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -100,6 +101,7 @@ func (r *Recorder) read(id string) (*Incident, error) {
 	case s.ID != id:
 		return nil, errors.New("its id is not the file's name")
 	}
+	s.Kind = cmp.Or(s.Kind, Attack)
 	return &s.Incident, nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/stats/health"
 )
 
 // Kept is how many incidents are remembered, beside any older ones that are still running.
@@ -78,35 +79,97 @@ func (r *Recorder) watchPolicies(now time.Time) {
 	}
 	for _, gone := range before {
 		if gone.incident != nil {
+			r.update(gone)
 			r.end(gone, now)
 		}
 	}
 }
 
+const (
+	// Trouble is an incident once it has lasted long enough to tell its kind. Users'
+	// suffering must outlast the verdict's window, so that one bad moment is none.
+	confirmAfter, confirmSufferingAfter = 3 * time.Second, 7 * time.Second
+	// An incident outlasts its trouble by leastLinger, or by twice the longest pause after which trouble has
+	// come back, up to mostLinger. So scrapers that come and go are one incident.
+	leastLinger, mostLinger = 30 * time.Second, time.Hour
+	// An origin that goes down after an incident has run for newsAfter starts another, which is announced.
+	newsAfter = 5 * time.Minute
+)
+
 func (r *Recorder) follow(w *watch, now time.Time) {
 	attacked := w.underAttack()
-	if w.rest(now, w.incident == nil && !attacked && w.policy.Members[0].Idle(now)) {
+	// Requests that hang are trouble that no new request announces.
+	if w.rest(now, w.incident == nil && !attacked && w.policy.Members[0].Idle(now) && !w.policy.Members[0].AwaitsOrigin()) {
 		return
 	}
 	due := now.Sub(w.batchStart).Abs() >= time.Second
-	switch {
-	case w.incident == nil && attacked:
-		r.begin(w, now)
-	case w.incident == nil && due:
-		p := w.read().Protect
-		w.endBatch(now, p != nil && p.Limiting)
-	case w.incident == nil:
-	case !attacked:
-		r.end(w, now)
-	default:
-		if r.update(w); due {
-			w.endBatch(now, true)
+	if w.incident == nil {
+		if due && !attacked {
+			w.verdict = w.policy.Account().Health
 		}
+		if !attacked && (!due || !w.verdict.State.Troubled()) {
+			if due {
+				p := w.read().Protect
+				w.endBatch(now, p != nil && p.Limiting)
+			}
+			return
+		}
+		r.begin(w, now)
+	}
+	wasDown := w.incident.Worst.State == health.Down
+	reading := r.update(w)
+	troubled := w.verdict.State.Troubled()
+	if troubled {
+		w.noteTrouble(now)
+	}
+	active := attacked || troubled
+	if w.signalled = w.signalled || attacked; w.record == nil && attacked {
+		w.incident.Signal = cmp.Or(reading.Signal, forced)
+	}
+	if due {
+		w.endBatch(now, active)
+	}
+	switch {
+	case w.record == nil && !active:
+		w.forgetIncident()
+	case w.record == nil && w.confirmed(now):
+		r.open(w, now)
+	case w.record == nil:
+	case !active && (w.troubledAt.Before(w.began) || now.Sub(w.troubledAt) >= w.linger), !wasDown && w.verdict.State == health.Down && now.Sub(w.began) > newsAfter:
+		r.end(w, now)
+	case active:
 		if due && !now.Before(w.reviewDue) {
 			w.review(now)
 			r.unsaved[w.incident.ID] = true
 		}
+		*w.record = *w.incident
 	}
+}
+
+func (w *watch) noteTrouble(now time.Time) {
+	if pause := now.Sub(w.troubledAt); pause < mostLinger {
+		w.linger = min(max(w.linger, 2*pause), mostLinger)
+	} else {
+		w.linger = 0
+	}
+	w.troubledAt, w.linger = now, max(w.linger, leastLinger)
+}
+
+// confirmed reports whether a draft is an incident. The operator's own signals need no time.
+func (w *watch) confirmed(now time.Time) bool {
+	switch lasted := now.Sub(w.began); {
+	case w.incident.Signal != harm && w.incident.Signal != "overload":
+		return true
+	case w.verdict.State == health.Suffering && !w.signalled:
+		return lasted >= confirmSufferingAfter
+	default:
+		return lasted >= confirmAfter
+	}
+}
+
+func (w *watch) forgetIncident() {
+	w.forgetAttack()
+	w.incident, w.record, w.signalled, w.load = nil, nil, false, load{}
 }
 
 func (r *Recorder) wallNow() time.Time { return r.engine.WallNow().UTC().Truncate(time.Millisecond) }
@@ -118,29 +181,43 @@ func (r *Recorder) update(w *watch) metrics.Reading {
 	return w.read()
 }
 
-// begin counts from the last reading in peace, so that the requests that started the state are included.
+// begin counts from the last reading in peace, so that the requests that started the trouble are included.
 func (r *Recorder) begin(w *watch, now time.Time) {
-	i := &Incident{Policy: w.policy.Name, State: Running, Start: r.wallNow(), Usual: math.Round(10*w.usual()) / 10}
+	w.incident = &Incident{Policy: w.policy.Name, State: Running, Signal: harm, Start: r.wallNow(), Usual: math.Round(10*w.usual()) / 10}
+	w.began = now
+}
+
+// open puts a draft on record.
+func (r *Recorder) open(w *watch, now time.Time) {
+	i := w.incident
 	stamp := i.Start.Format("20060102-150405")
 	i.ID = stamp
 	for n := 2; r.find(i.ID) != nil; n++ {
 		i.ID = fmt.Sprintf("%s-%d", stamp, n)
 	}
-	i.NoRule = "the attack has only just begun"
-	w.incident, w.reviewDue = i, now
-	i.Signal = cmp.Or(r.update(w).Signal, forced)
-	r.incidents = append(r.incidents, i)
-	r.report(i)
+	if w.load.seconds == 0 {
+		w.endBatch(now, true)
+	}
+	i.Kind, i.NoRule, w.reviewDue = w.kind(), "it has only just begun", now
+	i.FirstKind, w.record = i.Kind, new(Incident)
+	*w.record = *i
+	r.incidents = append(r.incidents, w.record)
+	r.report(w.record)
 }
 
+// end leaves out the time for which the incident has only lingered.
 func (r *Recorder) end(w *watch, now time.Time) {
-	r.update(w)
-	w.endBatch(now, true)
-	w.review(now)
-	w.forgetAttack()
-	w.incident.State = Ended
-	r.report(w.incident)
-	w.incident = nil
+	if w.record != nil {
+		if !w.troubledAt.Before(w.began) {
+			*w.incident = *w.record
+		}
+		w.endBatch(now, w.troubledAt.Before(w.began))
+		w.review(now)
+		w.incident.State = Ended
+		*w.record = *w.incident
+		r.report(w.record)
+	}
+	w.forgetIncident()
 }
 
 // report has a change of state saved and announced.

@@ -111,7 +111,7 @@ func TestAnAttackLeavesItsAccountAndARuleThatWorks(t *testing.T) {
 	if i.Start.Sub(testbed.Epoch) != 20250*time.Millisecond || i.Length() < 20*time.Second || i.Length() > 23*time.Second {
 		t.Errorf("it ran from %v for %v", i.Start, i.Length())
 	}
-	if len(i.Marks) != 1 || i.Marks[0].Matcher != "path /search" || i.Rule.Attack < 0.98 || i.Rule.Ordinary != 0 {
+	if len(i.Marks) != 1 || i.Marks[0].Matcher != "path /search*" || i.Rule.Attack < 0.98 || i.Rule.Ordinary != 0 {
 		t.Errorf("the marks are %+v, and the rule %+v", i.Marks, i.Rule)
 	}
 	if len(r.told) != 2 || r.told[0].State != Running || !reflect.DeepEqual(r.told[1], i) {
@@ -213,7 +213,7 @@ func TestTheFirstFormatOpensBesideDamagedFiles(t *testing.T) {
 	if left, _ := os.ReadDir(filepath.Join(dir, folder)); len(r.List()) != 1 || r.logs.Len() != 4 || len(left) != len(files) {
 		t.Fatalf("read %+v, logged %v and left %v", r.List(), r.logs.All(), left)
 	}
-	if again, _ := json.MarshalIndent(stored{version, r.List()[0]}, "", "\t"); string(again) != strings.TrimSpace(whole) {
+	if again, _ := json.MarshalIndent(stored{version, r.List()[0]}, "", "\t"); strings.Replace(string(again), "\t\"kind\": \"attack\",\n", "", 1) != strings.TrimSpace(whole) {
 		t.Errorf("it was read as %s", again)
 	}
 }
@@ -242,5 +242,25 @@ func TestTrafficThatNoSignalWatchedIsNotTakenForOrdinary(t *testing.T) {
 	r.run(10, 1000)
 	if i := r.List()[0]; i.Usual < 35 || i.Usual > 41 || i.Rule == nil {
 		t.Errorf("after a reload has added the signals: %+v", i)
+	}
+}
+
+func TestScrapersThatComeAndGoAreOneIncident(t *testing.T) {
+	r := start(t, "")
+	r.load("default", "protect\nrule r {\nmatch {\npath /search\n}\naction deny\n}\n")
+	r.run(10, 0)
+	for range 20 {
+		r.run(6, 200)
+		r.run(6, 0)
+		r.now = r.now.Add(5 * time.Minute)
+		r.run(1, 0)
+	}
+	// Only the second visit shows that they come back.
+	if list := r.List(); len(list) != 2 || len(r.told) != 3 || list[0].Kind != Attack || list[0].Length() < 90*time.Minute || list[1].Length() > 12*time.Second {
+		t.Fatalf("announced %d times: %+v", len(r.told), list)
+	}
+	r.now = r.now.Add(time.Hour)
+	if r.run(1, 0); r.List()[0].State != Ended {
+		t.Errorf("an hour later: %+v", r.List()[0])
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/node/metrics"
+	"github.com/ccguard/ccguard/internal/stats/health"
+	"github.com/ccguard/ccguard/internal/stats/marks"
 	"github.com/ccguard/ccguard/internal/stats/sample"
 )
 
@@ -22,14 +24,22 @@ type watch struct {
 	policy metrics.Policy
 	// sampling means that the policy was monitored at the last batch.
 	sampling bool
-	// incident is nil in peace.
-	incident *Incident
+	// incident is nil in peace. It is a draft, which also counts while the trouble pauses.
+	// record is what others see of it, and nil until the trouble has lasted.
+	incident, record *Incident
+	// verdict is the latest. began is the incident's start, troubledAt the last time of
+	// troubled health, and linger how long that must be past for the incident to end.
+	verdict           health.Verdict
+	began, troubledAt time.Time
+	linger            time.Duration
+	// signalled means that the attack state has been on during the incident.
+	signalled bool
 	// totals are those of the last reading.
 	totals totals
 	// The present batch began at batchStart, and has had batchRequests.
-	batchStart    time.Time
-	batchRequests uint64
-	reviewDue     time.Time
+	batchStart time.Time
+	batchLoad  load
+	reviewDue  time.Time
 	// resting means that the policy has been idle since batchStart.
 	resting bool
 }
@@ -37,6 +47,8 @@ type watch struct {
 type totals struct {
 	admitted, refused uint64
 	known             protect.RankCounts
+	outcomes          health.Outcomes
+	demand            protect.Demand
 }
 
 func (w *watch) underAttack() bool {
@@ -86,19 +98,26 @@ func (w *watch) takeSample() []sample.Weighted {
 func (w *watch) read() metrics.Reading {
 	reading, before := w.policy.Read(), w.totals
 	counts := reading.Counts()
-	w.totals = totals{admitted: counts.Admitted, refused: counts.Refused}
+	w.totals = totals{admitted: counts.Admitted, refused: counts.Refused, outcomes: reading.Account.Total, demand: reading.Account.Demand}
+	w.verdict = reading.Account.Health
 	if reading.Protect != nil {
 		w.totals.known = reading.Protect.Ranks[protect.Known]
+	}
+	// A total falls when a reload removes the rule that it was counted under.
+	since := func(now, before uint64) uint64 { return now - min(now, before) }
+	admitted, refused := since(w.totals.admitted, before.admitted), since(w.totals.refused, before.refused)
+	if w.batchLoad.requests += float64(admitted + refused); sum(w.totals.demand.Requests) >= sum(before.demand.Requests) {
+		w.batchLoad.Add(&w.totals.demand, 1)
+		w.batchLoad.Add(&before.demand, -1)
 	}
 	i := w.incident
 	if i == nil {
 		return reading
 	}
-	// A total falls when a reload removes the rule that it was counted under.
-	since := func(now, before uint64) uint64 { return now - min(now, before) }
-	admitted, refused := since(w.totals.admitted, before.admitted), since(w.totals.refused, before.refused)
-	i.Admitted, i.Refused, w.batchRequests = i.Admitted+admitted, i.Refused+refused, w.batchRequests+admitted+refused
-	i.Known.Served += since(w.totals.known.Served, before.known.Served)
+	i.Admitted, i.Refused, i.Outcomes = i.Admitted+admitted, i.Refused+refused, i.Outcomes.Plus(w.totals.outcomes.Since(before.outcomes))
+	if i.Known.Served = i.Outcomes.Known.Answered; w.verdict.State.Troubled() && !i.Worst.State.Worse(w.verdict.State) {
+		i.Worst = w.verdict
+	}
 	i.Known.Held += since(w.totals.known.Held, before.known.Held)
 	i.Known.Shed += since(w.totals.known.Shed, before.known.Shed)
 	i.Known.Challenged += since(w.totals.known.Challenged, before.known.Challenged)
@@ -108,24 +127,49 @@ func (w *watch) read() metrics.Reading {
 
 // endBatch takes the policy's sample.
 func (w *watch) endBatch(now time.Time, surge bool) {
-	b := batch{w.takeSample(), now, max(now.Sub(w.batchStart), 0)}
+	b := batch{w.takeSample(), now, max(now.Sub(w.batchStart), 0), w.batchLoad}
+	b.load.seconds = b.length.Seconds()
 	if w.incident == nil {
 		w.addPeace(b, surge)
 	} else {
-		w.addAttack(b)
-		w.incident.Peak = max(w.incident.Peak, math.Round(float64(w.batchRequests)/max(b.length.Seconds(), 1)))
+		if surge {
+			w.addAttack(b)
+		}
+		if w.verdict.State.Troubled() || w.troubledAt.Before(w.began) {
+			w.load.add(&b.load, 1)
+		}
+		w.incident.Peak = max(w.incident.Peak, math.Round(b.load.requests/max(b.length.Seconds(), 1)))
 	}
-	w.batchStart, w.batchRequests = now, 0
+	w.batchStart, w.batchLoad = now, load{}
 }
 
 func (w *watch) review(now time.Time) {
-	w.incident.Findings, w.reviewDue = w.findings("incident-"+w.incident.ID), now.Add(reviewEvery)
-	if !w.monitored() {
+	i := w.incident
+	i.Kind, w.reviewDue = w.kind(), now.Add(reviewEvery)
+	i.Findings = w.findings(marks.Draft{Name: "incident-" + i.ID, WhenAttacked: w.signalled})
+	switch {
+	case i.Kind == Outage:
+		i.Findings = marks.Findings{NoRule: "no more was asked for than usual"}
+	case i.Kind == Crowd:
+		i.Rule, i.NoRule = nil, "its clients behave like visitors"
+	case !w.monitored():
 		w.incident.NoRule = "only a policy with protect or under_attack has its requests sampled"
 	}
 	if rule := w.incident.Rule; rule != nil && slices.ContainsFunc(w.policy.Members, mayImplyProtect) {
 		rule.Text = "protect # keeps it on beside the rule\n" + rule.Text
 	}
+}
+
+// kind takes the word of the operator, and of a signal that counts requests or clients, unless they are visitors.
+func (w *watch) kind() Kind {
+	kind := kindOf(&w.load, &w.usualLoad)
+	switch signal := w.incident.Signal; {
+	case signal == forced, kind == Outage && (signal == "requests" || signal == "clients"):
+		return Attack
+	case kind == Attack && w.usualLoad.seconds == 0 && w.incident.Refused+w.incident.Known.Shed == 0 && w.verdict.State.Worse(health.Busy):
+		return Outage // with no history, only refusals show a surge
+	}
+	return kind
 }
 
 // mayImplyProtect reports whether a rule that is pasted alone could take the place of `protect`.

@@ -101,6 +101,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 		}
 		if reading.Protect != nil {
 			out.protection(p.Name, reading.Protect)
+			out.account(p.Name, &reading.Account)
 		}
 	}
 

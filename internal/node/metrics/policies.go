@@ -3,6 +3,7 @@ package metrics
 import (
 	"slices"
 
+	"github.com/ccguard/ccguard/internal/defences/protect"
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/limits/algo"
@@ -41,6 +42,7 @@ type Reading struct {
 	All Rule
 	// Protect is nil without `protect`.
 	Protect     *Protection
+	Account     protect.Account
 	Clients     int
 	UnderAttack bool
 	Mode        engine.Mode
@@ -59,6 +61,7 @@ type Rule struct {
 // Read merges the members' statistics. They already share the counts of rules
 // of one name, so those are taken once and not added.
 func (p Policy) Read() (r Reading) {
+	r.Account = p.Account()
 	var protect Rule
 	for _, member := range p.Members {
 		stats, settings := member.Stats(), member.Config()
@@ -88,6 +91,11 @@ func (p Policy) Read() (r Reading) {
 		r.Rules = append(r.Rules, protect)
 	}
 	return r
+}
+
+// Account is that of the member with `protect`, if there is one.
+func (p Policy) Account() protect.Account {
+	return p.Members[max(slices.IndexFunc(p.Members, func(m *engine.Policy) bool { return m.Origin() != nil }), 0)].Account()
 }
 
 // Outcomes returns what really happened to the requests that named the rule:

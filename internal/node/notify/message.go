@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -37,12 +38,13 @@ type discordMessage struct {
 	} `json:"allowed_mentions"`
 }
 
-// Event names the news of an incident in its present state.
+// Event names the news of an incident in its present state. Its end is named like its start, whatever it has turned out to be.
 func Event(i *incidents.Incident) string {
+	kind := string(cmp.Or(i.FirstKind, incidents.Attack))
 	if i.State == incidents.Running {
-		return "attack_started"
+		return kind + "_started"
 	}
-	return "attack_ended"
+	return kind + "_ended"
 }
 
 var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
@@ -72,8 +74,11 @@ func (m *message) chat() string {
 		shows = fmt.Sprintf("a rule that fits %s of the attack and %s of ordinary requests", marks.Percent(i.Rule.Attack), marks.Percent(i.Rule.Ordinary))
 	}
 	lines = append(lines, fmt.Sprintf("`ccguard incidents %s` on %s shows %s.", i.ID, m.Node, shows))
+	if i.Kind == incidents.Outage || i.Kind == incidents.Crowd {
+		lines = append(lines, i.Next())
+	}
 	if m.Omitted > 0 {
-		lines = append(lines, fmt.Sprintf("Earlier attacks that were not posted, since there were too many: %d.", m.Omitted))
+		lines = append(lines, fmt.Sprintf("Earlier incidents that were not posted, since there were too many: %d.", m.Omitted))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -17,3 +17,13 @@ func (r *Request) AppendParameters(dst []byte) []byte {
 	}
 	return dst
 }
+
+// FirstParameter returns the name of the query's first parameter that has a value, still escaped, or "".
+func (r *Request) FirstParameter() string {
+	for name, value, rest, ok := nextPair(r.RawQuery()); ok; name, value, rest, ok = nextPair(rest) {
+		if value != "" && value != "=" {
+			return name
+		}
+	}
+	return ""
+}

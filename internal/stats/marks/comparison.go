@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ccguard/ccguard/internal/stats/sample"
 )
@@ -61,6 +62,13 @@ func compare(before, during []sample.Weighted, expected float64) *comparison {
 			c.candidates = append(c.candidates, candidate{t, s, shares})
 		}
 	}
+	// A folder is no mark if one path in it fits nearly as much.
+	all := slices.Clone(c.candidates)
+	c.candidates = slices.DeleteFunc(c.candidates, func(wide candidate) bool {
+		return wide.attribute == byPath && wide.anyAfter && slices.ContainsFunc(all, func(k candidate) bool {
+			return k.attribute == byPath && len(k.text) > len(wide.text) && strings.HasPrefix(k.text, wide.text) && k.Attack > wide.Attack-leastGain
+		})
+	})
 	// Of terms that fit as much, the longest says most.
 	slices.SortFunc(c.candidates, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(b.Attack, a.Attack), cmp.Compare(a.attribute, b.attribute),
@@ -99,7 +107,7 @@ func (c *comparison) shares(s set) Shares {
 	w := c.weigh(s)
 	ordinary := ratio(w.before, c.total.before)
 	inside := max(0, w.during-c.expected*ordinary)
-	outside := max(0, c.total.during-w.during-c.expected*(1-ordinary))
+	outside := max(0, c.total.during-w.during-c.expected*(1-ordinary)*(1+leastExcess))
 	return Shares{Attack: ratio(inside, inside+outside), Ordinary: ordinary, OrdinaryPages: ratio(w.pagesBefore, c.total.pagesBefore)}
 }
 
@@ -108,6 +116,15 @@ func (c *comparison) shares(s set) Shares {
 func (c *comparison) safe(s Shares) bool {
 	hits := s.Ordinary * c.certainty
 	return hits+1+math.Sqrt(hits+0.75) < mostOrdinary*c.certainty && s.OrdinaryPages < mostOrdinaryPages
+}
+
+func (c *comparison) safeToChallenge(s Shares) bool {
+	return s.Ordinary-s.OrdinaryPages*ratio(c.total.pagesBefore, c.total.before) < mostChallenged
+}
+
+// surged reports whether a term's requests have multiplied. A few expensive ones hardly show in the total.
+func (c *comparison) surged(k candidate) bool {
+	return c.weigh(k.set).during >= max(leastRequests, surgeFactor*c.expected*(k.Ordinary+1/max(c.certainty, 1))) && k.Ordinary < leastExcess
 }
 
 func ratio(part, whole float64) float64 {

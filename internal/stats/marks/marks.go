@@ -16,12 +16,17 @@ const (
 	leastAttack, mostOrdinary = 0.8, 0.01
 	// mostOrdinaryPages spares a front page, which its own assets outnumber a hundred times.
 	mostOrdinaryPages = 0.1
+	// A challenge costs a browser a second, but shuts out any other client. So its rule may fit any
+	// number of page loads, and mostChallenged of the other ordinary requests.
+	mostChallenged = 0.02
 	// leastGain is the share of the attack that one more value in a rule must add.
 	leastGain = 0.03
 	// maxValues keeps a line readable.
 	maxValues = 8
 	// A mark has leastMark of the attack, and markFactor times its share of ordinary requests.
 	leastMark, markFactor = 0.15, 2
+	// A term whose requests are surgeFactor times the usual has not risen by chance.
+	surgeFactor = 4
 	// With fewer ordinary requests than leastBefore to compare with, any browser's agent would be a mark.
 	leastBefore = 20
 	// Below leastExcess of all requests, or leastRequests, an excess may be chance.
@@ -61,12 +66,26 @@ type Findings struct {
 	SampledDuring int `json:"sampled_during"`
 }
 
+// Draft is what a Rule has whatever it matches.
+type Draft struct {
+	Name string
+	// WhenAttacked limits it to the attack state.
+	WhenAttacked bool
+}
+
+func (d Draft) rule(p proposal, action string) *Rule {
+	if action = "action " + action; d.WhenAttacked {
+		action = "when under_attack\n\t" + action
+	}
+	return &Rule{fmt.Sprintf("rule %s {\n\tmatch {\n\t\t%s\n\t}\n\t%s\n}\n", d.Name, strings.Join(p.lines, "\n\t\t"), action), p.Shares}
+}
+
 // Find compares the requests during an attack with those before it. expected is how
-// many ordinary ones there would have been in that time, and name is for the rule.
-func Find(name string, before, during []sample.Weighted, expected float64) Findings {
+// many ordinary ones there would have been in that time.
+func Find(draft Draft, before, during []sample.Weighted, expected float64) Findings {
 	f := Findings{SampledBefore: len(before), SampledDuring: len(during)}
 	c := compare(before, during, expected)
-	if c.excess() < max(leastRequests, leastExcess*c.total.during) {
+	if c.excess() < max(leastRequests, leastExcess*c.total.during) && !slices.ContainsFunc(c.candidates, c.surged) {
 		f.NoRule = "there are hardly more requests than usual"
 		return f
 	}
@@ -75,8 +94,10 @@ func Find(name string, before, during []sample.Weighted, expected float64) Findi
 	}
 	if !c.safe(Shares{}) {
 		f.NoRule = "too little ordinary traffic was seen before it to tell what is safe"
-	} else if p, ok := c.simplest(); ok {
-		f.Rule = &Rule{fmt.Sprintf("rule %s {\n\tmatch {\n\t\t%s\n\t}\n\twhen under_attack\n\taction deny\n}\n", name, strings.Join(p.lines, "\n\t\t")), p.Shares}
+	} else if p, ok := c.simplest(c.safe); ok {
+		f.Rule = draft.rule(p, "deny")
+	} else if p, ok := c.simplest(c.safeToChallenge); ok {
+		f.Rule = draft.rule(p, "challenge")
 	} else {
 		f.NoRule = "whatever fits most of the attack fits ordinary requests too"
 	}
@@ -102,13 +123,13 @@ type proposal struct {
 }
 
 // simplest tries each attribute alone, and narrowed by each term of another that fits most of the attack.
-func (c *comparison) simplest() (proposal, bool) {
+func (c *comparison) simplest(safe func(Shares) bool) (proposal, bool) {
 	var all []proposal
 	for a := range attributes {
-		all = append(all, c.gather(a, nil))
+		all = append(all, c.gather(a, nil, safe))
 		for i, k := range c.candidates {
 			if k.attribute != a && k.Attack >= leastAttack {
-				all = append(all, c.gather(a, &c.candidates[i]))
+				all = append(all, c.gather(a, &c.candidates[i], safe))
 			}
 		}
 	}
@@ -123,7 +144,7 @@ func (c *comparison) simplest() (proposal, bool) {
 }
 
 // gather adds an attribute's values, the widest first, as long as the rule stays safe. within may be nil.
-func (c *comparison) gather(a attribute, within *candidate) (p proposal) {
+func (c *comparison) gather(a attribute, within *candidate, safe func(Shares) bool) (p proposal) {
 	var terms []term
 	fitted, most := make(set, len(c.requests)), maxValues
 	if a == byParameter { // a request must have all the parameters of a query line
@@ -134,7 +155,7 @@ func (c *comparison) gather(a attribute, within *candidate) (p proposal) {
 			continue
 		}
 		wider := c.where(func(i int) bool { return fitted[i] || k.set[i] && (within == nil || within.set[i]) })
-		if shares := c.shares(wider); c.safe(shares) && shares.Attack >= p.Attack+leastGain {
+		if shares := c.shares(wider); safe(shares) && shares.Attack >= p.Attack+leastGain {
 			terms, fitted, p.Shares = append(terms, k.term), wider, shares
 		}
 	}

@@ -37,9 +37,11 @@ func sampleOf(size int, weight float64, send func(int) *request.Request) (all []
 	return all
 }
 
+var draft = marks.Draft{Name: "r", WhenAttacked: true}
+
 // find has an attack of nine times the ordinary traffic.
 func find(ordinary, attack func(int) *request.Request) marks.Findings {
-	return marks.Find("r", sampleOf(400, 1, ordinary), append(sampleOf(100, 1, ordinary), sampleOf(100, 9, attack)...), 100)
+	return marks.Find(draft, sampleOf(400, 1, ordinary), append(sampleOf(100, 1, ordinary), sampleOf(100, 9, attack)...), 100)
 }
 
 var printable = regexp.MustCompile(`^[ -~\t\n]*$`)
@@ -69,10 +71,10 @@ func TestTheSimplestSafeRuleIsProposed(t *testing.T) {
 		}
 	}
 	for want, attack := range map[string]func(int) *request.Request{
-		"path /search":            func(n int) *request.Request { return get(n, "/Search", browser) },
+		"path /search*":           func(n int) *request.Request { return get(n, "/Search", browser) },
 		"path /commit/*":          func(n int) *request.Request { return get(n, fmt.Sprint("/commit/", n), browser) },
 		"path *.php":              func(n int) *request.Request { return get(n, fmt.Sprint("/", n, ".php"), browser) },
-		"path /login /xmlrpc":     func(n int) *request.Request { return get(n, []string{"/login", "/login", "/xmlrpc"}[n%3], browser) },
+		"path /login* /xmlrpc*":   func(n int) *request.Request { return get(n, []string{"/login", "/login", "/xmlrpc"}[n%3], browser) },
 		`header User-Agent "b/1"`: func(n int) *request.Request { return get(n, "/article/1", "b/1") },
 		"header !User-Agent":      func(n int) *request.Request { return get(n, fmt.Sprint("/article/", n)) },
 		"query s=*":               edited(func(n int, r *request.Request) { r.URL.RawQuery = fmt.Sprint("x", n, "=1&s=", n) }),
@@ -97,7 +99,7 @@ func TestWhoTheClientIsCanBeTheMark(t *testing.T) {
 		for i := range 900 {
 			edit(&during[i])
 		}
-		f := marks.Find("r", sampleOf(400, 1, visitor), during, 100)
+		f := marks.Find(draft, sampleOf(400, 1, visitor), during, 100)
 		if compile(t, f); !strings.Contains(f.Rule.Text, want) {
 			t.Errorf("want %s, got %s", want, f.Rule.Text)
 		}
@@ -107,12 +109,12 @@ func TestWhoTheClientIsCanBeTheMark(t *testing.T) {
 func TestTwoLinesNarrowWhatOneCannot(t *testing.T) {
 	ordinary := func(n int) *request.Request { return get(n, []string{"/a", "/b"}[n%2], []string{"x", "y"}[n%2]) }
 	f := find(ordinary, func(n int) *request.Request { return get(n, "/a", "y") })
-	if compile(t, f); !strings.Contains(f.Rule.Text, "path /a\n") || !strings.Contains(f.Rule.Text, `User-Agent "y"`) || f.Rule.Ordinary != 0 {
+	if compile(t, f); !strings.Contains(f.Rule.Text, "path /a*\n") || !strings.Contains(f.Rule.Text, `User-Agent "y"`) || f.Rule.Ordinary != 0 {
 		t.Errorf("got %+v", f.Rule)
 	}
 }
 
-func TestNoRuleIsProposedWhereNoneIsSafe(t *testing.T) {
+func TestWhereDenyingIsUnsafeTheRuleChallengesOrThereIsNone(t *testing.T) {
 	frontPage := func(n int) *request.Request {
 		r := get(n, "/", browser)
 		r.Headers.Set("Accept", "text/html")
@@ -128,25 +130,44 @@ func TestNoRuleIsProposedWhereNoneIsSafe(t *testing.T) {
 		}
 	}
 	for name, f := range map[string]marks.Findings{
-		"the same as visitors":           find(visitor, visitor),
-		"2% of visitors' requests":       find(oneIn(50, search), search),
-		"the only page, among its parts": find(oneIn(400, frontPage), frontPage),
-		"a mark on half of the attack":   find(visitor, oneIn(2, search)),
+		"the same as visitors":         find(visitor, visitor),
+		"4% of programs' requests":     find(oneIn(25, search), search),
+		"a mark on half of the attack": find(visitor, oneIn(2, search)),
 		"half of a browser's agent": find(visitor, func(n int) *request.Request {
 			return get(n, fmt.Sprint("/article/", n), browser[:strings.Index(browser, ",")])
 		}),
-		"few requests before":         marks.Find("r", sampleOf(100, 1, visitor), sampleOf(900, 1, search), 100),
-		"no more requests than usual": marks.Find("r", sampleOf(400, 1, visitor), sampleOf(900, 1, search), 900),
-		"nothing at all":              marks.Find("r", nil, nil, 0),
+		"few requests before":         marks.Find(draft, sampleOf(100, 1, visitor), sampleOf(900, 1, search), 100),
+		"no more requests than usual": marks.Find(draft, sampleOf(400, 1, visitor), sampleOf(900, 1, search), 900),
+		"nothing at all":              marks.Find(draft, nil, nil, 0),
 	} {
 		if f.Rule != nil || f.NoRule == "" {
 			t.Errorf("%s: %+v", name, f.Rule)
 		}
 	}
+	rare := marks.Find(draft, sampleOf(800, 1, oneIn(80, search)), append(sampleOf(800, 1, oneIn(80, search)), sampleOf(80, 1, search)...), 800)
+	for name, f := range map[string]marks.Findings{
+		"1.25% of visitors' requests": find(oneIn(80, search), search), "few, among many": rare, "the only page": find(oneIn(400, frontPage), frontPage),
+	} {
+		if compile(t, f); !strings.Contains(f.Rule.Text, "action challenge") {
+			t.Errorf("%s: %s", name, f.Rule.Text)
+		}
+	}
+}
+
+func TestTheNarrowestPathIsTheMark(t *testing.T) {
+	f := find(visitor, func(n int) *request.Request {
+		if n%50 == 0 {
+			return get(n, "/repo.git/log/", browser)
+		}
+		return get(n, "/repo.git/diff/", browser)
+	})
+	if compile(t, f); f.Marks[0].Matcher != "path /repo.git/diff/*" || !strings.Contains(f.Rule.Text, "path /repo.git/diff/*\n") {
+		t.Errorf("got %+v and %s", f.Marks, f.Rule.Text)
+	}
 }
 
 func TestNothingIsAMarkWithoutTrafficToCompareWith(t *testing.T) {
-	if f := marks.Find("r", nil, sampleOf(900, 1, visitor), 0); f.Marks != nil || f.Rule != nil {
+	if f := marks.Find(draft, nil, sampleOf(900, 1, visitor), 0); f.Marks != nil || f.Rule != nil {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -196,7 +217,7 @@ func TestClientsTextMeansOnlyItself(t *testing.T) {
 			f := find(visitor, func(n int) *request.Request { return send(n, text) })
 			set := compile(t, f)
 			fits := func(r *request.Request) bool { return set.Matches(r, r.Peer) }
-			if !fits(send(1, text)) || fits(visitor(1)) || fits(send(1, "z"+text)) || fits(send(1, "leaked")) || len(text) < 100 && fits(send(1, text+"z")) {
+			if !fits(send(1, text)) || fits(visitor(1)) || fits(send(1, "z"+text)) || fits(send(1, "leaked")) || !strings.Contains(f.Rule.Text, "\tpath /") && len(text) < 100 && fits(send(1, text+"z")) {
 				t.Errorf("%q became %s", text, f.Rule.Text)
 			}
 			if !printable.MatchString(f.Marks[0].Matcher) {

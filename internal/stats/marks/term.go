@@ -57,7 +57,8 @@ func termsOf(r *sample.Request) (terms []term) {
 		}
 	}
 	p := r.Path.Value()
-	add(term{attribute: byPath, text: p, anyAfter: len(p) >= sample.MaxText})
+	// Many applications serve /search.json and /search/ as they do /search.
+	add(term{attribute: byPath, text: p, anyAfter: len(p) >= sample.MaxText || p != "/" && plainPath.MatchString(p)})
 	for i, folders := 1, 0; i < len(p) && folders < maxFolders; i++ {
 		if p[i] == '/' {
 			add(term{attribute: byPath, text: p[:i+1], anyAfter: true})

@@ -22,8 +22,8 @@ const (
 	period = int64(time.Minute)
 	// Span is the longest for which an event is counted.
 	Span = 2 * time.Duration(period)
-	// textBytes is how much of a value is kept.
-	textBytes = 127
+	// TextBytes is how much of a value is kept. A crawler names itself at the end of a browser's agent.
+	TextBytes = 191
 )
 
 // Counts is what some requests came to.
@@ -51,6 +51,12 @@ func (c *Counts) Add(other *Counts, n uint64) {
 // Refusals includes those of shadows.
 func (c *Counts) Refusals() uint64 { return c.Refused + c.WouldRefuse }
 
+// leastFlood is more refusals than a person sits through, who stops and waits.
+const leastFlood = 50
+
+// Flooding reports whether a client with these counts goes on although it is mostly refused.
+func (c *Counts) Flooding() bool { return c.Refusals() >= leastFlood && 2*c.Refusals() >= c.Requests }
+
 // weight is c's share of the total's requests, plus that of its refusals and that of its time.
 func (c *Counts) weight(total *Counts) float32 {
 	share := func(part, whole uint64) float32 { return float32(part) / float32(max(whole, 1)) }
@@ -66,10 +72,10 @@ func (r *recent) sum() Counts {
 	return sum
 }
 
-// Text is a client's own text, cut to 127 bytes.
+// Text is a client's own text, cut to TextBytes.
 type Text struct {
 	n     uint8
-	bytes [textBytes]byte
+	bytes [TextBytes]byte
 }
 
 // Set replaces the text.
@@ -175,6 +181,14 @@ type Entry struct {
 func (t *Table) Total(now int64) Counts {
 	t.advance(now)
 	return t.total.sum()
+}
+
+// Find returns a value's counts, which are zero if the table lacks it.
+func (t *Table) Find(value *Text) (c Counts) {
+	if slot := slices.Index(t.hashes, maphash.Bytes(seed, value.bytes[:value.n])); slot >= 0 {
+		c = t.entries[slot].sum()
+	}
+	return c
 }
 
 // Entries returns the values in no order.

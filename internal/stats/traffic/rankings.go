@@ -21,6 +21,7 @@ const (
 	ByClient Attribute = iota
 	ByNetwork
 	ByPath
+	ByKind
 )
 
 var attributes = [...]struct {
@@ -32,6 +33,8 @@ var attributes = [...]struct {
 	ByClient:  {name: "client"},
 	ByNetwork: {name: "network"},
 	ByPath:    {name: "path"},
+	ByKind:    {name: "kind"},
+	{"host", part("host"), true},
 	{name: "agent", part: userAgent},
 	{"asn", part("asn"), true},
 	{"country", part("country"), true},
@@ -65,8 +68,10 @@ func ParseAttribute(name string) (Attribute, error) {
 type Sample struct {
 	Client netip.Addr
 	// Refusal is set if the request was refused, or would be but for a shadow.
-	Refusal    *Refusal
+	Refusal *Refusal
+	// Known is cleared by Rank for a client that floods.
 	Known      bool
+	Kind       top.Text
 	OriginTime time.Duration
 }
 
@@ -76,6 +81,8 @@ type Refusal struct {
 	Rule   string
 	Key    key.Key
 	Shadow bool
+	// Blanket means that it does not follow from how much the client asks for.
+	Blanket bool
 }
 
 // Example is what a client's samples have shown.
@@ -116,10 +123,11 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 	cased, _ := r.CasedPath() // Path would allocate
 	values[ByPath].SetPath(cased)
 	values[ByPath].Lower()
-	for a := ByPath + 1; a < Attributes; a++ {
+	values[ByKind] = s.Kind
+	for a := ByKind + 1; a < Attributes; a++ {
 		values[a].Set(r.Value(attributes[a].part))
 	}
-	path, agent, counts, sampler := r.DecodedPath(), r.Value(userAgent), s.counts(r.Encounter()), &p.admissions
+	path, agent, sampler := r.DecodedPath(), r.Value(userAgent), &p.admissions
 	if s.Refusal != nil {
 		sampler = &p.refusals
 	}
@@ -129,7 +137,11 @@ func (p *rankings) Rank(now int64, r *request.Request, s *Sample) (n uint64) {
 	if p.tables == nil {
 		p.tables = new([Attributes]top.Table)
 	}
-	n = sampler.Take(now)
+	if s.Known && (s.Refusal == nil || !s.Refusal.Blanket) {
+		lately := p.tables[ByClient].Find(&values[ByClient])
+		s.Known = !lately.Flooding()
+	}
+	n, counts := sampler.Take(now), s.counts(r.Encounter())
 	for a := ByClient + 1; a < Attributes; a++ {
 		if !attributes[a].optional || !values[a].Empty() {
 			p.tables[a].Add(now, &values[a], &counts, n)

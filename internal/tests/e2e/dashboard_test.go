@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/ccguard/ccguard/internal/node/admin"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/browser"
 	"github.com/ccguard/ccguard/internal/tests/testbed/geodb"
@@ -44,13 +47,13 @@ policy default {
 	}
 
 	guess := testbed.Request{Client: "192.0.2.1", Path: "/login"}
-	for range 10 {
+	for range 60 {
 		envoy.Do(guess)
 	}
 	envoy.Do(testbed.Request{Client: "198.51.100.1", Header: http.Header{testbed.StatusHeader: {"500"}}})
 	b.Resize(browser.Phone)
 	b.Go("http://" + envoy.Admin + "#by=asn")
-	b.Sees("#site", "33% of its answers")
+	b.Sees("#users", "1 failed")
 	b.Sees("#attackers", "100% of refusals come from 192.0.2.1")
 	b.Sees("#top tbody tr", "64500")
 	b.Sees("#node", "all figures are this node's")
@@ -66,4 +69,65 @@ policy default {
 	if bans := envoy.Ask(testbed.Request{Path: "/ccguard/bans"}).Body; !strings.Contains(bans, `"rule":"login"`) {
 		t.Errorf("the other node has %s", bans)
 	}
+}
+
+// Each node judges by what it sees, so one is taken through the five states while the other stays fine.
+func TestDashboardShowsEachStateOfHealthBehindEnvoy(t *testing.T) {
+	t.Parallel()
+	rules := "redis redis://" + testbed.StartRedis(t).Addr + `
+policy default {
+	protect
+	deny 203.0.113.0/24
+	rule wide {
+		match {
+			path /export
+		}
+		action deny
+	}
+}`
+	clock := testbed.NewClock(t)
+	options := testbed.DoorOptions{Rules: rules, Clock: clock}
+	caddy := testbed.StartDoor(t, testbed.Caddy, options)
+	options.EditEnvoy = envoyEdit(t, envoyPatient...)
+	envoy := testbed.StartDoor(t, testbed.EnvoyServe, options)
+	visit := testbed.Request{Client: "192.0.2.1"}
+	ended := func(n int) {
+		testbed.Eventually(t, "the reports", func() bool {
+			var s admin.Status
+			return json.Unmarshal([]byte(envoy.Ask(testbed.Request{Path: "/ccguard/status"}).Body), &s) == nil &&
+				s.Outcomes.SinceStart.Known.Total()+s.Outcomes.SinceStart.Others.Total() == uint64(n)
+		})
+	}
+	sent := 0
+	send := func(n int, r testbed.Request) {
+		for range n {
+			envoy.Do(r)
+		}
+		sent += n
+		ended(sent)
+	}
+	for range 6 {
+		send(1, visit)
+		clock.Advance(time.Second)
+	}
+	b := browser.Open(t)
+	b.Go("http://" + envoy.Admin)
+	b.Sees("#site", "Fine")
+	b.Sees("#users", "from known users")
+	send(60, testbed.Request{Client: "203.0.113.1"})
+	b.Sees("#site", "Busy, but protected")
+	send(5, testbed.Request{Client: visit.Client, Path: "/export"})
+	b.Sees("#site", "Users are suffering")
+	clock.Advance(10 * time.Second)
+	send(5, testbed.Request{Client: visit.Client, Header: http.Header{testbed.StatusHeader: {"502"}}})
+	b.Sees("#site", "The origin is down")
+	b.Sees("#users", "5 failed, 5 refused")
+
+	caddy.Do(visit)
+	b.Go("http://" + caddy.Admin)
+	b.Sees("#site", "Fine")
+
+	options.Rules = strings.Replace(rules, "protect", "protect\nshadow", 1)
+	b.Go("http://" + testbed.StartDoor(t, testbed.EnvoyServe, options).Admin)
+	b.Sees("#site", "Not guarded")
 }

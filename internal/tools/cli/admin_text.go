@@ -20,7 +20,7 @@ func thousands[N int | uint64](n N) string { return humanize.Comma(int64(n)) }
 
 func writeStatus(w io.Writer, s admin.Status) {
 	for _, p := range s.Policies {
-		fmt.Fprintf(w, "policy %s: %s\n", p.Name, attackState(p))
+		writeHealth(w, p)
 		fmt.Fprintf(w, "  %s admitted and %s refused since the start; distinct clients in the last minute: %s\n",
 			thousands(p.Admitted), thousands(p.Refused), thousands(p.DistinctClients))
 		writeRefusals(w, p)
@@ -76,7 +76,7 @@ func writeRefusals(w io.Writer, p admin.PolicyStatus) {
 }
 
 func attackState(p admin.PolicyStatus) string {
-	state := "calm"
+	state := "not in the attack state"
 	if p.UnderAttack {
 		state = "UNDER ATTACK"
 	}

@@ -16,7 +16,7 @@ import (
 
 func incidentsCommand(h Host) *cobra.Command {
 	var id string
-	cmd := &cobra.Command{Use: "incidents [ID]", Short: "List past attacks, or give the account of one with a rule to paste"}
+	cmd := &cobra.Command{Use: "incidents [ID]", Short: "List attacks, crowds and outages, or give the account of one with a rule to paste"}
 	cmd.Args = func(cmd *cobra.Command, args []string) error { return operands(min(len(args), 1))(cmd, args) }
 	show := func(w io.Writer, list admin.Incidents) {
 		if id != "" && len(list.Incidents) == 1 {
@@ -35,22 +35,22 @@ func incidentsCommand(h Host) *cobra.Command {
 
 func writeIncidents(w io.Writer, list admin.Incidents) {
 	if list.Total == 0 {
-		fmt.Fprintln(w, "No attack is on record.")
+		fmt.Fprintln(w, "No incident is on record.")
 		return
 	}
-	fmt.Fprintln(w, "ID\tSTART (UTC)\tLENGTH\tPEAK/S\tADMITTED\tREFUSED\tKNOWN SERVED\tRULE\tPOLICY")
+	fmt.Fprintln(w, "ID\tKIND\tSTART (UTC)\tLENGTH\tPEAK/S\tADMITTED\tREFUSED\tKNOWN SERVED\tRULE\tPOLICY")
 	for _, i := range list.Incidents {
 		length, known, rule := i.Length().String(), "-", "-"
 		if i.State != incidents.Ended {
 			length += ", " + strings.ReplaceAll(string(i.State), "_", " ")
 		}
-		if share, all := i.Known.ServedShare(); all > 0 && !i.Known.Shadow {
+		if share, all := i.ServedShare(); all > 0 {
 			known = marks.Percent(share)
 		}
 		if i.Rule != nil {
 			rule = "proposed"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", i.ID, i.Start.UTC().Format(time.DateTime), length,
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", i.ID, i.Kind, i.Start.UTC().Format(time.DateTime), length,
 			thousands(int(i.Peak)), thousands(i.Admitted), thousands(i.Refused), known, rule, i.Policy)
 	}
 	if more := list.Total - len(list.Incidents); more > 0 {
@@ -68,7 +68,7 @@ func writeIncident(w io.Writer, i *admin.Incident) {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", marks.Percent(m.Attack), marks.Percent(m.Ordinary), m.Matcher)
 	}
 	if i.Rule == nil {
-		fmt.Fprintf(w, "\nNo rule is proposed: %s.\n", i.NoRule)
+		fmt.Fprintf(w, "\nNo rule is proposed: %s.\n%s\n", i.NoRule, i.Next)
 		return
 	}
 	fmt.Fprintf(w, "\nThis rule fits %s of the attack, %s of ordinary requests and %s of ordinary page loads. To apply it, paste it into the policy and reload.\n\n",

@@ -15,7 +15,7 @@ import (
 func topCommand(h Host) *cobra.Command {
 	var by string
 	cmd := &cobra.Command{Use: "top", Short: "Show who or what has the most requests, refusals and time at the origin", Args: operands(0)}
-	cmd.Flags().StringVar(&by, "by", "", "the `attribute` to rank: client (the default), path, agent, network, asn, country or ja4")
+	cmd.Flags().StringVar(&by, "by", "", "the `attribute` to rank: client (the default), path, kind, host, agent, network, asn, country or ja4")
 	return adminCommand(h, cmd, 10, writeTop, func(ctx context.Context, c *adminCall, _ []string, reply *admin.Top) error {
 		query := c.query()
 		if by != "" {
@@ -33,9 +33,9 @@ func writeTop(w io.Writer, top admin.Top) {
 			fmt.Fprint(w, "\tLAST PATH\tUSER AGENT")
 		}
 		for _, t := range talkers {
-			fmt.Fprintf(w, "\n%.80s\t%s\t%s\t%s\t%s", cmp.Or(t.Value, "(none)"), show(t), share(measure(t.Traffic), measure(top.Total)), talkerNote(by, t), t.Policy)
+			fmt.Fprintf(w, "\n%s\t%s\t%s\t%s\t%s", cmp.Or(t.Value, "(none)"), show(t), share(measure(t.Traffic), measure(top.Total)), talkerNote(by, t), t.Policy)
 			if by == "client" {
-				fmt.Fprintf(w, "\t%.40s\t%.60s", cmp.Or(t.Path, "-"), cmp.Or(t.UserAgent, "-"))
+				fmt.Fprintf(w, "\t%.40s\t%s", cmp.Or(t.Path, "-"), cmp.Or(t.UserAgent, "-"))
 			}
 		}
 		fmt.Fprintln(w)

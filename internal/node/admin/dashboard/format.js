@@ -28,3 +28,6 @@ export function span(seconds) {
 }
 
 export const time = (seconds) => (seconds < 1 ? `${rate(1000 * seconds)} ms` : `${rate(seconds)} s`);
+
+// tones has the colour of each state of health.
+export const tones = { fine: "admitted", unguarded: "refused", busy: "refused", suffering: "failed", down: "failed" };

@@ -5,6 +5,7 @@
 // panel, add its line to the list.
 
 import { Unauthorized, Unreachable, get, setToken } from "./api.js";
+import { tones } from "./format.js";
 import { setAttack } from "./orders.js";
 import { choose, chosen } from "./state.js";
 import { $, onSubmit, say } from "./view.js";
@@ -86,14 +87,14 @@ function offerPolicies(loaded, policy) {
   menu.value = policy;
 }
 
-function showHeader({ status: { policies, state_error, redis, warnings = [] }, policy, several }) {
+function showHeader({ status: { health, policies, state_error, redis, warnings = [] }, policy, several }) {
   const attacked = policies.filter((p) => p.under_attack);
   const causes = new Set(attacked.map((p) => (p.attack_mode === "on" ? "forced" : `signal: ${p.attack_signal}`)));
   const where = several ? ` in ${attacked.length === 1 ? attacked[0].name : `${attacked.length} policies`}` : "";
-  const calm = policies.some((p) => p.attack_mode === "off") ? "Attack state forced off" : "Calm";
-  say($("#state"), attacked.length ? `Under attack${where} · ${[...causes].join(", ")}` : calm);
-  $("#state").className = `pill ${attacked.length ? "refused" : "admitted"}`;
-  document.title = attacked.length ? "Under attack · ccguard" : "ccguard";
+  const off = policies.some((p) => p.attack_mode === "off") ? " · attack state forced off" : "";
+  say($("#state"), health.headline + (attacked.length ? ` · attack state on${where} (${[...causes].join(", ")})` : off));
+  $("#state").className = `pill ${tones[health.state]}`;
+  document.title = health.state === "fine" ? "ccguard" : `${health.headline} · ccguard`;
   for (const button of $("#modes").querySelectorAll("button")) {
     button.ariaPressed = policies.length > 0 && policies.every((p) => p.attack_mode === button.value);
     button.onclick = () => setAttack(button.value, policy);

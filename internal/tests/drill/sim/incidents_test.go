@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -59,7 +60,7 @@ func (w *witness) guard(t *testing.T, stateDir string, origin http.Handler) http
 	})
 }
 
-func TestAnAttackWithAMarkGetsARuleAndNoOtherDoes(t *testing.T) {
+func TestAnAttackWithAMarkIsDeniedAndNoOtherIs(t *testing.T) {
 	for name, marked := range map[string]bool{
 		"flood": true, "crawler": true, "guessing and scanning": true, "search": true, "search as an asset": true,
 		"1,000 solvers": true, "40 behave first": true, "sending slowly": true,
@@ -77,7 +78,7 @@ func TestAnAttackWithAMarkGetsARuleAndNoOtherDoes(t *testing.T) {
 				t.Fatalf("%d incidents", w.Total)
 			}
 			i := w.Incidents.Incidents[0]
-			if i.Signal != "overload" || i.Known.Served == 0 || i.Refused == 0 || marked != (i.Rule != nil) {
+			if i.Known.Served == 0 || i.Refused == 0 || marked != (i.Rule != nil && strings.Contains(i.Rule.Text, "action deny")) {
 				t.Fatalf("got %+v with the rule %+v", i, i.Rule)
 			}
 			if !marked {

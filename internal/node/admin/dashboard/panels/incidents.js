@@ -1,7 +1,7 @@
-// The latest attacks. Each opens to its account, and to a rule to paste if one is safe.
+// The latest attacks, crowds and outages. Each opens to its account, and to a rule to paste if one is safe.
 
 import { count, percent, span } from "../format.js";
-import { card, cell, element, number, row, say, table, tag, title, withProperties } from "../view.js";
+import { button, card, cell, element, number, row, say, table, tag, title, withProperties } from "../view.js";
 
 const shown = 10;
 const states = { running: "going on", cut_short: "cut short" };
@@ -18,16 +18,28 @@ function marks({ marks }) {
   return t;
 }
 
-function proposal({ rule, no_rule }) {
-  if (!rule) return [element("p", "quiet", `No rule is proposed: ${no_rule}.`)];
+// A page that is not served over HTTPS or from localhost has no clipboard, so there the text is only selected.
+async function copy(text, control) {
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    control.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(text);
+    control.textContent = "Selected: press Ctrl+C";
+  }
+}
+
+function proposal({ rule, no_rule, next }) {
+  if (!rule) return [element("p", "quiet", `No rule is proposed: ${no_rule}.`), element("p", "", next.replaceAll("`", ""))];
   const fits = `${share(rule.attack_share)} of the attack, ${share(rule.ordinary_share)} of ordinary requests and ${share(rule.ordinary_page_share)} of ordinary page loads`;
-  return [element("p", "", `This rule fits ${fits}. To apply it, paste it into the policy and reload.`), element("pre", "key", rule.text)];
+  const text = element("pre", "key", rule.text);
+  return [element("p", "", `This rule fits ${fits}. ${next}`), text, element("p", "", button("Copy", (event) => copy(text, event.target)))];
 }
 
 function entry(i, several, open) {
   const seconds = (new Date(i.end) - new Date(i.start)) / 1000;
   const parts = [new Date(i.start).toLocaleString(), several && i.policy, span(seconds), `${count(i.refused)} refused`];
-  const head = element("summary", "", parts.filter(Boolean).join(" · "), tag(states[i.state], "refused"), i.rule && tag("rule proposed"));
+  const head = element("summary", "", parts.filter(Boolean).join(" · "), tag(states[i.state], "refused"), tag(i.signal === "forced" ? "forced" : i.kind), i.rule && tag("rule proposed"));
   return withProperties(element("details", "", head, element("p", "", i.summary), marks(i), ...proposal(i)), { id: `incident-${i.id}`, open });
 }
 
@@ -52,6 +64,6 @@ export default {
     for (const old of [...list.children]) if (!entries.includes(old)) old.remove();
     entries.forEach((e, at) => e.isConnected || list.insertBefore(e, list.children[at] ?? null));
     if (focused && document.activeElement === document.body) document.getElementById(focused)?.firstChild.focus({ preventScroll: true });
-    say(rest, total === 0 ? "No attack is on record." : total > shown ? `The incidents command lists all ${total}.` : "");
+    say(rest, total === 0 ? "No incident is on record." : total > shown ? `The incidents command lists all ${total}.` : "");
   },
 };

@@ -7,12 +7,12 @@ const originsShown = 4;
 const rankNames = { reserved: "Reserved", known: "Known", following: "After a page", pass: "With a pass", stranger: "Stranger", heavy: "Heavy" };
 const columns = ["served", "held", "shed", "challenged"];
 const origins = element("div", "");
-const ranks = table("Rank", "Served", "Held", "Shed", "Challenged");
+const ranks = table("Rank", "Admitted", "Held", "Shed", "Challenged");
 const heading = title("protect", " ");
 const node = card("protect", "narrow", [heading], origins, ranks);
 
 function origin({ name, protect: p }, several) {
-  const limit = p.limit ? `Limit ${p.limit}, ${p.in_force ? "in force" : "not in force"}` : "No limit needed yet";
+  const limit = p.limit ? `Limit ${p.limit}, ${p.in_force ? "in force" : "not in force"}` : "No limit";
   const figures = [
     limit + (p.max_concurrency ? `, never over ${p.max_concurrency}` : ""),
     `${count(p.under_way)} under way`,

@@ -6,7 +6,7 @@ import { action, card, cell, choice, detail, element, fill, number, row, table, 
 import { lookUp } from "./lookup.js";
 
 const rows = 8;
-const attributes = choice("by", "Attribute", { client: "Client", network: "Network", path: "Path", agent: "Agent", asn: "ASN", country: "Country", ja4: "JA4" });
+const attributes = choice("by", "Attribute", { client: "Client", network: "Network", path: "Path", kind: "Kind", host: "Host", agent: "Agent", asn: "ASN", country: "Country", ja4: "JA4" });
 const orders = choice("order", "Order", { requests: "Requests", refusals: "Refusals", origin_time: "Origin time" });
 const list = table("Name", "Amount", "");
 const spread = element("p", "quiet", "None has even 1%, so this order means little and the counts are low. Try another attribute.");
@@ -31,7 +31,7 @@ function talkerRow(t, { by, total }, measure, policy) {
     tag(t.heavy && "heavy", "refused"),
     tag(by !== "client" && t.known_requests > 0 && `${percent(t.known_requests, t.requests)} known clients`, "admitted"),
     tag(t.refused > 0 && `${percent(t.refused, t.requests)} refused`, "refused"),
-    tag(t.would_refuse > 0 && `shadow: ${count(t.would_refuse)} served`),
+    tag(t.would_refuse > 0 && `shadow: ${count(t.would_refuse)} admitted`),
     by === "client" && detail(t.path, t.user_agent),
   );
   return row(name, number(measure.show(measure.read(t)), detail(percent(measure.read(t), measure.read(total)))), buttonFor(t, policy));

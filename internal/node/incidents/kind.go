@@ -1,0 +1,72 @@
+package incidents
+
+import (
+	"math"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/protect"
+)
+
+// Kind is what an incident was, as far as the evidence shows.
+type Kind string
+
+// The kinds.
+const (
+	// Attack is a surge whose clients do not behave like visitors, and Crowd one whose clients do.
+	Attack Kind = "attack"
+	Crowd  Kind = "crowd"
+	// Outage is harm with no surge to explain it.
+	Outage Kind = "outage"
+)
+
+// A surge is surgeFactor times the usual requests, or the usual cost. Less than that, users' retries can explain.
+const surgeFactor = 2
+
+// A load is what was asked for in some time.
+type load struct {
+	protect.Demand
+	// requests includes those that rules refused, which protect never saw.
+	requests, seconds float64
+}
+
+func (l *load) add(other *load, factor float64) {
+	l.Add(&other.Demand, factor)
+	l.requests, l.seconds = l.requests+factor*other.requests, l.seconds+factor*other.seconds
+}
+
+// fade makes room for a time that has passed.
+func (l *load) fade(passed time.Duration) {
+	old := *l
+	l.add(&old, math.Exp2(-passed.Seconds()/halfLife.Seconds())-1)
+}
+
+func sum(byRank [protect.Ranks]float64) (all float64) {
+	for _, n := range byRank {
+		all += n
+	}
+	return all
+}
+
+// kindOf compares the load of an incident with the usual one.
+func kindOf(during, usual *load) Kind {
+	var expected load
+	expected.add(usual, during.seconds/max(usual.seconds, 1))
+	extra := *during
+	extra.add(&expected, -1)
+
+	// A slower origin makes everybody's requests cost more. A surge is the strangers'.
+	users := func(l *load) float64 { return l.Cost[protect.Known] }
+	strangers := func(l *load) float64 { return sum(l.Cost) - users(l) }
+	costlier := strangers(&extra) > max(strangers(&expected), sum(expected.Cost)/2) && strangers(during)*users(&expected) >= surgeFactor*strangers(&expected)*users(during)
+	if !costlier && during.requests < surgeFactor*expected.requests {
+		return Outage
+	}
+	// A visitor's page is followed by its assets, and a visitor who is served becomes known.
+	followers := extra.Requests[protect.Following] + max(extra.Requests[protect.Known], 0)
+	served := extra.Answered[protect.PassHolder] + extra.Answered[protect.Stranger] + extra.Answered[protect.Heavy]
+	flooding := extra.Requests[protect.Heavy] + extra.requests - sum(extra.Requests)
+	if followers > max(served, expected.requests/2) && flooding < extra.requests/4 {
+		return Crowd
+	}
+	return Attack
+}
