@@ -61,7 +61,9 @@ func (p *Policy) close(q *query, d *Decision, named *rule) {
 	}
 	stats, verdict, outcome := p.noRule, d.Verdict, int(d.Verdict)
 	if named != nil {
-		stats = named.stats
+		if stats = named.stats; d.Verdict.Refuses() && p.protection != nil && named == p.protection.rule {
+			p.protection.Named(q.request.Origin).CountShed(&d.Place.request)
+		}
 	}
 	if d.Shadow != Allow {
 		verdict, outcome = d.Shadow, int(verdictCount+d.Shadow)

@@ -25,17 +25,18 @@ func (p *Policy) sample(q *query, d *Decision, named *rule) {
 	cased, _ := r.CasedPath()
 	s.Kind.SetBytes(protect.AppendPattern(kind[:0], r.Method, string(mask.AppendPath(path[:0], cased)), r.FirstParameter()))
 	x := p.protection
-	switch {
-	case x == nil:
-	case d.Place.Held():
-		s.Known, s.OriginTime = d.Place.request.Rank() == protect.Known, d.Place.request.Cost()
-	case named == x.rule:
-		s.Known = d.Place.request.Rank() == protect.Known
-	default:
+	ranked := x != nil && (d.Place.Held() || named == x.rule)
+	if ranked {
+		if s.Known = d.Place.request.Rank() == protect.Known; !d.Verdict.Refuses() {
+			s.OriginTime = d.Place.request.Cost()
+		}
+	} else if x != nil {
 		s.Known = x.IsKnown(p.identities(q))
 	}
 	weight := p.traffic.Rank(q.now, r, &s)
-	if x != nil && named != x.rule && d.Verdict.Refuses() {
+	if ranked {
+		x.Named(r.Origin).CountAsked(&d.Place.request, weight)
+	} else if x != nil && d.Verdict.Refuses() {
 		x.Named(r.Origin).CountRefused(s.Known, weight)
 	}
 	p.samples.Offer(r, *q.addr, s.Refusal != nil, weight)

@@ -96,7 +96,7 @@ func (all *Origins) Explain(address known.ID) (known.Client, Rank) {
 // impatience is the seconds past its usual time after which a client that leaves has given up waiting.
 const impatience = 1
 
-// Demand is what has been asked of origins, whatever came of it.
+// Demand estimates what has been asked of origins, whatever came of it.
 type Demand struct {
 	Requests [Ranks]float64
 	// Cost leaves out the requests that only wait for an event.
@@ -114,9 +114,12 @@ func (d *Demand) Add(other *Demand, factor float64) {
 	}
 }
 
-func (d *Demand) note(r *Request) {
-	d.Requests[r.rank]++
-	d.Cost[r.rank] += r.Cost().Seconds()
+// CountAsked enters n requests like r in the Demand.
+func (o *Origin) CountAsked(r *Request, n uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stats.demand.Requests[r.rank] += float64(n)
+	o.stats.demand.Cost[r.rank] += float64(n) * r.Cost().Seconds()
 }
 
 // Cost returns the origin's time that such requests from such clients have been measured to take, without any queue.
@@ -155,19 +158,15 @@ func (o *Origin) conclude(f *flight, news Report, took float64, now int64) {
 	o.stats.account.Count(now, e, 1)
 }
 
-// countShed enters a request that is turned away. In shadow it goes on, and ends like any other.
-func (o *Origin) countShed(rank Rank, now int64) {
-	if !o.settings.Shadow {
-		o.stats.account.Count(now, health.End{Outcome: health.Refused, Known: rank == Known, Shed: true}, 1)
-	}
+// CountShed enters a request that got no place, and does not go on.
+func (o *Origin) CountShed(r *Request) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.countShed(r.rank, o.now())
 }
 
-// countLeft enters a request whose client left while it waited for a place.
-func (o *Origin) countLeft(r *Request) {
-	now := o.now()
-	e := health.End{Outcome: health.Abandoned, Known: r.rank == Known, Early: secondsBetween(r.since, now) < impatience}
-	e.Shed = !e.Known && o.crowded(r.rank)
-	o.stats.account.Count(now, e, 1)
+func (o *Origin) countShed(rank Rank, now int64) {
+	o.stats.account.Count(now, health.End{Outcome: health.Refused, Known: rank == Known, Shed: true}, 1)
 }
 
 // CountRefused enters n requests that a rule, a list or a ban has refused.

@@ -64,7 +64,7 @@ func kindOf(during, usual *load) Kind {
 	// A visitor's page is followed by its assets, and a visitor who is served becomes known.
 	followers := extra.Requests[protect.Following] + max(extra.Requests[protect.Known], 0)
 	served := extra.Answered[protect.PassHolder] + extra.Answered[protect.Stranger] + extra.Answered[protect.Heavy]
-	flooding := extra.Requests[protect.Heavy] + extra.requests - sum(extra.Requests)
+	flooding := extra.Requests[protect.Heavy] + extra.requests - sum(extra.Requests) // which rules refused
 	if followers > max(served, expected.requests/2) && flooding < extra.requests/4 {
 		return Crowd
 	}
