@@ -12,6 +12,15 @@ groups:
           summary: "Envoy on {{ $labels.instance }} lets requests pass unchecked"
           description: "ccguard is down, unreachable or short of CPU."
 
+      - alert: CCGuardUsersAreNotServed
+        expr: max by (policy) (ccguard_health{state=~"suffering|down"}) == 1
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "The users of {{ $labels.policy }} are not being served"
+          description: "`ccguard status` has the reason and the next step."
+
       - alert: CCGuardUnderAttack
         expr: max by (policy) (ccguard_under_attack) == 1
         for: 1m

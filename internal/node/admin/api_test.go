@@ -264,7 +264,7 @@ func TestBadCallsAreExplainedAndChangeNothing(t *testing.T) {
 		{"ban", `{"key":"192.0.2.1","duration":"9999d"}`, 400, "3650d"},
 		{"unban", `{"key":"192.0.2.1","policy":"x"}`, 404, "no such policy"},
 		{"history?span=week", "", 400, "hour or day"},
-		{"top?by=colour", "", 400, "client, network, path, agent, asn, country, ja4"},
+		{"top?by=colour", "", 400, "client, network, path, kind, host, agent, asn, country, ja4"},
 		{"bans?offset=-1", "", 400, "0 to 100000"},
 		{"restore", `{}`, 400, "alone"},
 		{"restore", `{"ban":{"key":"192.0.2.1","until":"2020-01-01T00:00:00Z"}}`, 400, "would have ended"},

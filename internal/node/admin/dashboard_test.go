@@ -103,7 +103,7 @@ func answersTheFirstQuestions(t *testing.T, b browser.Tab) {
 		s.answer(fmt.Sprintf("10.0.%d.1", i), "/search", 0, 0)
 	}
 	b.Go(s.URL)
-	b.Sees("#site", "Fine")
+	b.Sees("#site", "Busy, but protected")
 	b.Sees("#users", "100% served")
 	b.Sees("#attackers", "100% of refusals ask for /search")
 	b.Sees("#top tbody tr", "192.0.2.1known client")
@@ -288,7 +288,7 @@ func isNotCalmWhileTheServerHangs(t *testing.T, b browser.Tab) {
 	}))
 	defer proxy.Close()
 	b.Go(proxy.URL)
-	b.Sees("#state", "Calm")
+	b.Sees("#state", "Not guarded")
 	func() {
 		frozen.Lock()
 		defer frozen.Unlock()

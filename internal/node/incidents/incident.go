@@ -82,6 +82,8 @@ func (i *Incident) Summary() string {
 	}
 	if share, all := i.ServedShare(); all > 0 {
 		text += fmt.Sprintf(" Of known users' %s requests, %s were served%s.", count(all), marks.Percent(share), i.Outcomes.Known.Unserved())
+	} else if k := i.Known; k.Served > 0 {
+		text += fmt.Sprintf(" protect had room for %s of known users' requests.", marks.Percent(float64(k.Served)/float64(k.Served+k.Shed+k.Challenged)))
 	}
 	if i.Worst.State.Worse(health.Busy) {
 		text += fmt.Sprintf(" At its worst: %s. %s", i.Worst.Headline, i.Worst.Reason)

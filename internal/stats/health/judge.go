@@ -141,9 +141,9 @@ func (a *Account) Judge(now int64, c Conditions) Verdict {
 	case c.Shadow:
 		return notGuarded("protect is a shadow, and holds nothing back. "+facts(), endShadow)
 	case all.shed > 1:
-		return busy("More is asked for than the origin can serve, so protect", all.shed, facts())
+		return busy("More is asked for than can be served, so protect", all.shed, facts())
 	case all.Refused >= floodRate*uint64(v.length/time.Second) && 2*all.Refused >= all.Total():
-		return busy("The origin is spared a flood: rules, lists and bans", all.Refused, facts())
+		return busy("Rules, lists and bans", all.Refused, facts())
 	}
 	return Verdict{State: Fine, Headline: "Fine", Reason: facts()}
 }
@@ -161,7 +161,7 @@ func (c *Conditions) unlessShadow(next string) string {
 }
 
 func busy(who string, refused uint64, facts string) Verdict {
-	reason := fmt.Sprintf("%s kept %s requests from it. %s", who, number(refused), facts)
+	reason := fmt.Sprintf("%s kept %s requests from the origin. %s", who, number(refused), facts)
 	return Verdict{Busy, "Busy, but protected", reason, "Nothing is urgent. `ccguard incidents` tells what the load is, and what would stop it."}
 }
 
@@ -178,7 +178,7 @@ func WithoutResponses() Verdict {
 }
 
 func (g *group) facts(whose string, length time.Duration, overdue uint64, oldest time.Duration) string {
-	text := "No request has ended in the last minute."
+	text := "No request has ended at the origin lately."
 	if g.Total() > 0 {
 		text = fmt.Sprintf("In the last %v, %s of %s %s were served%s.", length, number(g.Answered), number(g.Total()), whose, g.Unserved())
 	}

@@ -137,7 +137,7 @@ func TestWhereDenyingIsUnsafeTheRuleChallengesOrThereIsNone(t *testing.T) {
 			return get(n, fmt.Sprint("/article/", n), browser[:strings.Index(browser, ",")])
 		}),
 		"few requests before":         marks.Find(draft, sampleOf(100, 1, visitor), sampleOf(900, 1, search), 100),
-		"no more requests than usual": marks.Find(draft, sampleOf(400, 1, visitor), sampleOf(900, 1, search), 900),
+		"no more requests than usual": marks.Find(draft, sampleOf(400, 1, visitor), sampleOf(900, 1, oneIn(50, search)), 900),
 		"nothing at all":              marks.Find(draft, nil, nil, 0),
 	} {
 		if f.Rule != nil || f.NoRule == "" {

@@ -34,7 +34,7 @@ func TestFewValuesAreCountedExactlyForTwoPeriods(t *testing.T) {
 	}
 	counts := countsOf(&table, start+2*period-1)
 	for i := range Size {
-		if got := counts[value(i)[:textBytes]].Requests; got != uint64(i+1) {
+		if got := counts[value(i)[:TextBytes]].Requests; got != uint64(i+1) {
 			t.Fatalf("value %d has %d requests", i, got)
 		}
 	}

@@ -25,7 +25,7 @@ func TestIncidentsListsAttacksAndTellsOfOne(t *testing.T) {
 		"incidents --limit 1":                  {"And 1 more"},
 		"incidents --policy default --limit 1": {"20260314-092653"},
 		"incidents --policy typo":              {`"typo"; loaded: none`},
-		"incidents 20260314-092653":            {"over 99% would have been served", "98% 0.4% path /search", "5.0% of ordinary page loads", "action deny"},
+		"incidents 20260314-092653":            {"had room for over 99%", "98% 0.4% path /search", "5.0% of ordinary page loads", "action deny"},
 		"incidents later":                      {"when ccguard stopped", "No rule is proposed: none is safe."},
 		"incidents 7":                          {`no incident "7"`},
 		"incidents a b":                        {"usage: ccguard incidents [ID]"},
