@@ -295,7 +295,7 @@ func isNotCalmWhileTheServerHangs(t *testing.T, b browser.Tab) {
 		b.Sees("#warning", "slow to answer")
 		b.Sees("#state", "No answer")
 	}()
-	b.Sees("#state", "Calm")
+	b.Sees("#state", "Not guarded")
 }
 
 func fitsAPhone(t *testing.T, b browser.Tab) {
