@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -71,9 +70,10 @@ type observed struct {
 	// since has the first good answer of each user's address and token.
 	since map[string]time.Time
 	known load.Tally
-	// missed has the seconds in which a known user was not served.
-	missed map[int]bool
-	status []admin.Status
+	// missedAt is when a known user was last let down, and hurt says for each second whether that was within five, or their last experience.
+	missedAt, servedAt time.Time
+	hurt               []bool
+	status             []admin.Status
 }
 
 func ask[T any](o *observed, route string) (reply T) {
@@ -87,6 +87,9 @@ func ask[T any](o *observed, route string) (reply T) {
 
 // Note is called once a second.
 func (o *observed) Note() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.hurt = append(o.hurt, time.Since(o.missedAt) < 5*time.Second || o.missedAt.After(o.servedAt))
 	o.status = append(o.status, ask[admin.Status](o, "status"))
 	return ""
 }
@@ -113,7 +116,9 @@ func (o *observed) Do(ctx context.Context, r *load.Request) load.Response {
 			servedAt = began
 		}
 		if !good {
-			o.missed[len(o.status)] = true
+			o.missedAt = time.Now()
+		} else if servedAt.After(o.servedAt) {
+			o.servedAt = servedAt
 		}
 		if o.counts(servedAt) {
 			if o.known.Total++; good {
@@ -137,7 +142,7 @@ func (h hearing) play(t *testing.T, door func(*testing.T, *core.Guard, http.Hand
 		}
 		backend, began := origin.New(s.Origin, *seed), time.Now()
 		inEvent := func(at time.Time) bool { return at.Sub(began) >= start && at.Sub(began) < end }
-		o := &observed{node: node.New(node.Options{DefaultStateDir: t.TempDir(), Now: time.Now}), since: map[string]time.Time{}, missed: map[int]bool{}, counts: inEvent}
+		o := &observed{node: node.New(node.Options{DefaultStateDir: t.TempDir(), Now: time.Now}), since: map[string]time.Time{}, counts: inEvent}
 		defer o.node.Close(context.Background())
 		if _, err := o.node.Replace(nil, cfg); err != nil {
 			t.Fatal(err)
@@ -183,11 +188,15 @@ func (h hearing) judge(t *testing.T, o *observed, start, end int) {
 	for i, s := range o.status {
 		want := ""
 		switch second := i + 1; {
-		case second >= 15 && second <= start, second >= end+10:
+		case second >= 15 && second <= start:
 			want = peace
 		case second >= start+10 && second <= end:
-			if want = h.during; want == string(health.Busy) && slices.ContainsFunc([]int{0, 1, 2, 3, 4}, func(ago int) bool { return o.missed[i-ago] }) {
-				want = "busy suffering" // protect is still finding its limit
+			if want = h.during; want == string(health.Busy) && o.hurt[i] {
+				want += " suffering" // protect is still finding its limit
+			}
+		case second >= end+10:
+			if want = peace; o.hurt[i] {
+				want += " suffering down" // the origin has a backlog, or long polls that still hang
 			}
 		}
 		if want != "" && !strings.Contains(want, string(s.Health.State)) {
