@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ const (
 	saveEvery = 250 * time.Millisecond
 	// saveRetry spares a failing disk.
 	saveRetry = 2 * time.Second
+	// The process returns its garbage to the system when it has been quiet for quietEvery, after serving manyPolicies.
+	quietEvery, manyPolicies = 10 * time.Second, 100
 )
 
 // workers are the node's goroutines. Each job has its own, so that a hung disk
@@ -66,6 +69,7 @@ func (n *Node) startWorkers() {
 		n.refreshCertificates(w.revision.Load().tls)
 	})
 	every(refreshEvery, n.engine.RefreshGeo)
+	every(quietEvery, n.memoryReturner())
 	started := time.Now()
 	every(sampleEvery, func() { _ = n.meter.Sample(time.Since(started)) }) // see warnIfCPUUnreadable
 	var retry time.Time
@@ -74,6 +78,29 @@ func (n *Node) startWorkers() {
 			retry = time.Now().Add(saveRetry)
 		}
 	})
+}
+
+// memoryReturner returns a job for a node of many sites. Go lets garbage grow as large
+// as their statistics, and takes minutes to collect it once nothing allocates.
+func (n *Node) memoryReturner() func() {
+	served := 0
+	return func() {
+		g, since, before := n.engine.Current(), n.engine.Now().Add(-quietEvery), served
+		if g == nil {
+			return
+		}
+		for _, p := range g.Policies() {
+			if !p.Idle(since) {
+				served++
+			}
+		}
+		if served == before {
+			if served >= manyPolicies && len(g.Policies()) >= manyPolicies {
+				debug.FreeOSMemory()
+			}
+			served = 0
+		}
+	}
 }
 
 func (n *Node) stopWorkers() {
