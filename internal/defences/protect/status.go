@@ -118,8 +118,26 @@ func (d *Demand) Add(other *Demand, factor float64) {
 func (o *Origin) CountAsked(r *Request, n uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.stats.demand.Requests[r.rank] += float64(n)
-	o.stats.demand.Cost[r.rank] += float64(n) * r.Cost().Seconds()
+	rank := o.accountedRank(r, o.now())
+	o.stats.demand.Requests[rank] += float64(n)
+	o.stats.demand.Cost[rank] += float64(n) * r.Cost().Seconds()
+}
+
+// accountedRank tells bots that have earned standing from users. It takes both signs: known clients ask
+// for more of this kind than the whole site used to get, and this one for more than it ever has.
+func (o *Origin) accountedRank(r *Request, now int64) Rank {
+	if r.rank != Known || r.flow.asked <= o.flows.peak || !r.flow.bulk {
+		return r.rank
+	}
+	for _, id := range r.ids.all() {
+		if id == 0 {
+			continue
+		}
+		if c := o.clients.Look(id, now); c.Standing > 0 && c.Asked <= c.Usual {
+			return Known
+		}
+	}
+	return Heavy
 }
 
 // Cost returns the origin's time that such requests from such clients have been measured to take, without any queue.
@@ -162,7 +180,8 @@ func (o *Origin) conclude(f *flight, news Report, took float64, now int64) {
 func (o *Origin) CountShed(r *Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.countShed(r.rank, o.now())
+	now := o.now()
+	o.countShed(o.accountedRank(r, now), now)
 }
 
 func (o *Origin) countShed(rank Rank, now int64) {
