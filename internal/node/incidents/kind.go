@@ -22,6 +22,9 @@ const (
 // A surge is surgeFactor times the usual requests, or the usual cost. Less than that, users' retries can explain.
 const surgeFactor = 2
 
+// heavyShare of the usual requests is more than a few eager users send.
+const heavyShare = 0.05
+
 // A load is what was asked for in some time.
 type load struct {
 	protect.Demand
@@ -58,14 +61,17 @@ func kindOf(during, usual *load) Kind {
 	users := func(l *load) float64 { return l.Cost[protect.Known] }
 	strangers := func(l *load) float64 { return sum(l.Cost) - users(l) }
 	costlier := strangers(&extra) > max(strangers(&expected), sum(expected.Cost)/2) && strangers(during)*users(&expected) >= surgeFactor*strangers(&expected)*users(during)
-	if !costlier && during.requests < surgeFactor*expected.requests {
+	// A few heavy clients hardly show in the sums. They count if they come on top of users who are served as ever.
+	heavy := extra.Requests[protect.Heavy]
+	intruding := heavy > heavyShare*expected.requests && extra.Answered[protect.Known] > -heavy/2
+	if !costlier && !intruding && during.requests < surgeFactor*expected.requests {
 		return Outage
 	}
 	// A visitor's page is followed by its assets, and a visitor who is served becomes known.
 	followers := extra.Requests[protect.Following] + max(extra.Requests[protect.Known], 0)
 	served := extra.Answered[protect.PassHolder] + extra.Answered[protect.Stranger] + extra.Answered[protect.Heavy]
-	flooding := extra.Requests[protect.Heavy] + extra.requests - sum(extra.Requests) // which rules refused
-	if followers > max(served, expected.requests/2) && flooding < extra.requests/4 {
+	flooding := heavy + extra.requests - sum(extra.Requests) // which rules refused
+	if usual.seconds > 0 && followers > max(served, expected.requests/2) && flooding < extra.requests/4 && extra.Cost[protect.Heavy] < sum(extra.Cost)/2 {
 		return Crowd
 	}
 	return Attack

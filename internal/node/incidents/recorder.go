@@ -110,7 +110,8 @@ func (r *Recorder) follow(w *watch, now time.Time) {
 		if !attacked && (!due || !w.verdict.State.Troubled()) {
 			if due {
 				p := w.read().Protect
-				w.endBatch(now, p != nil && p.Limiting)
+				// Some origins are a little congested all day, which is then their ordinary.
+				w.endBatch(now, p != nil && p.Limiting && w.usualLoad.seconds > 0 && w.batchLoad.requests > surgeFactor*w.usual())
 			}
 			return
 		}

@@ -56,6 +56,7 @@ var hearings = map[string]hearing{
 	"one worker":      {scenario: "one worker", during: "busy", kind: incidents.Attack},
 	"solvers":         {scenario: "200 solvers", during: "busy", kind: incidents.Attack},
 	"known bots":      {scenario: "300 behave first, then pages", during: "busy", kind: incidents.Attack},
+	"one address":     {scenario: "cache misses of one address", during: "busy", kind: incidents.Attack},
 	"hanging up":      {scenario: "hanging up", during: "busy", kind: incidents.Attack},
 	"limited flood":   {scenario: "guessing and scanning", rules: "protect\nrule r {\nmatch {\npath " + origin.BadLogin.Pattern + "\n}\nsliding_window 5/m\n}\n", during: "busy", kind: incidents.Attack},
 }
