@@ -2,8 +2,11 @@ package core_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"math"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -143,7 +146,11 @@ func TestOneClientsSlowOrFailingRequestsAreItsOwn(t *testing.T) {
 			protected(t, 1000, "protect", func(s *protectedSite) {
 				users := s.users(2 * time.Minute)
 				time.Sleep(time.Minute)
-				s.stream(c.perSecond, time.Minute, func(int) *http.Request { return request(2, c.path, c.takes) })
+				s.stream(c.perSecond, time.Minute, func(i int) *http.Request {
+					r := request(2, c.path, c.takes)
+					r.Header.Set("Authorization", fmt.Sprint("Bearer ", i)) // which makes it no other client
+					return r
+				})
 				newcomers := s.stream(5, time.Minute, func(i int) *http.Request { return page(firstBot+i, "/", 20*time.Millisecond) })
 				if s.expectAllServed(users, newcomers); users.delayed.Load()+newcomers.delayed.Load() > 0 {
 					s.Errorf("%d users and %d newcomers were held", users.delayed.Load(), newcomers.delayed.Load())
@@ -309,6 +316,44 @@ func TestTheServerGetsToRemoveAFormsFiles(t *testing.T) {
 		s.guard.Middleware(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { r.FormValue("a") })).ServeHTTP(httptest.NewRecorder(), r)
 		if r.MultipartForm == nil {
 			s.Error("the server's request has no form")
+		}
+	})
+}
+
+func TestOneKindsChangeIsNoCongestion(t *testing.T) {
+	for name, takes := range map[string]func(i int) time.Duration{
+		"a dependency slows": func(i int) time.Duration { return time.Duration(50+min(i/1200, 1)*2950) * time.Millisecond },
+		"times vary a hundredfold": func(i int) time.Duration {
+			return time.Duration(1e8 * math.Exp(1.3*rand.New(rand.NewPCG(1, uint64(i))).NormFloat64()))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			protected(t, 1000, "protect", func(s *protectedSite) {
+				s.expectAllServed(s.users(3*time.Minute), s.stream(20, 3*time.Minute, func(i int) *http.Request { return page(firstBot+i, "/shop", takes(i)) }))
+			})
+		})
+	}
+}
+
+func TestASlowPageMayBecomePopularOnAnOriginWithRoom(t *testing.T) {
+	protected(t, 1000, "protect", func(s *protectedSite) {
+		users := s.users(3 * time.Minute)
+		time.Sleep(2 * time.Minute)
+		s.expectAllServed(users, s.stream(20, time.Minute, func(i int) *http.Request { return page(firstBot+i, "/report", 3*time.Second) }))
+	})
+}
+
+func TestClientsWhoLeaveTheQueueAreNoAttack(t *testing.T) {
+	protected(t, 1, "protect { max_concurrency 1 }", func(s *protectedSite) {
+		s.clients.Go(func() { s.do(request(2, "/slow", 20*time.Second)) })
+		synctest.Wait()
+		for i := range 200 {
+			ctx, cancel := context.WithTimeout(s.Context(), 50*time.Millisecond)
+			s.do(request(firstBot+i, "/", 0).WithContext(ctx))
+			cancel()
+		}
+		if stats := s.policy.Stats(); stats.UnderAttack {
+			s.Errorf("got %+v", stats)
 		}
 	})
 }

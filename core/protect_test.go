@@ -240,6 +240,7 @@ func TestSheddingIsA429ThatStartsTheAttackState(t *testing.T) {
 	protected(t, 2, "protect", func(s *protectedSite) {
 		s.peace()
 		s.flood()
+		time.Sleep(3 * time.Second) // until the first moments' work is done
 		w := s.do(request(firstBot, "/search", 400*time.Millisecond))
 		if w.Code != http.StatusTooManyRequests || w.Header().Get("Retry-After") == "" {
 			s.Errorf("got %d with %v", w.Code, w.Header())

@@ -81,7 +81,7 @@ func (p *Policy) rulesRefuse(q *query) bool {
 
 func refusalFor(outcome protect.Outcome) Verdict {
 	switch outcome {
-	case protect.Shed:
+	case protect.Shed, protect.Left:
 		return Shed
 	case protect.Challenged:
 		return Challenge
@@ -104,9 +104,9 @@ func (p *Policy) follow(q *query, d *Decision, origin *protect.Origin, outcome p
 		}
 		return named
 	}
-	place.origin = nil
+	place.Withdraw() // after a reload into shadow, it is in flight
 	d.Verdict, d.Rule, d.Wait = refusalFor(outcome), config.ProtectRule, shedWait
-	if p.monitor.Overload(q.now) {
+	if outcome != protect.Left && p.monitor.Overload(q.now) {
 		p.announceAttack()
 	}
 	return x.rule

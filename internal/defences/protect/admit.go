@@ -32,6 +32,8 @@ const (
 	Shed
 	// Challenged is Shed for a browser that a pass would help.
 	Challenged
+	// Left is Shed for a client that did not wait.
+	Left
 )
 
 // Request is one request's dealings with an Origin. It must not move while it is Queued.
@@ -45,11 +47,12 @@ type Request struct {
 	reserve uint8
 	// free is as in flight.
 	free bool
-	// introduced means that its client is known, or has just had a page, whatever its rank.
-	introduced bool
-	outcome    Outcome
-	since      int64
-	decided    chan struct{}
+	// introduced means that its client is known, or that a page's credit paid for it, whatever
+	// its rank. visiting means that its client has just had a page.
+	introduced, visiting bool
+	outcome              Outcome
+	since                int64
+	decided              chan struct{}
 }
 
 // Rank is set by Admit.
@@ -132,7 +135,7 @@ func (o *Origin) sparse(r *Request) bool {
 // risky reports whether a few such requests could take all of a small origin's
 // workers for seconds, before any of them is late.
 func (o *Origin) risky(r *Request) bool {
-	return !r.introduced && (r.cost > riskyCost || r.flow.class == &o.profile.other && o.flows.age > 2*leastHistory)
+	return !r.introduced && r.cost > riskyCost || r.rank != Known && r.flow.class == &o.profile.other && o.flows.age > 2*leastHistory
 }
 
 // crowded reports whether a rank asks for so much that it must make do with the limit.

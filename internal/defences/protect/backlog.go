@@ -9,6 +9,8 @@ type backlog struct {
 	// longest fades towards the present number.
 	longest    float64
 	at, grewAt int64
+	// since is when it began to grow.
+	since int64
 	// answeredAt is the last answer. proven is how many requests were in flight beside the last that was on time.
 	answeredAt int64
 	proven     int
@@ -23,13 +25,25 @@ type backlog struct {
 func (b *backlog) note(now int64, n int) {
 	length := float64(n)
 	if b.longest = length + (b.longest-length)*fade(secondsBetween(b.at, now), doubtMemory/2); length > b.longest+0.5 {
-		b.grewAt = now
+		b.grow(now)
 	}
 	b.longest, b.at = max(b.longest, length), now
 }
 
 // refused takes in a request that would have made the backlog grow.
-func (b *backlog) refused(now int64) { b.grewAt = now }
+func (b *backlog) refused(now int64) { b.grow(now) }
+
+func (b *backlog) grow(now int64) {
+	if !b.growing(now) {
+		b.since = now
+	}
+	b.grewAt = now
+}
+
+// growsOn reports whether it has been growing for longer than a slower dependency would explain.
+func (b *backlog) growsOn(now int64) bool {
+	return b.growing(now) && secondsBetween(b.since, now) > 2*patience
+}
 
 func (b *backlog) growing(now int64) bool { return secondsBetween(b.grewAt, now) < growthMemory }
 

@@ -48,6 +48,12 @@ type flow struct {
 	cost float64
 	// costRate is its rate when cost was last measured.
 	costRate float64
+	// trouble is the share of its last requests that failed or took longer than ever, and well says that the very last did neither.
+	trouble float64
+	well    bool
+	faredAt int64
+	// wellBegan is the start of the latest that fared well.
+	wellBegan int64
 	// costly is the last client whose request cost more than its baseline allows.
 	costly   known.ID
 	inflight level
@@ -79,7 +85,40 @@ func (f *flow) learn(took float64) {
 func (f *flow) measure(took float64) {
 	f.cost = cmp.Or(f.cost, f.baseline().mean, took)
 	f.costRate = f.rate
-	f.cost += (max(took, leastCost) - f.cost) / baselineSamples
+	f.cost += (min(max(took, leastCost), max(longRequest, highRise*f.baseline().high)) - f.cost) / baselineSamples
+}
+
+// fare takes in how a request went. One that may need no worker says nothing of the origin.
+func (f *flow) fare(now, began int64, cost float64, well bool) {
+	if well {
+		f.wellBegan = max(f.wellBegan, began)
+	}
+	if cost < witnessCost {
+		return
+	}
+	if f.trouble, f.well, f.faredAt = f.trouble*0.75, well, now; !well {
+		f.trouble += 0.25
+	}
+}
+
+func (f *flow) troubled() bool { return f.trouble > 0.4 }
+
+// hasRoom reports whether some requests fare as well as ever, and those of at most one
+// kind do not. Then that kind has changed: a queue would delay them all.
+func (fs *flows) hasRoom(now int64) (room bool) {
+	var troubled *class
+	for _, f := range fs.active {
+		switch {
+		case secondsBetween(f.faredAt, now) > lateMemory:
+		case !f.troubled():
+			room = room || f.well
+		case troubled != nil && troubled != f.class:
+			return false
+		default:
+			troubled = f.class
+		}
+	}
+	return room
 }
 
 // memory returns the seconds over which the flow's asked load is measured, so that one request
@@ -110,7 +149,8 @@ type loads struct {
 type flows struct {
 	active []*flow
 	loads
-	anyBulk bool
+	// room is as hasRoom has it.
+	anyBulk, room bool
 	// excess is the load of each rank's bulk flows.
 	excess [Ranks]float64
 	// uptime is the seconds since the first request, and age the same with those of a restored history.
@@ -122,7 +162,7 @@ type flows struct {
 func (fs *flows) of(c *class, rank Rank, now int64) *flow {
 	f := c.flows[rank]
 	if f == nil {
-		f = &flow{class: c, rank: rank, bulk: rank == Heavy}
+		f = &flow{class: c, rank: rank, bulk: rank == Heavy || fs.anyBulk && !rank.introduced()}
 		c.flows[rank], fs.active = f, append(fs.active, f)
 	}
 	f.usedAt, fs.at = now, cmp.Or(fs.at, now)
@@ -162,6 +202,7 @@ func (f *flow) advance(seconds, age float64, c conditions) {
 // Those that ask for least, for their rank's share, fit first.
 func (fs *flows) measure(now int64, c conditions) {
 	budget := c.budget
+	fs.room = fs.hasRoom(now)
 	if fs.at == 0 {
 		return
 	}
@@ -179,7 +220,7 @@ func (fs *flows) measure(now int64, c conditions) {
 		if fs.asked, fs.delivered = fs.asked+f.asked, fs.delivered+f.delivered; f.usual && !c.strained {
 			fs.sparse += f.asked
 		}
-		if !f.baseline().long() || c.congested && f.bulk && !f.rank.introduced() { // others may only have waited
+		if !f.baseline().long() && f.class.samples > 0 || c.congested && f.bulk && !f.rank.introduced() { // others may only have waited
 			proven += f.delivered
 		}
 		idle := f.inflight.count == 0 && secondsBetween(f.usedAt, now) > flowLife
@@ -197,7 +238,7 @@ func (fs *flows) measure(now int64, c conditions) {
 		if f.usual && !c.strained {
 			f.bulk = false
 		} else if f.bulk = f.rank == Heavy || fs.sparse+f.asked > budget; f.bulk {
-			fs.excess[f.rank] += f.asked * (1 - left)
+			fs.excess[f.rank] = max(fs.excess[f.rank]+f.asked*(1-left), f.asked/4)
 		} else {
 			fs.sparse += f.asked
 		}

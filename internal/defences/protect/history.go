@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"maps"
 	"math"
 )
@@ -10,6 +11,8 @@ import (
 type History struct {
 	// Peace is the seconds that it was learnt from.
 	Peace float64 `json:"peace"`
+	// Load is the origin's usual load. If it is 0, that follows from the Classes.
+	Load float64 `json:"load,omitempty"`
 	// Pages and Following are as in profile.
 	Pages     float64 `json:"pages"`
 	Following float64 `json:"following"`
@@ -30,11 +33,11 @@ type ClassHistory struct {
 
 // plausible is false for numbers that no origin gives, which would spoil all that is learnt later.
 func (c ClassHistory) plausible() bool {
-	const most = 1e7
 	return c.Time > 0 && c.Samples > 0 && math.Abs(c.Spread) < 16 && min(c.Unknown, c.Known, c.Pages) >= 0 && max(c.Time, c.Unknown, c.Known, c.Pages) < most
 }
 
 const (
+	most    = 1e7
 	spreads = 1.5
 	// leastHistory is the seconds that an origin must have been watched for to have a history.
 	leastHistory = 5
@@ -96,7 +99,6 @@ func (all *Origins) Restore(name string, h History) {
 	}
 }
 
-// history gives rates that add up to the origin's usual load.
 func (o *Origin) history() (History, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -104,21 +106,15 @@ func (o *Origin) history() (History, bool) {
 	if o.flows.age < leastHistory {
 		return History{}, false
 	}
-	classes, cost := maps.Clone(p.classes), 0.0
-	if classes == nil {
-		classes = map[uint64]*class{}
-	}
-	classes[0] = &p.other
-	for _, c := range classes {
-		if !c.long() {
-			cost += c.requests * c.mean
-		}
-	}
-	h := History{Peace: o.flows.age, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
-	for digest, c := range classes {
-		if rate := c.requests * o.limit.load / max(cost, leastCost); c.samples > 0 {
+	h := History{Peace: o.flows.age, Load: o.limit.load, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
+	add := func(digest uint64, c *class) {
+		if rate := c.requests / min(o.flows.age, popularityMemory); c.samples > 0 {
 			h.Classes[digest] = ClassHistory{Time: c.mean, Spread: math.Log(c.high/c.mean) / spreads, Samples: c.samples, Unknown: rate, Pages: c.pages * rate}
 		}
+	}
+	add(0, &p.other)
+	for digest, c := range p.classes {
+		add(digest, c)
 	}
 	return h, len(h.Classes) > 0
 }
@@ -127,7 +123,7 @@ func (o *Origin) restore(h History) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.profile
-	if o.flows.age >= leastHistory || min(h.Peace, h.Pages, h.Following) < 0 {
+	if o.flows.age >= leastHistory || min(h.Peace, h.Load, h.Pages, h.Following) < 0 || max(h.Load, h.Pages, h.Following) > most {
 		return
 	}
 	p.pages, p.following, p.lessons = h.Pages, h.Following, p.lessons+1
@@ -144,10 +140,10 @@ func (o *Origin) restore(h History) {
 		}
 		rate := stored.Unknown + stored.Known
 		c.baseline = baseline{mean: stored.Time, high: stored.Time * math.Exp(spreads*stored.Spread), samples: min(stored.Samples, baselineSamples)}
-		if c.requests, c.pages = rate*loadMemory, stored.Pages/max(rate, 1e-9); !c.long() {
+		if c.requests, c.pages = rate*min(h.Peace, popularityMemory), stored.Pages/max(rate, 1e-9); !c.long() {
 			load += rate * stored.Time
 		}
 	}
 	o.flows.age = h.Peace
-	o.limit.resume(load)
+	o.limit.resume(cmp.Or(h.Load, load))
 }

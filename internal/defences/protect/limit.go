@@ -156,7 +156,7 @@ func (l *limit) learnLoad(seconds float64, s sample) {
 func (l *limit) relax(now int64, seconds float64, s sample) {
 	usual := headroom * max(l.load, priorLoad*fade(s.age, priorMemory))
 	l.budget, l.tolerance, l.strain, l.strained = max(usual, 1), 1, 0, false
-	if least := max(usual, 2); l.value < least {
+	if least := max(usual, headroom*s.delivered, 2); l.value < least {
 		l.value = least
 	} else if s.waiting && s.proven >= s.bulk && s.bulk >= 2*surgeFactor { // long requests would take long to show that there is room
 		l.value = max(l.value, riseFactor*float64(s.bulk))
@@ -221,7 +221,7 @@ func (l *limit) raise(now int64) {
 // recover keeps the sparse flows within what the origin has delivered. It also notices an origin
 // that holding requests back does not relieve: that one has grown slower, and is learnt again.
 func (l *limit) recover(now int64, seconds float64, s sample) {
-	l.budget = max(budgetShare*s.peak, leastBudget)
+	l.budget = max(min(budgetShare*s.peak, max(headroom*l.load, 1)), leastBudget)
 	if s.verdict == onTime && s.delay < standingDelay/2 && l.round.bound {
 		l.relievedAt = now
 	}

@@ -94,7 +94,7 @@ func (o *Origin) advance(now int64) {
 	}
 	o.inflight.sweep(func(f *flight) { o.watch(f, now) })
 	o.limit.update(now, sample{
-		verdict: o.signal.verdict(now, o.inflight.working), delay: o.inflight.delay, loads: o.flows.loads, age: o.flows.age,
+		verdict: o.signal.verdict(now, o.inflight.working, o.hasRoom(now)), delay: o.inflight.delay, loads: o.flows.loads, age: o.flows.age,
 		waiting: o.queue.length > 0, bulk: o.inflight.bulk.all, proven: o.backlog.proven,
 		blind: o.reports.missing, keepsUp: o.backlog.keepsUp(now),
 	})

@@ -56,9 +56,6 @@ type Identities struct{ Address, Pass, Session known.ID }
 
 func (ids Identities) all() [3]known.ID { return [...]known.ID{ids.Address, ids.Pass, ids.Session} }
 
-// client returns the name that best tells one person from another.
-func (ids Identities) client() known.ID { return cmp.Or(ids.Session, ids.Pass, ids.Address) }
-
 // visitor returns the name whose credit pays for what follows a page.
 func (ids Identities) visitor() known.ID { return cmp.Or(ids.Pass, ids.Address) }
 
@@ -90,6 +87,20 @@ func (o *Origin) price(c *class) float64 {
 	return min(cost, mostCharge)
 }
 
+// creditPrice returns what a request takes of its page's credit. Other clients must not be
+// able to raise that, and a long one is cheap only where users have long polls.
+func (c *class) creditPrice(cost float64) float64 {
+	if !c.long() {
+		return min(cost, 4*c.mean+leastCharge)
+	}
+	for _, f := range [...]*flow{c.flows[Known], c.flows[Following]} {
+		if f != nil && f.inflight.usual > 0.5 {
+			return leastCharge
+		}
+	}
+	return c.mean
+}
+
 // rank charges a request to each name of its client, or to the credit of the page that it
 // follows. One name that is known and not heavy is enough, since an attacker may share a
 // visitor's address. Otherwise the busiest name counts, so that new passes and tokens buy nothing.
@@ -104,13 +115,14 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 		}
 		price := 0.0
 		if id == a.visitor() && !a.Page && class.pages < 0.5 {
-			price = min(cost, 4*class.mean+leastCharge) // other clients must not use up its credit
+			price = class.creditPrice(cost)
 		}
 		c := o.clients.Ask(id, now, cost, price)
 		if c.Usual, credited = min(c.Usual, entitled), credited || c.Credited; id == a.Address {
 			address = c
 		}
-		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.Standing > 0 || c.Granted
+		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.Standing > 0 || c.Credited
+		r.visiting = r.visiting || c.Granted
 		if c.Standing > 0 && !isHeavy(c, cost) && (r.rank != Known || burden(c) < burden(best)) {
 			r.rank, best = Known, c
 		}

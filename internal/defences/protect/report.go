@@ -127,15 +127,25 @@ func failure(status int) bool {
 
 // answer takes in the end of a response.
 func (o *Origin) answer(f *flight, status int, took float64, now int64) {
-	b, failed := f.flow.baseline(), failure(status)
+	b, failed, classed := f.flow.baseline(), failure(status), f.lateAfter > 0
+	if c := o.profile.classOf(f.kind); !classed && c != &o.profile.other { // it has got one meanwhile
+		b, classed = &c.baseline, true
+	}
 	late, overtaken := b.mean > 0 && took > b.lateAfter(), f.overtaken
 	if !f.unqueued && took < b.lateAfter()+2*lateSlack { // it may have queued for that long
 		overtaken = false
 	}
-	if f.unqueued = f.unqueued && (took < b.high || o.unqueued(o.inflight.working/2)); f.unqueued {
-		b.outcome(failed)
+	changed := late && f.flow.troubled() && o.flows.room && !o.backlog.growing(now)
+	if f.unqueued = changed || f.unqueued && (took < b.high || o.unqueued(o.inflight.working/2)); f.unqueued {
+		if b.outcome(failed); late && f.flow.troubled() && o.limit.tolerance < riseFactor {
+			f.flow.own = baseline{} // it has changed, and is learnt again
+			f.flow.own.learn(took)
+		}
 	}
 	if !f.free && f.stall != idle {
+		if classed && (!late || f.lateAfter == 0) {
+			f.flow.fare(now, f.began, b.mean, !failed && took < lateFactor*b.high)
+		}
 		o.judge(f, now, late, failed && !f.unqueued)
 		o.backlog.answered(now, f, took, late || failed)
 		o.stats.answered(now, took, f.cost)
@@ -144,7 +154,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 		return
 	}
 	if !f.free {
-		if f.flow.deliver(min(cmp.Or(b.mean, took), max(took, leastCost))); f.bulk && !late {
+		if f.flow.deliver(min(cmp.Or(f.flow.baseline().mean, took), f.cost, max(took, leastCost))); f.bulk && !late {
 			o.limit.ended(f.began, f.cost)
 		}
 	}
@@ -157,10 +167,10 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	}
 	switch {
 	case f.free:
-	case late && f.flow.costly == f.ids.client(): // one client does not make a flow expensive
+	case late && f.flow.costly == f.ids.Address: // one client does not make a flow expensive
 	case f.unqueued || overtaken:
 		if f.flow.measure(took); late {
-			f.flow.costly = f.ids.client()
+			f.flow.costly = f.ids.Address
 		}
 	case !late:
 		f.flow.measure(min(took, b.high))
@@ -222,6 +232,6 @@ func (o *Origin) learn(rc *Receipt, f *flow, now int64, took float64, success, u
 		c.guess(took)
 	}
 	if success && p.classes[rc.kind.Fine] == nil {
-		p.introduce(rc.kind, rc.ids.client(), took, sample)
+		p.introduce(rc.kind, rc.ids.Address, took, sample)
 	}
 }

@@ -35,6 +35,7 @@ const (
 // A vote is how one request fared.
 type vote struct {
 	client       known.ID
+	class        *class
 	cost         float64
 	bulk         bool
 	late, failed bool
@@ -78,6 +79,9 @@ type signal struct {
 	// failed is about how many clients' requests have failed lately, and expected how many would have anyway.
 	failed, expected float64
 	failures         clients
+	// failedClass is that of the last of them, and spread means that they were of several.
+	failedClass *class
+	spread      bool
 }
 
 type window struct {
@@ -104,7 +108,8 @@ func (s *signal) add(now int64, v vote) {
 	case v.unsure:
 	case v.failed:
 		if s.failures.add(v.client) {
-			s.failed++
+			s.spread = s.failed > 0.5 && (s.spread || s.failedClass != v.class)
+			s.failed, s.failedClass = s.failed+1, v.class
 		}
 	case !v.late || s.slow.add(v.client):
 		t.add(weight, v.late)
@@ -112,16 +117,17 @@ func (s *signal) add(now int64, v vote) {
 }
 
 // verdict ends the window, unless it returns undecided. Of many requests in flight, a few are always late.
-func (s *signal) verdict(now int64, inflight int) (v verdict) {
+// While the origin has room, lateness and the failures of one kind are that kind's own.
+func (s *signal) verdict(now int64, inflight int, room bool) (v verdict) {
 	left := fade(secondsBetween(s.at, now), longestWindow)
 	s.failed, s.expected, s.at = s.failed*left, s.expected*left, now
 	age, share := secondsBetween(s.began, now), max(s.sparse.share(), s.bulk.share())
 	switch {
 	case s.votes == 0:
 		return undecided
-	case s.failed > s.expected+3*math.Sqrt(s.expected)+lateClients-0.5:
+	case s.failed > s.expected+3*math.Sqrt(s.expected)+lateClients-0.5 && (s.spread || !room):
 		v, s.failed = failing, 0
-	case s.slow.count >= lateClients+min(inflight/windowVotes, windowVotes/4) && share >= lateShare:
+	case s.slow.count >= lateClients+min(inflight/windowVotes, windowVotes/4) && share >= lateShare && !room:
 		v = late
 	case age < longestWindow && (s.votes < windowVotes || age < shortestWindow):
 		return undecided

@@ -102,6 +102,8 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return true
 	case o.reports.missing:
 		return growing && !r.rank.introduced()
+	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:
+		return false
 	case !l.congested:
 		return growing && float64(in.bulk.all) >= o.bearable(r) && o.flows.age > leastHistory && len(o.profile.classes) > 0
 	}
@@ -112,7 +114,7 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 	if growing {
 		return l.ceiling.failing || delay > pagePatience && (surge || flowing)
 	}
-	if r.introduced { // visitors' galleries, or a client's batch
+	if r.introduced || r.visiting { // visitors' galleries, or a client's batch
 		return delay > 3*patience && surge || delay > pagePatience && l.strained
 	}
 	return delay > patience && surge || delay > pagePatience && l.strained
@@ -131,7 +133,7 @@ func (o *Origin) bearable(r *Request) float64 {
 }
 
 // Wait holds a Queued request until it is decided, for at most the queue's time,
-// and for at most longest if that is positive. If ctx ends first it is Shed.
+// and for at most longest if that is positive. If ctx ends first it has Left.
 func (o *Origin) Wait(ctx context.Context, r *Request, longest time.Duration) Outcome {
 	decided, wait := o.waitsOn(r)
 	if decided != nil {
@@ -168,5 +170,5 @@ func (o *Origin) waitsOn(r *Request) (decided chan struct{}, wait time.Duration)
 func (o *Origin) leaveQueue(r *Request) {
 	o.queue.remove(r)
 	o.stats.ranks[r.rank].Shed++
-	r.decide(Shed)
+	r.decide(Left)
 }

@@ -43,14 +43,20 @@ func (o *Origin) watch(f *flight, now int64) {
 	case age > longestWork && age > 2*f.cost:
 		o.learn(&f.Receipt, f.flow, now, age, true, !o.signal.late(now))
 		o.inflight.change(f, idle, f.free)
-	case f.flow.class == &o.profile.other && !f.rank.introduced():
+	case f.flow.class == &o.profile.other && f.rank != Known:
 		f.flow.cost = max(f.flow.cost, min(age, longRequest)) // nothing else says what they cost
 	case !f.free && f.lateAfter > 0:
-		if o.inflight.noteExcess(age - f.lateAfter); age > f.lateAfter {
+		if !f.outlier() {
+			o.inflight.noteExcess(age - f.lateAfter)
+		}
+		if age > f.lateAfter {
 			o.judge(f, now, true, false)
 		}
 	}
 }
+
+// outlier reports whether a later request of its flow has fared well, so that it is slow by itself.
+func (f *flight) outlier() bool { return f.began < f.flow.wellBegan }
 
 // age returns the origin's time so far.
 func (f *flight) age(now int64) float64 { return max(secondsBetween(f.began, now)-f.waited, 0) }
@@ -102,10 +108,18 @@ func (o *Origin) stall(f *flight, s stall, now int64) {
 	}
 }
 
+// hasRoom reports whether the origin shows that it is not full. One kind whose backlog grows on may have a backend of its own.
+func (o *Origin) hasRoom(now int64) bool {
+	return o.flows.room && (!o.backlog.growsOn(now) || o.inflight.delay < standingDelay && !o.limit.overloaded)
+}
+
 // judge counts a request's vote, once. One that began behind the backlog that caused the last cut says nothing new.
 func (o *Origin) judge(f *flight, now int64, late, failed bool) {
 	if f.judged {
 		return
+	}
+	if late && f.lateAfter > 0 && !f.outlier() {
+		f.flow.fare(now, f.began, f.flow.baseline().mean, false)
 	}
 	if f.judged = true; late && !f.flow.baseline().long() {
 		o.charge(f, now, f.charged+shedCost) // whoever has most requests in a queue is likeliest its cause
@@ -114,7 +128,7 @@ func (o *Origin) judge(f *flight, now int64, late, failed bool) {
 		o.signal.lateAt = now
 		return
 	}
-	o.signal.add(now, vote{client: f.ids.client(), cost: f.cost, bulk: f.bulk, late: late, failed: failed, unsure: f.lateAfter == 0, failures: f.flow.baseline().failures})
+	o.signal.add(now, vote{client: f.ids.Address, class: f.flow.class, cost: f.cost, bulk: f.bulk, late: late, failed: failed, unsure: f.lateAfter == 0 || late && f.outlier(), failures: f.flow.baseline().failures})
 }
 
 // expire ends a flight of which nothing more will be heard. The origin is taken to have done the work.
@@ -123,7 +137,9 @@ func (o *Origin) expire(f *flight, now int64) {
 		o.reports.miss(f.began, now)
 	}
 	if !f.free {
-		f.flow.deliver(f.cost)
+		if f.flow.deliver(f.cost); f.bulk && !f.remote && o.flows.room {
+			o.limit.ended(f.began, f.cost)
+		}
 	}
 	o.end(f)
 }

@@ -191,7 +191,11 @@ func planUsers(s *Scenario, seed uint64) []*action {
 		cost := s.Origin.Cost(s.exports)
 		h := habit{kind: Exports, every: 30 * cost, routes: routes(s.exports), lasts: cost}
 		if s.exporters == 0 {
+			planned := len(p.actions)
 			p.user(h, 0, end)
+			for _, a := range p.actions[planned:] { // it is the first returning user
+				a.client.address, a.client.jar = p.actions[0].client.address, p.actions[0].client.jar
+			}
 			return p.actions
 		}
 		h.kind, h.every = Newcomer, time.Second
