@@ -174,6 +174,8 @@ type conditions struct {
 	budget float64
 	// doubtPeak means that the sparse flows may be the cause of lateness, and strained that the usual ones may.
 	late, congested, overloaded, doubtPeak, strained bool
+	// blind means that no reports come, so that only usual rates say which flows are a flood.
+	blind bool
 }
 
 // advance lets time pass.
@@ -185,7 +187,8 @@ func (f *flow) advance(seconds, age float64, c conditions) {
 	if seconds == 0 {
 		return
 	}
-	if f.inflight.advance(seconds, age, c); !f.rank.introduced() {
+	if f.inflight.advance(seconds, age, c); !f.rank.introduced() && (!c.blind || f.rank == Heavy) {
+		f.usual = false
 		return
 	}
 	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)

@@ -140,7 +140,9 @@ func (l *limit) update(now int64, s sample) {
 func (l *limit) learnLoad(seconds float64, s sample) {
 	load, memory := s.delivered, float64(loadMemory)
 	switch {
-	case s.blind && s.age > loadMemory:
+	case s.blind && l.overloaded:
+		return
+	case s.blind && s.age > 2*leastHistory:
 		load, memory = min(s.asked, headroom*l.load+1), peakMemory
 	case s.blind:
 		load = s.asked
@@ -156,7 +158,9 @@ func (l *limit) learnLoad(seconds float64, s sample) {
 func (l *limit) relax(now int64, seconds float64, s sample) {
 	usual := headroom * max(l.load, priorLoad*fade(s.age, priorMemory))
 	l.budget, l.tolerance, l.strain, l.strained = max(usual, 1), 1, 0, false
-	if least := max(usual, headroom*s.delivered, 2); l.value < least {
+	if s.blind && s.age > 2*leastHistory { // nothing will say when it is too much, so only usual flows are sparse
+		l.value, l.budget = max(l.load/2, 1), leastBudget
+	} else if least := max(usual, headroom*s.delivered, 2); l.value < least {
 		l.value = least
 	} else if s.waiting && s.proven >= s.bulk && s.bulk >= 2*surgeFactor { // long requests would take long to show that there is room
 		l.value = max(l.value, riseFactor*float64(s.bulk))

@@ -41,9 +41,14 @@ func (o *Origin) HandOver(r *Request) {
 	if f := o.inflight.find(r.slot, r.serial); f != nil {
 		if f.remote, f.expires = true, after(o.now(), f.cost); o.reports.lost < lossyShare {
 			f.expires = after(f.expires, reportGap)
+		} else if o.reports.overdue && f.bulk {
+			f.expires = max(f.expires, after(f.began, 2*priorCost))
 		}
 	}
 	o.reports.missing = o.reports.missing || o.reports.heardAt == 0
+	if o.reports.overdue { // a flood's kind can be told from the others, if not what it costs
+		o.profile.introduce(r.kind, r.ids.Address, leastCharge, false)
+	}
 }
 
 func (o *Origin) reportRemote(rc *Receipt, news Report) {
@@ -89,6 +94,9 @@ func (o *Origin) reportStray(rc *Receipt, news Report, now int64) {
 	}
 	if news.Phase != Answered || took <= 0 {
 		return
+	}
+	if c != &o.profile.other {
+		f.lateAfter = flow.baseline().lateAfter()
 	}
 	delivered := flow.delivered
 	o.answer(&f, news.Status, took, now)

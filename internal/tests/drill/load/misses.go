@@ -9,6 +9,8 @@ type Door string
 const (
 	InProcess Door = "in process"
 	ByReceipt Door = "by receipt"
+	// Replicated is ByReceipt with three replicas, which get each other's reports.
+	Replicated Door = "replicated"
 )
 
 type listedMiss struct {

@@ -90,53 +90,58 @@ type losses func(n int64, r *http.Request) bool
 // envoy is a proxy that reports by receipt, after a delay.
 func envoy(delay time.Duration, lost losses) func(*testing.T, *core.Guard, http.Handler) http.Handler {
 	return func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
-		var requests atomic.Int64
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.ContentLength > 0 && r.ContentLength < smallBodies {
-				body, err := io.ReadAll(r.Body)
-				if r.Body = io.NopCloser(bytes.NewReader(body)); err != nil {
-					return
-				}
-			}
-			ticket := g.Admit(&core.Request{Peer: netip.MustParseAddrPort(r.RemoteAddr).Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header})
-			_ = ticket.Wait(r.Context()) // a wait that fails is a refusal
-			if !ticket.Decision().Allowed() {
-				ticket.Serve(w, r, nil)
-				ticket.Finish()
+		return reporting(t, g, g, origin, delay, lost)
+	}
+}
+
+// reporting has g check the requests, and tells listener of their responses.
+func reporting(t *testing.T, g, listener *core.Guard, origin http.Handler, delay time.Duration, lost losses) http.Handler {
+	var requests atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > 0 && r.ContentLength < smallBodies {
+			body, err := io.ReadAll(r.Body)
+			if r.Body = io.NopCloser(bytes.NewReader(body)); err != nil {
 				return
 			}
-			policy, receipt := ticket.Policy(), string(ticket.AppendReceipt(nil))
+		}
+		ticket := g.Admit(&core.Request{Peer: netip.MustParseAddrPort(r.RemoteAddr).Addr(), Method: r.Method, Host: r.Host, URL: r.URL, Headers: r.Header})
+		_ = ticket.Wait(r.Context()) // a wait that fails is a refusal
+		if !ticket.Decision().Allowed() {
+			ticket.Serve(w, r, nil)
 			ticket.Finish()
-			e, silent := &exchange{ResponseWriter: w, ReadCloser: r.Body}, lost(requests.Add(1), r)
-			if r.Body = e; r.ContentLength == 0 {
-				e.sent = time.Now()
-			}
-			report := func(pending bool) {
-				if response := e.response(pending); !silent {
-					time.AfterFunc(delay, func() {
-						if err := g.Report(policy, receipt, response); err != nil {
-							t.Error(err)
-						}
-					})
-				}
-			}
-			over, began := make(chan struct{}), time.Now()
-			var progress func()
-			progress = func() {
-				select {
-				case <-over:
-				default:
-					if report(true); time.Since(began) < progressFor {
-						time.AfterFunc(progressEvery, progress)
+			return
+		}
+		policy, receipt := ticket.Policy(), string(ticket.AppendReceipt(nil))
+		ticket.Finish()
+		e, silent := &exchange{ResponseWriter: w, ReadCloser: r.Body}, lost(requests.Add(1), r)
+		if r.Body = e; r.ContentLength == 0 {
+			e.sent = time.Now()
+		}
+		report := func(pending bool) {
+			if response := e.response(pending); !silent {
+				time.AfterFunc(delay, func() {
+					if err := listener.Report(policy, receipt, response); err != nil {
+						t.Error(err)
 					}
+				})
+			}
+		}
+		over, began := make(chan struct{}), time.Now()
+		var progress func()
+		progress = func() {
+			select {
+			case <-over:
+			default:
+				if report(true); time.Since(began) < progressFor {
+					time.AfterFunc(progressEvery, progress)
 				}
 			}
-			defer time.AfterFunc(progressEvery, progress).Stop()
-			defer close(over)
-			defer report(false)
-			origin.ServeHTTP(e, r)
-		})
-	}
+		}
+		defer time.AfterFunc(progressEvery, progress).Stop()
+		defer close(over)
+		defer report(false)
+		origin.ServeHTTP(e, r)
+	})
 }
 
 // exchange notes what Envoy's access log would.
@@ -231,6 +236,29 @@ func TestByReceipt(t *testing.T) {
 	for s := range scenarios {
 		t.Run(s.Name, func(t *testing.T) {
 			holdToTargets(t, s, load.ByReceipt, recommended(s, envoy(5*time.Millisecond, never)))
+		})
+	}
+}
+
+// Two Envoys balance their checks over three replicas, and each reports to one. So the third hears nothing.
+func TestReplicasThatGetEachOthersReports(t *testing.T) {
+	for _, name := range []string{"peace", "search", "slow botnet"} {
+		s := named(t, name)
+		t.Run(name, func(t *testing.T) {
+			holdToTargets(t, s, load.Replicated, func(t *testing.T, dir string, origin http.Handler) http.Handler {
+				var replicas [3]guarded
+				var ways []http.Handler
+				for i := range replicas {
+					replicas[i] = recommended(s, middleware)(t, dir, origin).(guarded)
+					(*selector.Selector)(replicas[i].guard).Engine().SetSecret([]byte("that of the fleet"))
+				}
+				for way := range 2 * len(replicas) {
+					ways = append(ways, reporting(t, replicas[way%3].guard, replicas[way%2].guard, origin, 5*time.Millisecond, never))
+				}
+				var turn atomic.Int64
+				replicas[2].Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ways[int(turn.Add(1))%len(ways)].ServeHTTP(w, r) })
+				return replicas[2]
+			})
 		})
 	}
 }
