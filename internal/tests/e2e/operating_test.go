@@ -115,7 +115,7 @@ func TestBansSurviveStopAndKill(t *testing.T) {
 			t.Errorf("%d s of the ban are left, want 360", left)
 		}
 
-		o.clock.Advance(7 * time.Minute) // ended, but remembered
+		o.clock.Advance(7 * time.Minute)       // ended, but remembered
 		o.sees("", "ban", "203.0.113.1", "1h") // which returns when all before it is on disk
 		before, _ := os.ReadFile(o.stateFile())
 		o.earnsBan("192.0.2.2")

@@ -68,9 +68,6 @@ func (g guarded) String() string {
 		return ""
 	}
 	s := p.Origin().Status()
-	if d, ok := any(p.Origin()).(interface{ Debug() string }); ok { // DEBUG
-		return d.Debug() // DEBUG
-	} // DEBUG
 	return fmt.Sprintf("limiting %t, overloaded %t, limit %.2f, under way %d, waiting %d, %v", s.Limiting, s.Overloaded, s.Limit, s.UnderWay, s.Waiting, s.Ranks)
 }
 
