@@ -42,6 +42,8 @@ type Decision struct {
 	// Wait is how long a refused client must wait to pass, or how long a delayed
 	// request is held. It is 0 for a Challenge that no wait would lift.
 	Wait time.Duration
+	// Room is set for a browser that `protect` refuses.
+	Room Room
 	// Struck means that the refusal counts toward a ban.
 	Struck bool
 	// Client is the address that the policy took for the client.
@@ -61,7 +63,7 @@ type Decision struct {
 func (d *Decision) reset(client netip.Addr) {
 	d.Verdict, d.Shadow, d.Rule, d.Wait, d.Client = Allow, Allow, "", 0, client
 	d.Quotas, d.Receipt.watched, d.Receipt.n = d.Quotas[:0], false, 0
-	d.hold, d.refusedWhenAttacked, d.Struck = nil, false, false
+	d.hold, d.refusedWhenAttacked, d.Struck, d.Room = nil, false, false, Room{}
 }
 
 // exhaustQuotas makes the quotas say what a ban means: nothing is left until it ends.

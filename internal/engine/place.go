@@ -10,10 +10,6 @@ import (
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
 
-// shedWait is the Retry-After of a request that `protect` turns away. It is long
-// enough for a burst to pass.
-const shedWait = 2 * time.Second
-
 // StatusClientGone stands for the response to a client that left before it, as in Caddy's and nginx's logs.
 const StatusClientGone = 499
 
@@ -105,7 +101,8 @@ func (p *Policy) follow(q *query, d *Decision, origin *protect.Origin, outcome p
 		return named
 	}
 	place.Withdraw() // after a reload into shadow, it is in flight
-	d.Verdict, d.Rule, d.Wait = refusalFor(outcome), config.ProtectRule, shedWait
+	d.Verdict, d.Rule = refusalFor(outcome), config.ProtectRule
+	p.sendAway(q, d, place.request.Turn())
 	if outcome != protect.Left && p.monitor.Overload(q.now) {
 		p.announceAttack()
 	}

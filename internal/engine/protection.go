@@ -94,7 +94,7 @@ func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 		crawlers.Note(r.Agent(), *q.addr)
 		return a
 	}
-	a.Network = x.id(key.Network(*q.addr, 24, 48))
+	a.Network, a.Ticket = x.id(key.Network(*q.addr, 24, 48)), p.shownTicket(q)
 	if asn := r.ASN(); asn != "" {
 		var digits [16]byte
 		copy(digits[:], asn)

@@ -1,5 +1,6 @@
 // Package challenge issues proof-of-work challenges and checks the passes that
-// browsers make from them. It keeps nothing per challenge.
+// browsers make from them. It also has the tickets and the page of the waiting room.
+// It keeps nothing per challenge or ticket.
 //
 // A pass is a cookie of 40 bytes in hexadecimal. The server writes the first 32,
 // which are the challenge, and the browser finds the last 8:
@@ -60,13 +61,15 @@ func (p *pass) solved() bool {
 	return bits.LeadingZeros32(binary.BigEndian.Uint32(sum[:])) >= p.difficulty()
 }
 
-func (p *pass) parse(text string) bool {
+func (p *pass) parse(text string) bool { return decode(p[:], text) }
+
+// decode fills dst, which is no longer than a pass, from hexadecimal.
+func decode(dst []byte, text string) bool {
 	var digits [2 * passSize]byte
-	if len(text) != len(digits) {
+	if len(text) != 2*len(dst) {
 		return false
 	}
-	copy(digits[:], text)
-	_, err := hex.Decode(p[:], digits[:])
+	_, err := hex.Decode(dst, digits[:copy(digits[:], text)])
 	return err == nil
 }
 

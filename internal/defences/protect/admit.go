@@ -19,6 +19,7 @@ type Arrival struct {
 	Page bool
 	// Reserves has a bit for each of Settings.Reserves that the request matches.
 	Reserves uint64
+	Ticket   Ticket
 }
 
 // Outcome is what becomes of an Arrival.
@@ -42,9 +43,16 @@ type Request struct {
 	flow *flow
 	// cost is what it is expected to take, and charged what its client has paid.
 	cost, charged float64
-	// burden orders the requests of a rank. The least goes first.
-	burden  float64
-	reserve uint8
+	// burden orders the requests of a lane. The least goes first.
+	burden float64
+	lane   lane
+	ticket Ticket
+	// excess is what its client has asked for beyond what its lane allows.
+	excess float64
+	// expected means that it came back when it was told to, which costs it nothing.
+	expected bool
+	turn     Turn
+	reserve  uint8
 	// free is as in flight.
 	free bool
 	// introduced means that its client is known, or that a page's credit paid for it, whatever
@@ -71,7 +79,7 @@ const (
 	shedCost = 0.1
 )
 
-// MayRefuse reports whether the origin is short of room. If not, an Arrival needs no Network, ASN or Reserves.
+// MayRefuse reports whether the origin is short of room. If not, an Arrival needs no Network, ASN, Reserves or Ticket.
 func (o *Origin) MayRefuse() bool { return o.mayRefuse.Load() }
 
 // Admit decides a request. Unless it is refused, Report must hear how it ends. In
@@ -105,6 +113,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 	*r = Request{Receipt: Receipt{origin: o.name, instance: o.id, kind: a.Kind, ids: a.Identities, page: a.Page}, since: now}
 	c := o.profile.classOf(a.Kind)
 	o.rank(r, a, c, now)
+	asked := r.burden
 	if a.Reserves != 0 {
 		cost := o.profile.expect(o.flows.of(c, Reserved, now))
 		if r.reserve = o.takeReserve(a.Reserves, cost, r.rank == Heavy, now); r.reserve > 0 {
@@ -119,6 +128,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 		// that its noise does not reorder the requests of one flow.
 		r.burden *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1))/2)
 	}
+	o.seat(r, a, asked, now)
 }
 
 // sparse reports whether a request may go on whatever the limit is.
@@ -141,7 +151,7 @@ func (o *Origin) risky(r *Request) bool {
 // crowded reports whether a rank asks for so much that it must make do with the limit.
 // Otherwise it gets spare places, and is never refused.
 func (o *Origin) crowded(rank Rank) bool {
-	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || len(o.queue.ranks[rank].waiting) > 2*leastQueue
+	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || o.queue.ranks[rank].length > 2*leastQueue
 }
 
 func (o *Origin) full() bool {
@@ -163,6 +173,7 @@ func (o *Origin) serve(r *Request, now int64, bulk bool) Outcome {
 	}
 	switch {
 	case o.limit.overloaded || bulk:
+		o.noteAdmission(r, now)
 	case r.page && r.rank != Known:
 		o.profile.notePage()
 	case r.rank == Following:
@@ -204,11 +215,12 @@ func (o *Origin) refuse(r *Request, now int64) Outcome {
 		o.limit.refused(now)
 		o.backlog.refused(now)
 	}
+	o.sendAway(r, now)
+	o.chargeRefusal(r, now)
 	if r.challengeable() {
 		o.stats.ranks[r.rank].Challenged++
 		return r.decide(Challenged)
 	}
-	o.clients.Ask(r.ids.Address, now, shedCost, 0)
 	o.stats.ranks[r.rank].Shed++
 	return r.decide(Shed)
 }

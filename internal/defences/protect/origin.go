@@ -11,6 +11,7 @@
 //	signal    whether the requests of several clients are late or fail
 //	limit     the control law
 //	queue     the order of the bulk requests that wait
+//	room      when those who were refused are to come back
 //
 // Each part owns its state and takes time as an argument. Origin connects them.
 // Moments are Unix nanoseconds, a cost is seconds of the origin's time, and a load
@@ -44,6 +45,7 @@ type Origin struct {
 	signal   signal
 	limit    limit
 	queue    queue
+	room     room
 	backlog  backlog
 	reports  reports
 	reserves []reserve

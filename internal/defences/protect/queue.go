@@ -15,8 +15,8 @@ const (
 	spareShare, leastSpare = 0.25, 2
 )
 
-// A queue is the waiting requests. It serves ranks by weighted fair queueing, and
-// within a rank the least burden first.
+// A queue is the waiting requests. It serves ranks, and the lanes of each, by weighted
+// fair queueing, and within a lane the least burden first.
 type queue struct {
 	ranks  [Ranks]rankQueue
 	length int
@@ -28,52 +28,68 @@ type queue struct {
 }
 
 type rankQueue struct {
-	waiting []*Request // the greatest burden first
-	// virtual is where the rank's last request ended.
-	virtual float64
+	lanes  [lanes]laneQueue
+	length int
+	// virtual is where the rank's last request ended, and laneVirtual where it started among the lanes.
+	virtual, laneVirtual float64
 	// pausedUntil paces a crowded rank while the limit is under 1.
 	pausedUntil int64
 }
 
+type laneQueue struct {
+	waiting []*Request // the greatest burden first
+	virtual float64
+}
+
 func (q *queue) add(r *Request, now int64) {
 	line := &q.ranks[r.rank]
+	lane := &line.lanes[r.lane]
 	if q.length == 0 {
 		q.since, q.cost = now, 0
 	}
-	if len(line.waiting) == 0 {
+	if line.length == 0 {
 		line.virtual = max(line.virtual, q.virtual)
 	}
-	line.waiting = slices.Insert(line.waiting, line.search(r), r)
-	q.length, q.cost = q.length+1, q.cost+r.cost
+	if len(lane.waiting) == 0 {
+		lane.virtual = max(lane.virtual, line.laneVirtual)
+	}
+	lane.waiting = slices.Insert(lane.waiting, lane.search(r), r)
+	line.length, q.length, q.cost = line.length+1, q.length+1, q.cost+r.cost
 }
 
-func (line *rankQueue) search(r *Request) int {
-	return sort.Search(len(line.waiting), func(i int) bool { return line.waiting[i].burden <= r.burden })
+func (lane *laneQueue) search(r *Request) int {
+	return sort.Search(len(lane.waiting), func(i int) bool { return lane.waiting[i].burden <= r.burden })
 }
 
 func (q *queue) remove(r *Request) {
 	line := &q.ranks[r.rank]
-	at := line.search(r)
-	at += slices.Index(line.waiting[at:], r)
-	line.waiting = slices.Delete(line.waiting, at, at+1)
-	q.length, q.cost = q.length-1, q.cost-r.cost
+	lane := &line.lanes[r.lane]
+	at := lane.search(r)
+	at += slices.Index(lane.waiting[at:], r)
+	lane.waiting = slices.Delete(lane.waiting, at, at+1)
+	line.length, q.length, q.cost = line.length-1, q.length-1, q.cost-r.cost
 }
 
 // first returns the next request of a rank, or nil.
-func (q *queue) first(rank Rank) *Request {
-	if waiting := q.ranks[rank].waiting; len(waiting) > 0 {
-		return waiting[len(waiting)-1]
+func (q *queue) first(rank Rank) (first *Request) {
+	earliest := 0.0
+	for i := range lanes {
+		if lane := &q.ranks[rank].lanes[i]; len(lane.waiting) > 0 && (first == nil || lane.virtual < earliest) {
+			first, earliest = lane.waiting[len(lane.waiting)-1], lane.virtual
+		}
 	}
-	return nil
+	return first
 }
 
-// last returns the request with the least hope, in the rank that has the most waiting for its share.
+// last returns the request with the least hope, in the lane that has the most waiting for its share.
 func (q *queue) last() (r *Request) {
 	most := 0.0
 	for rank := range q.ranks {
-		waiting := q.ranks[rank].waiting
-		if crowding := float64(len(waiting)) / shares[rank]; crowding > most {
-			r, most = waiting[0], crowding
+		for i := range lanes {
+			waiting := q.ranks[rank].lanes[i].waiting
+			if crowding := float64(len(waiting)) / shares[rank] / laneShares[i]; crowding > most {
+				r, most = waiting[0], crowding
+			}
 		}
 	}
 	return r
@@ -102,6 +118,9 @@ func (q *queue) next(now int64, inflight *byRank, limit float64, crowded func(Ra
 	line := &q.ranks[next.rank]
 	q.remove(next)
 	q.virtual, line.virtual = max(q.virtual, line.virtual), earliest
+	lane := &line.lanes[next.lane]
+	line.laneVirtual, lane.virtual = max(line.laneVirtual, lane.virtual), lane.virtual+next.cost/laneShares[next.lane]
+	line.lanes[walkIn].virtual -= excessWeight * next.excess / laneShares[next.lane]
 	line.pausedUntil = after(now, next.cost/limit)
 	return next
 }

@@ -30,7 +30,7 @@ func (o *Origin) compete(r *Request, now int64) Outcome {
 		return o.pretend(r, now)
 	}
 	// Waiting would only delay the challenge, which is a browser's way ahead of the bots.
-	if o.limit.overloaded && r.challengeable() && r.flow.bulk && o.crowded(Stranger) && secondsBetween(o.queue.since, now) >= standingQueue {
+	if o.limit.overloaded && r.challengeable() && r.lane == walkIn && r.flow.bulk && o.crowded(Stranger) && secondsBetween(o.queue.since, now) >= standingQueue {
 		o.queue.remove(r)
 		return o.refuse(r, now)
 	}
@@ -73,7 +73,7 @@ func (o *Origin) trimQueue(now int64) {
 	q := &o.queue
 	for q.length > 0 {
 		r, room := q.last(), queueWaits*o.settings.Queue.Seconds()*max(o.limit.value, 1)
-		if !o.drained && q.length <= mostQueue && (!o.limit.overloaded || q.cost <= room || len(q.ranks[r.rank].waiting) <= leastQueue) {
+		if !o.drained && q.length <= mostQueue && (!o.limit.overloaded || q.cost <= room || len(q.ranks[r.rank].lanes[r.lane].waiting) <= leastQueue) {
 			return
 		}
 		o.giveUp(r, now)
@@ -170,5 +170,6 @@ func (o *Origin) waitsOn(r *Request) (decided chan struct{}, wait time.Duration)
 func (o *Origin) leaveQueue(r *Request) {
 	o.queue.remove(r)
 	o.stats.ranks[r.rank].Shed++
+	r.turn = Turn{Retry: leastRetry * time.Second}
 	r.decide(Left)
 }

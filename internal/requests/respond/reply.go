@@ -24,6 +24,7 @@ const (
 	contentType    = "Content-Type"
 	retryAfter     = "Retry-After"
 	securityPolicy = "Content-Security-Policy"
+	setCookie      = "Set-Cookie"
 	// challengeHeader tells a script that a pass would lift the refusal.
 	challengeHeader = "Ccguard-Challenge"
 )
@@ -120,15 +121,23 @@ func denialStatus(rule string) int {
 func (y *Reply) setContent(e *engine.Engine, p *engine.Policy, r *request.Request, d *engine.Decision) {
 	wants := negotiate(r)
 	y.upload = wants.html && isUpload(r)
+	waits := d.Room.Estimate > 0
+	if waits {
+		y.add(setCookie, e.Signer().TicketCookie(d.Room.Ticket))
+	}
 	switch {
 	case wants.html && d.Verdict == engine.Challenge && (r.Method == http.MethodGet || r.Method == http.MethodPost):
-		c, start := p.Challenge(), challenge.PageStart(r)
-		y.protocol = proofOfWork
-		y.add(securityPolicy, challenge.ContentSecurityPolicy)
-		y.setBody(htmlType, e.Signer().ForDomain(c.Domain).AppendChallenge(append(y.buf[:0], start.Text...), r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL)))
-		if page.TakesGzip(r) {
-			y.packed = start
+		c, kind := p.Challenge(), challenge.Check
+		if y.protocol = proofOfWork; waits {
+			kind = challenge.CheckOrWait
 		}
+		body := e.Signer().ForDomain(c.Domain).AppendChallenge(y.startPage(kind, r), r, e.WallNow(), c.Difficulty, time.Duration(c.PassTTL))
+		if waits {
+			body = challenge.AppendScriptlessWait(body, r, turnOf(d))
+		}
+		y.setBody(htmlType, body)
+	case wants.html && waits && p.RefusalPage() == nil:
+		y.setBody(htmlType, challenge.AppendWait(y.startPage(challenge.Waiting, r), r, turnOf(d)))
 	case wants.html && d.Verdict != engine.Challenge:
 		template := p.RefusalPage()
 		if template == nil || d.Verdict == engine.Denied {
@@ -142,6 +151,19 @@ func (y *Reply) setContent(e *engine.Engine, p *engine.Policy, r *request.Reques
 	default:
 		y.setBody(textType, append(appendText(y.buf[:0], y.Status, d), '\n'))
 	}
+}
+
+// startPage returns the start of a page that repeats the request, in y.buf.
+func (y *Reply) startPage(kind challenge.Kind, r *request.Request) []byte {
+	start := kind.Start(r)
+	if y.add(securityPolicy, challenge.ContentSecurityPolicy); page.TakesGzip(r) {
+		y.packed = start
+	}
+	return append(y.buf[:0], start.Text...)
+}
+
+func turnOf(d *engine.Decision) challenge.Turn {
+	return challenge.Turn{Retry: d.RetryAfter(), Estimate: int(d.Room.Estimate / time.Second)}
 }
 
 // Replaceable reports whether a refusal would do its job with another body, such as a site's error page.

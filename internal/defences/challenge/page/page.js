@@ -11,9 +11,10 @@ onload = () => {
 
 	const find = selector => document.querySelector(selector);
 	const add = (tag, properties) => document.head.append(Object.assign(document.createElement(tag), properties));
-	const { cookie, spare, challenge, seconds, domain, form, foreign } = find("data").dataset;
+	const { cookie, spare, challenge, seconds, domain, form, foreign, wait } = find("data").dataset;
 	const bar = find("progress"), button = find("button"), link = find("a");
 	const url = link.href = location.href, framed = top != self;
+	for (const element of document.querySelectorAll("[data-text]")) element.textContent = element.dataset.text;
 
 	// A request that a script repeats counts as the site's own, and carries all its
 	// cookies. That would defeat its CSRF defences, so another origin's form is left
@@ -67,6 +68,13 @@ onload = () => {
 		orPlain(plain, 10000);
 		add("iframe", { name: url, sandbox: "allow-scripts allow-top-navigation allow-downloads", srcdoc: find("script").outerHTML });
 	};
+
+	// In the waiting room there is nothing to solve, and the server has set the cookie.
+	if (wait) {
+		bar.remove();
+		show(manual ? "foreign" : "working");
+		return manual || setTimeout(repeat, wait * 1000, true);
+	}
 
 	// store tries the kinds of cookie from the most useful down. Only a Secure one
 	// goes with another site's POST, and only a Partitioned one may be allowed in

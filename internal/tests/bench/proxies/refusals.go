@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
@@ -32,6 +35,14 @@ func benchRefusals(t testbed.T, e effort) {
 		}
 		subjects = append(subjects, &subject{name: row.name, server: caddy, run: wrkAccepting(t, addr, row.clients, row.accept), refuses: row.guarded})
 	}
+	// One client soon asks for so much that it is shed, where a botnet's are offered the challenge.
+	for _, row := range []struct {
+		name    string
+		clients crowd
+	}{{"A full site's challenge page, with a ticket", manyClients}, {"A full site's waiting page", oneClient}} {
+		caddy, addr := startFullCaddy(t)
+		subjects = append(subjects, &subject{name: row.name, server: caddy, run: wrkAccepting(t, addr, row.clients, navigation), refuses: true})
+	}
 	together(t, e, subjects)
 
 	printHead("Caddy, refusing by the six recommended rules",
@@ -41,6 +52,34 @@ func benchRefusals(t testbed.T, e effort) {
 	for _, s := range subjects {
 		fmt.Printf("| %s | %.1f | %s |\n", s.name, s.median(sample.cpuMicros), s.ratio(subjects[0], sample.cpuMicros))
 	}
+}
+
+// startFullCaddy starts a Caddy whose `protect` has one place, which is taken. Each request queues briefly first.
+func startFullCaddy(t testbed.T) (process *testbed.Process, addr string) {
+	taken, end := make(chan struct{}), make(chan struct{})
+	take := sync.OnceFunc(func() { close(taken) })
+	origin := testbed.StartOrigin(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		take()
+		<-end
+	}))
+	addr = testbed.FreeAddr(t)
+	caddy := testbed.StartCaddy(t, testbed.CaddyOptions{
+		Global: "ccguard {\ntrusted_proxies 127.0.0.1\npolicy default {\nprotect {\nmax_concurrency 1\nqueue 1ms\n}\n}\n}",
+		Sites:  fmt.Sprintf("http://%s {\nccguard default\nreverse_proxy %s\n}\n", addr, origin.Addr),
+		Env:    oneCore,
+	})
+	t.Cleanup(func() { close(end) })
+	occupant, err := net.Dial("tcp", addr)
+	must(t, err)
+	t.Cleanup(func() { occupant.Close() })
+	_, err = fmt.Fprintf(occupant, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", addr)
+	must(t, err)
+	select {
+	case <-taken:
+	case <-time.After(time.Minute):
+		t.Fatalf("the origin got no request")
+	}
+	return caddy.Process, addr
 }
 
 // startAttackedCaddy starts a Caddy with a bare site whose body has bareBytes, and

@@ -39,6 +39,8 @@ type flood struct {
 	// wholePages has each page followed by its assets and calls.
 	wholePages bool
 	pulses     bool
+	// waits has each bot that is refused a page come back when it is told to, until it is served.
+	waits bool
 	// creeps has the load rise evenly from nothing.
 	creeps bool
 	// delay is how long after the others the flood starts.
@@ -92,6 +94,9 @@ func (f *flood) run(r *run, random *rand.Rand, from, until time.Duration) {
 		} else if c.address = botAddress(n % f.bots); f.passes != dropPasses {
 			c.jar = &r.botJars[n%f.bots]
 		}
+		if f.waits {
+			c.waiter = new(waiter)
+		}
 		bots.Go(func() { f.ask(ctx, c) })
 	}
 	bots.Wait()
@@ -100,7 +105,7 @@ func (f *flood) run(r *run, random *rand.Rand, from, until time.Duration) {
 func (f *flood) ask(ctx context.Context, c *client) {
 	k := c.call(f.routes[c.random.IntN(len(f.routes))])
 	// To look like a script's call is the best that a bot can do if it cannot solve.
-	if !c.solves && c.random.IntN(2) == 0 {
+	if !c.solves && !f.waits && c.random.IntN(2) == 0 {
 		k.navigates = false
 	}
 	if f.edit != nil {

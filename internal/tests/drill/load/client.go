@@ -71,6 +71,8 @@ type client struct {
 	solveTime time.Duration
 	// challenged is set once it has met a challenge.
 	challenged bool
+	// waiter is nil unless it does as the waiting room's page says.
+	waiter *waiter
 	// observe sees every response, from any goroutine.
 	observe func(*Response)
 }
@@ -122,9 +124,12 @@ func (c *client) header(k call) http.Header {
 	return h
 }
 
-// fetch reports whether the whole answer came. It solves one challenge, and
-// tries nothing else again.
+// fetch reports whether the whole answer came. Unless the client is a waiter, it solves
+// one challenge, and tries nothing else again.
 func (c *client) fetch(ctx context.Context, k call) bool {
+	if c.waiter != nil && k.navigates {
+		return c.waitInLine(ctx, k)
+	}
 	ok, refusal := c.send(ctx, k)
 	if refusal == nil {
 		return ok
@@ -140,7 +145,7 @@ func (c *client) fetch(ctx context.Context, k call) bool {
 
 // send also returns the body of a refusal that may be a challenge to solve.
 func (c *client) send(ctx context.Context, k call) (ok bool, refusal []byte) {
-	body := &sink{ctx: ctx, keeps: c.solves && k.navigates, readTime: k.readTime}
+	body := &sink{ctx: ctx, keeps: (c.solves || c.waiter != nil) && k.navigates, readTime: k.readTime}
 	r := &Request{
 		Method: k.method, Target: k.target, Client: c.address, Header: c.header(k),
 		Length: k.length, Sink: body, ReadsSlowly: k.readTime > 0,

@@ -10,6 +10,7 @@ func Merge(plays []*Result) *Result {
 	for _, r := range plays {
 		all.sent, all.load, all.useful = all.sent+r.sent/n, all.load+r.load/n, all.useful+r.useful/n
 		all.event.merge(r.event)
+		all.room.merge(r.room)
 		all.first.merge(r.first)
 		all.last.merge(r.last)
 		for i, t := range r.stretches {

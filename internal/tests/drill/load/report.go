@@ -59,6 +59,7 @@ func (r *Result) Figures() []Figure {
 		{"After", fmt.Sprint(r.refusedAfter)},
 		{"Challenged", fmt.Sprintf("%.1f%%", r.challenged.Percent())},
 		{"Worst five minutes", stretches},
+		{"Waiting room", r.roomSummary()},
 		{"Banned", banned},
 		{"Bare", bare},
 		{"First and last minute", minutes},

@@ -58,6 +58,7 @@ type Result struct {
 	useful float64
 	// Users' requests that were refused or challenged, and that were held.
 	refusedInPeace, heldInPeace, refusedAfter int
+	room                                      roomFigures
 	// banned is -1 unless CountBans was called.
 	banned int
 
@@ -73,7 +74,7 @@ func (r *run) result() *Result {
 	result.actions = slices.DeleteFunc(r.actions, func(a *action) bool {
 		return r.downUntil > r.downFrom && a.during(r.downFrom, r.downUntil)
 	})
-	result.event = result.tally(start, end)
+	result.event, result.room = result.tally(start, end), measureRoom(result.actions)
 	result.first, result.last = result.tally(start, start+time.Minute), result.tally(end-time.Minute, end)
 	result.pages = medians{result.median(0, start, Returning, Office), result.median(start, end, Returning, Office)}
 	result.calls = medians{result.median(0, start, API, RoamingAPI), result.median(start, end, API, RoamingAPI)}

@@ -53,6 +53,11 @@ type Scenario struct {
 	exports   *origin.Route
 	exporters int
 
+	// lineUp, if set, is how long the crowd keeps arriving. Newcomers then wait for as long as it takes.
+	lineUp time.Duration
+	// scriptless adds newcomers without JavaScript, and searchEngine a crawler that only DNS vouches for.
+	scriptless, searchEngine bool
+
 	// manySolvers lowers the newcomers' target.
 	manySolvers bool
 }
@@ -84,7 +89,7 @@ func tenfold(f flood) []flood {
 }
 
 // Scenarios lists the drill.
-var Scenarios = slices.Concat(sudden, realLife)
+var Scenarios = slices.Concat(sudden, realLife, waitingRoom)
 
 // sudden is events of seconds, on plain origins.
 var sudden = []*Scenario{

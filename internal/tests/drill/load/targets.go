@@ -11,24 +11,30 @@ type Target string
 
 // The targets. Shares are in percent, and times in milliseconds.
 const (
-	LoadSent       Target = "load sent"
-	BareLoadSent   Target = "load sent to the bare origin"
-	KnownServed    Target = "known clients"
-	WorstKind      Target = "worst known kind"
-	NewServed      Target = "newcomers"
-	LongServed     Target = "long-lived"
-	PageMedian     Target = "median page"
-	CallMedian     Target = "median call"
-	UsefulTime     Target = "useful time"
-	BelowBare      Target = "points below bare"
-	LastMinute     Target = "points lost by the last minute"
-	KnownStretch   Target = "known clients' worst five minutes"
-	NewStretch     Target = "newcomers' worst five minutes"
-	Challenged     Target = "visitors challenged"
-	RefusedInPeace Target = "refused in peace"
-	HeldInPeace    Target = "held in peace"
-	RefusedAfter   Target = "refused afterwards"
-	UsersBanned    Target = "users banned"
+	LoadSent         Target = "load sent"
+	BareLoadSent     Target = "load sent to the bare origin"
+	KnownServed      Target = "known clients"
+	WorstKind        Target = "worst known kind"
+	NewServed        Target = "newcomers"
+	LongServed       Target = "long-lived"
+	PageMedian       Target = "median page"
+	CallMedian       Target = "median call"
+	UsefulTime       Target = "useful time"
+	BelowBare        Target = "points below bare"
+	LastMinute       Target = "points lost by the last minute"
+	KnownStretch     Target = "known clients' worst five minutes"
+	NewStretch       Target = "newcomers' worst five minutes"
+	Challenged       Target = "visitors challenged"
+	RefusedInPeace   Target = "refused in peace"
+	HeldInPeace      Target = "held in peace"
+	RefusedAfter     Target = "refused afterwards"
+	UsersBanned      Target = "users banned"
+	CrowdServed      Target = "crowd let in"
+	InOrder          Target = "waits within 1.5 times strict order's"
+	WellEstimated    Target = "estimates within a factor of two"
+	VisitsFinished   Target = "visits finished without another wait"
+	ScriptlessServed Target = "newcomers without scripts"
+	EngineServed     Target = "verified crawler"
 )
 
 // Miss is a target that was not reached.
@@ -80,6 +86,19 @@ func (r *Result) Misses() []Miss {
 	}
 	atLeast(WorstKind, worst, 99)
 	atLeast(LongServed, r.event.sum(longLivedKinds).Percent(), 99)
+	if s.searchEngine {
+		atLeast(EngineServed, r.event[SearchEngine].Percent(), 95)
+	}
+	if s.scriptless && !s.floods[0].waits {
+		atLeast(ScriptlessServed, r.event[Scriptless].Percent(), 95)
+	}
+	if s.lineUp > 0 {
+		atLeast(CrowdServed, r.event[Crowd].Percent(), 99)
+		atLeast(InOrder, r.room.inOrder.Percent(), 90)
+		atLeast(WellEstimated, r.room.estimated.Percent(), 90)
+		atLeast(VisitsFinished, r.room.finished.Percent(), 95)
+		return misses
+	}
 	if s.crowd > 0 {
 		atLeast(UsefulTime, r.useful, 80)
 		return misses

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -29,6 +30,9 @@ const (
 	Newcomer Kind = "newcomer"
 	Roaming  Kind = "roaming"
 	Crowd    Kind = "crowd"
+
+	Scriptless   Kind = "no scripts"
+	SearchEngine Kind = "search engine"
 
 	Socket   Kind = "websocket"
 	Events   Kind = "event stream"
@@ -98,7 +102,7 @@ var habits = []habit{
 var crowdHabit = habit{kind: Crowd, every: time.Second}
 
 // arrives reports whether every action is another person's.
-func (h habit) arrives() bool { return h.kind == Newcomer || h.kind == Crowd }
+func (h habit) arrives() bool { return h.kind == Newcomer || h.kind == Crowd || h.kind == Scriptless }
 
 func totalCost(o origin.Spec, routes ...*origin.Route) (seconds float64) {
 	for _, route := range routes {
@@ -184,9 +188,10 @@ func planUsers(s *Scenario, seed uint64) []*action {
 	}
 	if s.crowd > 0 {
 		for range crowdHabit.population(s.Origin, s.crowd) {
-			p.user(crowdHabit, start+p.upTo(crowdHabit.every), end)
+			p.user(crowdHabit, start+p.upTo(crowdHabit.every), start+cmp.Or(s.lineUp, end-start))
 		}
 	}
+	p.planRoom()
 	if s.exports != nil {
 		cost := s.Origin.Cost(s.exports)
 		h := habit{kind: Exports, every: 30 * cost, routes: routes(s.exports), lasts: cost}
@@ -217,6 +222,8 @@ func (p *planner) address(kind Kind) netip.Addr {
 		return netip.Addr{}
 	case Office:
 		return userAddress(0)
+	case SearchEngine:
+		return inNetwork(searchEngineNetwork, p.random.IntN(searchEngineHosts))
 	case Webhook:
 		p.webhooks++
 		return inNetwork(webhookNetwork, p.webhooks)
@@ -235,6 +242,8 @@ func (p *planner) newClient(h habit) client {
 		c.jar, c.solves, c.solveTime = &jar{}, true, solveTime
 	case h.kind == API || h.kind == RoamingAPI:
 		c.token = newToken(p.random)
+	case h.kind == SearchEngine:
+		c.agent = searchEngineAgent
 	}
 	return c
 }
@@ -246,7 +255,7 @@ func (p *planner) user(h habit, joins, leaves time.Duration) {
 	var regulars [visitors]*client
 	for n, at := 0, joins; at < leaves; n, at = n+1, at+h.every/2+p.upTo(h.every) {
 		switch {
-		case h.arrives() || h.kind == Webhook || h.kind == Crawler:
+		case h.arrives() || h.kind == Webhook || h.kind == Crawler || h.kind == SearchEngine:
 			c = p.newClient(h)
 		case (h.kind == Roaming || h.kind == RoamingAPI) && n%roamsAfter == 0:
 			c.address = p.address(h.kind)

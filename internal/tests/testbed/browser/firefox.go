@@ -178,6 +178,11 @@ func (f *firefox) Emulate(s Size, dark bool) error {
 	return err
 }
 
+func (f *firefox) DisableScripts() error {
+	_, err := f.inBrowser(`Services.prefs.setBoolPref("javascript.enabled", false)`)
+	return err
+}
+
 func (f *firefox) Screenshot() ([]byte, error) {
 	return value[[]byte](f.call("WebDriver:TakeScreenshot", `{"full":false}`))
 }

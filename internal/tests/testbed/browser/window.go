@@ -34,6 +34,8 @@ type Window interface {
 	Forget() error
 	// Emulate sets the screen and its colours.
 	Emulate(s Size, dark bool) error
+	// DisableScripts turns off those of the pages that follow. Eval still works.
+	DisableScripts() error
 	// Screenshot returns a PNG.
 	Screenshot() ([]byte, error)
 }
@@ -104,6 +106,11 @@ func (c chromium) Emulate(s Size, dark bool) error {
 		_, err = chromedp.Call(c.ctx, emulation.SetDeviceMetricsOverride,
 			emulation.SetDeviceMetricsOverrideParams{Width: s.Width, Height: s.Height, DeviceScaleFactor: 1, Mobile: s == Phone})
 	}
+	return err
+}
+
+func (c chromium) DisableScripts() error {
+	_, err := chromedp.Call(c.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
 	return err
 }
 
