@@ -64,7 +64,7 @@ UNRACED = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir=benc
 STRICT  = go run ./internal/tests/testbed/strict
 
 test-programs:
-	.ci/install envoy nginx traefik haproxy apache2 php-fpm redis-server chromium firefox-esr curl promtool git pip rclone skopeo
+	.ci/install envoy nginx traefik haproxy apache2 php-fpm redis-server chromium firefox-esr lynx curl promtool git pip rclone skopeo
 
 test: test-programs bin/test/ccguard bin/test/caddy
 	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...

@@ -203,7 +203,9 @@ func (y *Reply) SetHeader(h http.Header) {
 		if IsList(f.Name) && len(h[f.Name]) > 0 {
 			values[i] += separator + strings.Join(h[f.Name], separator)
 		}
-		if !keepLegacy || !strings.HasPrefix(f.Name, legacyPrefix) {
+		if f.Name == setCookie { // an earlier handler's cookies stay
+			h[setCookie] = append(h[setCookie], f.Value)
+		} else if !keepLegacy || !strings.HasPrefix(f.Name, legacyPrefix) {
 			h[f.Name] = values[i : i+1 : i+1]
 		}
 	}

@@ -36,7 +36,8 @@ var (
 	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
 	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy, nginx or traefik")
 	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
-	long     = flag.Bool("long", false, "include the attack of ten minutes")
+	long     = flag.Bool("long", false, "include the scenarios of ten minutes and more")
+	crawled  = flag.Bool("crawler", false, "add a search engine, which a DNS server on loopback vouches for, to each attack and crowd")
 	timeline = flag.Bool("timeline", false, "print each second of each scenario")
 	cores    = flag.Float64("cores", usableShare*float64(runtime.GOMAXPROCS(0)), "run scenarios side by side until they take about this many cores")
 )
@@ -103,6 +104,8 @@ func chooseRows() ([]*trial, error) {
 		var bare *trial
 		if !s.Overloads() {
 			bare = &trial{scenario: s, door: noProxy}
+		} else if *crawled {
+			s = s.Crawled()
 		}
 		for _, kind := range doors {
 			if strings.HasPrefix(string(kind), *door) && (kind != testbed.TraefikHop || *door != "" || hasTraefik()) {

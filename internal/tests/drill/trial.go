@@ -13,6 +13,7 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
 	"github.com/ccguard/ccguard/internal/tests/drill/origin"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/testbed/mockdns"
 )
 
 // noProxy is the door of users who go straight to the origin.
@@ -51,6 +52,13 @@ func (t *trial) run(seed uint64) {
 		var files map[string]string
 		if t.rules == "" {
 			t.rules, files = load.Rules(testbed.Example(bed, t.scenario.Recipe)), load.RecipeFiles()
+		}
+		if t.scenario.SearchEngine {
+			dns := mockdns.Start(bed)
+			for address, host := range load.SearchEngineHosts() {
+				dns.Name(address, host, address)
+			}
+			t.rules += "\nresolver " + dns.Addr
 		}
 		s.door = testbed.StartDoor(bed, t.door, testbed.DoorOptions{
 			Rules: t.rules, Files: files, Origin: server, Unreported: true,

@@ -44,7 +44,7 @@ func startFullSite(t *testing.T, door testbed.Kind) fullSite {
 		// Only successes make a client known, and these visitors are to stay strangers.
 		s.ServeHTTP(notFound{w}, r)
 	}))
-	d := testbed.StartDoor(t, door, testbed.DoorOptions{Rules: roomRules, Origin: origin, EditEnvoy: envoyEdit(t, envoyPatient...)})
+	d := testbed.StartDoor(t, door, testbed.DoorOptions{Rules: roomRules, Origin: origin, EditEnvoy: testbed.PatientEnvoy})
 	_, s.port, _ = net.SplitHostPort(d.Addr)
 	return s
 }
@@ -91,7 +91,7 @@ func TestTheWaitingRoomLetsBrowsersIn(t *testing.T) {
 	for name, start := range browser.Windows {
 		t.Run(name, func(t *testing.T) {
 			window := start(t)
-			for _, door := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe} {
+			for _, door := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe} {
 				for story, tell := range map[string]func(visitor, fullSite){"link": visitor.waitsInLine, "form": visitor.waitsWithAForm} {
 					t.Run(string(door)+"/"+story, func(t *testing.T) {
 						s := startFullSite(t, door)
@@ -135,7 +135,7 @@ func TestTheWaitingRoomNeedsNoScripts(t *testing.T) {
 			if err := window.DisableScripts(); err != nil {
 				t.Fatal(err)
 			}
-			for door, fragment := range map[testbed.Kind]string{testbed.Caddy: "#section", testbed.EnvoyServe: ""} {
+			for door, fragment := range map[testbed.Kind]string{testbed.Caddy: "#section", testbed.EnvoyServe: "", testbed.ExtProcServe: ""} {
 				t.Run(string(door), func(t *testing.T) {
 					s := startFullSite(t, door)
 					v, free := visitor{t, window, s.visitorSite, name == "Firefox"}, s.occupy(t)
@@ -158,7 +158,7 @@ func TestTheWaitingRoomNeedsNoScripts(t *testing.T) {
 
 func TestATextBrowserKeepsItsTicket(t *testing.T) {
 	t.Parallel()
-	for _, door := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxHop} {
+	for _, door := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe, testbed.NginxHop} {
 		t.Run(string(door), func(t *testing.T) {
 			s, dir := startFullSite(t, door), t.TempDir()
 			config := testbed.WriteFile(t, filepath.Join(dir, "lynx.cfg"), "HTTP_PROTOCOL:1.1\nPERSISTENT_COOKIES:TRUE\nACCEPT_ALL_COOKIES:TRUE\nCOOKIE_FILE:"+dir+"/jar\nCOOKIE_SAVE_FILE:"+dir+"/jar\n")

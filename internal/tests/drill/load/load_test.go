@@ -15,13 +15,18 @@ func named(name string) Scenario {
 // justMeeting returns a result that is on the edge of every target.
 func justMeeting(s Scenario) *Result {
 	served := func() tallies {
-		return tallies{API: {990, 1000}, Forms: {9, 10}, Returning: {990, 990}, Newcomer: {95, 100}, Poll: {99, 100}}
+		return tallies{API: {990, 1000}, Forms: {9, 10}, Returning: {990, 990}, Newcomer: {95, 100}, Poll: {99, 100}, Scriptless: {95, 100}, SearchEngine: {95, 100}}
 	}
 	times := medians{100 * time.Millisecond, 400 * time.Millisecond}
-	return &Result{
+	r := &Result{
 		Scenario: &s, Bare: &Result{sent: 90, event: served()}, sent: 90, useful: 80,
 		event: served(), first: served(), last: served(), pages: times, calls: times,
+		room: roomFigures{Tally{90, 100}, Tally{90, 100}, Tally{95, 100}},
 	}
+	if s.lineUp > 0 {
+		r.event[Crowd] = Tally{99, 100}
+	}
+	return r
 }
 
 func TestEachTargetCanBeMissed(t *testing.T) {
@@ -48,6 +53,12 @@ func TestEachTargetCanBeMissed(t *testing.T) {
 		{"growth", Challenged, func(r *Result) { r.challenged = Tally{2, 100} }},
 		{"search", KnownStretch, func(r *Result) { r.stretches = []tallies{{API: {96, 100}, Newcomer: {1, 1}}} }},
 		{"search", NewStretch, func(r *Result) { r.stretches = []tallies{{API: {1, 1}, Newcomer: {92, 100}}} }},
+		{"crowd in line", CrowdServed, func(r *Result) { r.event[Crowd] = Tally{98, 100} }},
+		{"crowd in line", InOrder, func(r *Result) { r.room.inOrder.Good-- }},
+		{"crowd in line", WellEstimated, func(r *Result) { r.room.estimated.Good-- }},
+		{"crowd in line", VisitsFinished, func(r *Result) { r.room.finished.Good-- }},
+		{"no scripts", ScriptlessServed, func(r *Result) { r.event[Scriptless] = Tally{94, 100} }},
+		{"search", EngineServed, func(r *Result) { r.Scenario, r.event[SearchEngine] = r.Scenario.Crawled(), Tally{94, 100} }},
 		{"ten minutes", LastMinute, func(r *Result) { r.last[Newcomer] = Tally{92, 100} }},
 	} {
 		r := justMeeting(named(c.scenario))

@@ -39,7 +39,7 @@ func (r *Result) Figures() []Figure {
 	if r.stretches != nil {
 		stretches = fmt.Sprintf("%.1f/%.1f%%", r.worstStretch(knownKinds), r.worstStretch(newcomerKinds))
 	}
-	if s.Long && !s.SimulatedOnly {
+	if s.Long && !s.SimulatedOnly && s.lineUp == 0 {
 		minutes = r.first.shares() + " → " + r.last.shares()
 	}
 	if r.banned >= 0 {

@@ -28,20 +28,20 @@ var searchEngineNetwork = netip.MustParsePrefix("66.249.66.0/24")
 
 // waitingRoom is events that visitors sit out.
 var waitingRoom = []*Scenario{
-	{Name: "crowd in line", Origin: origin.Spec{Workers: 2, Scale: 2}, SimulatedOnly: true, peace: time.Minute, crowd: 3, lineUp: 2 * time.Minute, length: 13 * time.Minute},
+	{Name: "crowd in line", Origin: origin.Spec{Workers: 2, Scale: 2}, Long: true, peace: time.Minute, crowd: 3, lineUp: 2 * time.Minute, length: 13 * time.Minute},
 	withoutScripts("no scripts", flood{routes: pages}),
 	withoutScripts("bots in line", flood{bots: 2000, routes: pages, waits: true}),
 	withoutScripts("solvers in line", flood{bots: 2000, routes: pages, waits: true, passes: keepPasses}),
 }
 
 func withoutScripts(name string, f flood) *Scenario {
-	return &Scenario{Name: name, Origin: pool(2), SimulatedOnly: true, scriptless: true, length: 35 * time.Second, floods: tenfold(f)}
+	return &Scenario{Name: name, Origin: pool(2), scriptless: true, length: 35 * time.Second, floods: tenfold(f)}
 }
 
 // Crawled returns the scenario with a search engine among its users.
 func (s *Scenario) Crawled() *Scenario {
 	crawled := *s
-	crawled.searchEngine = true
+	crawled.SearchEngine = true
 	return &crawled
 }
 
@@ -60,7 +60,7 @@ func SearchEngineHosts() iter.Seq2[string, string] {
 func (p *planner) planRoom() {
 	s := p.scenario
 	start, end := s.window()
-	if s.searchEngine {
+	if s.SearchEngine {
 		p.user(habit{kind: SearchEngine, every: time.Second, routes: pages}, 0, end)
 	}
 	if s.scriptless {

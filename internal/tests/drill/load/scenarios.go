@@ -28,6 +28,8 @@ type Scenario struct {
 	Long, SimulatedOnly bool
 	// Recipe, if set, is the file in testdata/examples that the scenario is meant for. It needs RecipeFiles.
 	Recipe string
+	// SearchEngine adds a crawler that only DNS vouches for. It needs SearchEngineHosts.
+	SearchEngine bool
 
 	// Each of these three has a usual value.
 	peace, length time.Duration
@@ -55,8 +57,8 @@ type Scenario struct {
 
 	// lineUp, if set, is how long the crowd keeps arriving. Newcomers then wait for as long as it takes.
 	lineUp time.Duration
-	// scriptless adds newcomers without JavaScript, and searchEngine a crawler that only DNS vouches for.
-	scriptless, searchEngine bool
+	// scriptless adds newcomers without JavaScript.
+	scriptless bool
 
 	// manySolvers lowers the newcomers' target.
 	manySolvers bool
@@ -234,6 +236,9 @@ func (s *Scenario) Rate(at time.Duration) float64 {
 			rate += f.rate(s.Origin)
 			if f.passes != neverSolve {
 				rate += f.rate(s.Origin) / 2
+			}
+			if f.waits { // each comes back about twice
+				rate += 2 * f.rate(s.Origin)
 			}
 		}
 	}

@@ -86,7 +86,7 @@ func (r *Result) Misses() []Miss {
 	}
 	atLeast(WorstKind, worst, 99)
 	atLeast(LongServed, r.event.sum(longLivedKinds).Percent(), 99)
-	if s.searchEngine {
+	if s.SearchEngine {
 		atLeast(EngineServed, r.event[SearchEngine].Percent(), 95)
 	}
 	if s.scriptless && !s.floods[0].waits {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
 )
@@ -24,12 +23,19 @@ type Server struct {
 	silent    bool
 }
 
+// T is a test, or what stands for one in the drill.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
 // Start returns a server that runs until the test ends.
-func Start(t testing.TB) *Server {
+func Start(t T) *Server {
 	t.Helper()
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	s := &Server{Addr: conn.LocalAddr().String(), records: map[string]dnsmessage.ResourceBody{}}
 	var serving sync.WaitGroup

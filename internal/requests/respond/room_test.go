@@ -1,0 +1,46 @@
+package respond
+
+import (
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/engine"
+	"github.com/ccguard/ccguard/internal/language/config"
+)
+
+func inLine(verdict engine.Verdict) engine.Decision {
+	return engine.Decision{Verdict: verdict, Wait: 45 * time.Second, Room: engine.Room{Estimate: 10 * time.Minute}}
+}
+
+func TestOnlyALinkIsRefreshed(t *testing.T) {
+	s := newSite(t, config.Policy{})
+	for _, verdict := range []engine.Verdict{engine.Challenge, engine.Shed} {
+		for method, form := range map[string]bool{"GET": false, "POST": true} {
+			s.build(asking(method, browser), inLine(verdict))
+			_, end, _ := strings.Cut(string(s.reply.Body), "</data>")
+			if !strings.Contains(end, "10 minutes") || strings.Contains(end, `content="45;`) == form || strings.Contains(end, "has not been sent") != form {
+				t.Errorf("%v of a %s ends in %s", verdict, method, end)
+			}
+		}
+	}
+}
+
+func TestASitesOwnPageAndCookiesStayBesideTheTicket(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "page.html")
+	if err := os.WriteFile(file, []byte("Wait {ccguard.retry_after} s"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := newSite(t, config.Policy{RefusalPage: file})
+	s.build(asking("GET", browser), inLine(engine.Shed))
+	header := httptest.NewRecorder().Header()
+	header.Set(setCookie, "own=1")
+	s.reply.SetHeader(header)
+	if got := header[setCookie]; string(s.reply.Body) != "Wait 45 s" || len(got) != 2 || got[0] != "own=1" || !strings.HasPrefix(got[1], challenge.TicketName) {
+		t.Errorf("%q with the cookies %q", s.reply.Body, got)
+	}
+}
