@@ -177,7 +177,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	}
 	success := status < http.StatusBadRequest
 	o.learn(&f.Receipt, f.flow, now, took, success, f.unqueued)
-	if flood := (f.bulk || f.flow.bulk) && o.crowded(f.rank); success && !flood && !late {
+	if flood := (f.bulk || f.flow.bulk) && o.crowded(f.rank); success && !flood && (!late || took > longRequest && !o.limit.congested) { // a long poll has no usual time
 		o.succeed(f, now)
 	}
 }
