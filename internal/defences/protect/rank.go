@@ -49,6 +49,8 @@ const (
 	// An autonomous system may ask for as much as asnClients addresses before its clients
 	// go last in their rank. It makes none of them heavy, since it may be a whole country's carrier.
 	asnClients = 512
+	// A browser starts with a page, so a pass holder's request that follows none goes later, by strayFactor.
+	strayFactor = 8
 )
 
 // Identities are the names of a request's client. Those that it lacks are 0.
@@ -146,6 +148,8 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 	if isHeavy(busiest, cost) {
 		r.rank = Heavy
 	} else if a.Pass != 0 {
-		r.rank = PassHolder
+		if r.rank = PassHolder; !a.Page {
+			r.burden *= strayFactor
+		}
 	}
 }
