@@ -3,6 +3,7 @@ package core_test
 import (
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,25 +12,65 @@ import (
 
 const module = "github.com/ccguard/ccguard/"
 
-func TestPackagesKeepToTheirLayers(t *testing.T) {
-	for _, c := range []struct {
-		pkg string
-		// list is Imports for what the package names itself, and Deps for all that it links.
-		list, needs string
-		shuns       []string
-	}{
-		{"core", "Deps", "internal/engine", []string{"caddy", "envoy", "grpc", "redis", "internal/node"}},
-		{"caddymodule", "Imports", "core", []string{"internal/engine"}},
-		{"extauthz", "Imports", "core", []string{"internal/engine"}},
-		{"internal/node", "Deps", "core", []string{"caddymodule", "extauthz", "forwardauth", "envoywire", "internal/doors"}},
-	} {
-		out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .`+c.list+` "\n"}}`, module+c.pkg).Output()
-		if err != nil || !strings.Contains(string(out), module+c.needs+"\n") {
-			t.Fatalf("%s does not use %s: %v\n%s", c.pkg, c.needs, err, out)
+var (
+	// doors are the front doors, and the packages that translate for them.
+	doors = []string{"caddymodule", "extauthz", "internal/envoywire", "internal/doors/bypath", "internal/forwardauth", "internal/tools/replay"}
+	// hosts own an engine, or connect one to doors.
+	hosts = []string{"core/rules", "internal/doors", "internal/node", "internal/tools/sandbox"}
+)
+
+// list maps each package that fits the patterns to a field of `go list`: Imports
+// for what it names itself, or Deps for all that it links.
+func list(t *testing.T, field string, patterns ...string) map[string][]string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", `{{.ImportPath}} {{join .` + field + ` " "}}`}, patterns...)...)
+	cmd.Dir = ".."
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
+		names := strings.Fields(line)
+		packages[names[0]] = names[1:]
+	}
+	return packages
+}
+
+func TestEveryDoorGoesThroughCore(t *testing.T) {
+	imports := list(t, "Imports", "./...")
+	for _, door := range doors {
+		if !slices.Contains(imports[door], "core") {
+			t.Errorf("%s does not use core", door)
 		}
-		for _, unwanted := range c.shuns {
-			if strings.Contains(string(out), unwanted) {
-				t.Errorf("%s uses %s", c.pkg, unwanted)
+		for _, used := range imports[door] {
+			// bypath asks only whether two names lead to one policy.
+			allowed := door == "internal/doors/bypath" && used == "internal/engine/selector"
+			if strings.HasPrefix(used, "internal/engine") && !allowed {
+				t.Errorf("%s uses %s", door, used)
+			}
+		}
+	}
+	for pkg, used := range imports {
+		listed := slices.Contains(doors, pkg) || slices.Contains(hosts, pkg) || strings.HasPrefix(pkg, "internal/tests/")
+		if slices.Contains(used, "core") && !listed {
+			t.Errorf("%s uses core; list it as a door or a host", pkg)
+		}
+	}
+}
+
+func TestInnerLayersLinkNoOuterOnes(t *testing.T) {
+	deps := list(t, "Deps", "./core", "./internal/node")
+	for pkg, shuns := range map[string][]string{
+		"core":          {"caddy", "envoy", "grpc", "redis", "internal/node"},
+		"internal/node": append([]string{"internal/doors"}, doors...),
+	} {
+		if !slices.Contains(deps[pkg], "internal/engine") {
+			t.Errorf("%s does not link the engine", pkg)
+		}
+		for _, unwanted := range shuns {
+			if strings.Contains(strings.Join(deps[pkg], " "), unwanted) {
+				t.Errorf("%s links %s", pkg, unwanted)
 			}
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ccguard/ccguard/core"
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/requests/request"
 )
@@ -27,7 +26,7 @@ func Admit(guard *core.Guard, view *core.Request) *core.Ticket {
 	}
 	view.Policy = choose(list, resolved)
 	t, spelt := guard.Admit(view), choose(list, r.DecodedPath())
-	if !t.Decision().Allowed() || spelt == view.Policy || deciding(guard, spelt) == deciding(guard, view.Policy) {
+	if !t.Decision().Allowed() || spelt == view.Policy || samePolicy(guard, spelt, view.Policy) {
 		return t
 	}
 	other := *view
@@ -40,13 +39,17 @@ func Admit(guard *core.Guard, view *core.Request) *core.Ticket {
 	return t
 }
 
-// deciding returns the policy of that name, or else the guard's own.
-func deciding(guard *core.Guard, name string) *engine.Policy {
+// samePolicy reports whether two names lead to one policy. An empty or unknown name leads to the guard's own.
+func samePolicy(guard *core.Guard, a, b string) bool {
 	s := (*selector.Selector)(guard)
-	if p := s.Lookup(name); name != "" && p != nil {
-		return p
+	first, second := s.Lookup(a), s.Lookup(b)
+	if a == "" || first == nil {
+		first = s.Policy()
 	}
-	return s.Policy()
+	if b == "" || second == nil {
+		second = s.Policy()
+	}
+	return first == second
 }
 
 // choose returns the name with the longest prefix of path. A bare name has the empty prefix.

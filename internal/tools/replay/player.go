@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/core"
-	"github.com/ccguard/ccguard/internal/engine"
-	"github.com/ccguard/ccguard/internal/engine/selector"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
+	"github.com/ccguard/ccguard/internal/tools/sandbox"
 	"github.com/ccguard/ccguard/internal/tools/timeheap"
 )
 
@@ -24,12 +23,10 @@ const (
 	maxUnanswered = 1 << 16
 )
 
-// player runs one policy on an engine of its own, whose clock is the log's.
+// player runs one policy in a sandbox, whose clock is the log's.
 type player struct {
-	engine *engine.Engine
-	policy *engine.Policy
-	view   accesslog.View
-	guard  *core.Guard
+	*sandbox.Sandbox
+	view accesslog.View
 
 	now        time.Time
 	played     int
@@ -50,36 +47,25 @@ type Decision struct {
 }
 
 // RetrySeconds returns the Retry-After that the client would have been sent, or 0.
-func (d Decision) RetrySeconds() int {
-	return (&engine.Decision{Verdict: engine.Verdict(d.Verdict), Wait: d.RetryAfter}).RetryAfter()
-}
+func (d Decision) RetrySeconds() int { return sandbox.RetrySeconds(d.Decision) }
 
 // newPlayer returns a player whose clock stands at start.
-func newPlayer(rules Rules, policyName string, start time.Time, onEvent func(engine.Event)) (*player, error) {
+func newPlayer(rules Rules, policyName string, start time.Time, o sandbox.Options) (*player, error) {
 	p := &player{now: start}
-	p.engine = engine.New(engine.Options{Now: func() time.Time { return p.now }, OnEvent: onEvent, Grace: -1})
+	o.Now = func() time.Time { return p.now }
 	rules.Config = withoutProtect(rules.Config)
-	named, _ := rules.Config.SplitInline()
 	chosen, err := choosePolicy(rules, policyName)
 	if err != nil {
 		return nil, err
 	}
-	generation, err := p.engine.Stage(named)
-	if err != nil {
+	if p.Sandbox, err = sandbox.New(rules.Config, chosen, o); err != nil {
 		return nil, err
 	}
-	if p.policy = generation.Policy(chosen.Name); chosen.ID != "" {
-		if p.policy, err = generation.Add(*chosen); err != nil {
-			return nil, err
-		}
-	}
 	if rules.Download != nil {
-		if err := rules.Download(generation.Lists().All()); err != nil {
+		if err := rules.Download(p.Lists()); err != nil {
 			return nil, err
 		}
 	}
-	generation.Commit()
-	p.guard = (*core.Guard)(selector.Fixed(p.engine, p.policy))
 	return p, nil
 }
 
@@ -124,11 +110,11 @@ func (p *player) play(e *accesslog.Entry) Decision {
 	}
 	p.now = e.Time
 	if p.played++; p.played%maintainEvery == 0 {
-		p.engine.Maintain()
+		p.Maintain()
 	}
 
 	r := core.Request(p.view.Request(e))
-	t := p.guard.Admit(&r)
+	t := p.Guard.Admit(&r)
 	d := Decision{t.Decision(), t.Shadow(), t.Client()}
 	if t.WantsReport() {
 		answered := e.Time.Add(max(e.Latency, 0))

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/core"
-	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/language/config"
 	"github.com/ccguard/ccguard/internal/tools/accesslog"
+	"github.com/ccguard/ccguard/internal/tools/sandbox"
 )
 
 // listsRule stands for the deny lists wherever rules are named. No rule can have this name.
@@ -25,15 +25,16 @@ type side struct {
 
 func newSide(rules Rules, policy string, start time.Time) (s *side, err error) {
 	s = &side{config: rules.Config}
-	if s.player, err = newPlayer(rules, policy, start, s.onEvent); err != nil {
+	events := sandbox.Options{OnBan: func(rule string) { s.rule(rule).Bans++ }, OnAttack: func() { s.totals.Attacks++ }}
+	if s.player, err = newPlayer(rules, policy, start, events); err != nil {
 		return nil, err
 	}
-	s.totals = Result{Config: rules.Name, Policy: s.policy.Name(), Rules: []RuleResult{}}
-	for _, r := range s.policy.Config().Rules {
-		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r), Terms: terms(r.WithDefaults(), s.policy.Config().Shadow),
-			shadow: r.Shadow || s.policy.Config().Shadow})
+	s.totals = Result{Config: rules.Name, Policy: s.Policy().Name, Rules: []RuleResult{}}
+	for _, r := range s.Policy().Rules {
+		s.totals.Rules = append(s.totals.Rules, RuleResult{Name: r.Name, Limit: describe(r), Terms: terms(r.WithDefaults(), s.Policy().Shadow),
+			shadow: r.Shadow || s.Policy().Shadow})
 	}
-	for _, list := range s.engine.Current().Lists().All() {
+	for _, list := range s.Lists() {
 		if _, loaded := list.Size(); !loaded {
 			s.totals.NotDownloaded = append(s.totals.NotDownloaded, list.Name())
 		}
@@ -91,15 +92,6 @@ func (s *side) play(e *accesslog.Entry) Decision {
 	return d
 }
 
-func (s *side) onEvent(e engine.Event) {
-	switch {
-	case e.Kind == engine.EventBanned:
-		s.rule(e.Rule).Bans++
-	case e.Kind == engine.EventAttack && e.On:
-		s.totals.Attacks++
-	}
-}
-
 // ruleOf names what refused a request, or would have.
 func ruleOf(d Decision) string {
 	if d.Rule == "" && (d.Verdict == core.Denied || d.Shadow == core.Denied) {
@@ -117,6 +109,6 @@ func (s *side) rule(name string) *RuleResult {
 }
 
 func (s *side) result(c coverage, layout *accesslog.Layout) Result {
-	s.totals.Gaps = gaps(s.config, s.policy.Config(), c, layout, s.totals.Rules)
+	s.totals.Gaps = gaps(s.config, s.Policy(), c, layout, s.totals.Rules)
 	return s.totals
 }
