@@ -56,6 +56,34 @@ func TestRecipeWordPress(t *testing.T) {
 	recipeServes(t, d, 40, func(int) testbed.Request { return script })
 }
 
+func TestRecipeWordPressWithoutCloudflare(t *testing.T) {
+	t.Parallel()
+	_, policy, _ := strings.Cut(testbed.Example(t, "recipes/wordpress.conf"), "\npolicy ")
+	if !strings.HasSuffix(testbed.Example(t, "recipes/wordpress-direct.conf"), "\npolicy "+policy) {
+		t.Error("the two WordPress recipes have different policies")
+	}
+	d, _ := recipeStart(t, testbed.Caddy, "wordpress-direct.conf", nil)
+	recipeAdmits(t, d, 30, "reject", "login", func(i int) testbed.Request {
+		return testbed.Request{Method: "POST", Path: "/wp-login.php", Header: http.Header{"CF-Connecting-IP": {fmt.Sprint("192.0.2.", i)}}}
+	})
+}
+
+func TestRecipeCgit(t *testing.T) {
+	t.Parallel()
+	d, _ := recipeStart(t, testbed.Caddy, "cgit.conf", nil)
+	diff := func(i int) testbed.Request {
+		return testbed.Request{Client: fmt.Sprint("192.0.2.", i), Path: fmt.Sprint("/project/diff/?id=", i)}
+	}
+	recipeServes(t, d, 110, diff)
+	if r := d.Ask(testbed.Request{Method: "POST", Path: "/ccguard/attack", Header: http.Header{"Content-Type": {"application/json"}}, Body: `{"mode":"on"}`}); r.Status != http.StatusOK {
+		t.Fatalf("attack on: %+v", r)
+	}
+	recipeAdmits(t, d, 0, "challenge", "walker", func(int) testbed.Request { return diff(111) })
+	recipeServes(t, d, 1, func(int) testbed.Request { return testbed.Request{Client: "198.51.100.1", Path: "/project/log/"} })
+	paths := []string{"/project/", "/project/info/refs", "/project/plain/log/a.c", "/project/snapshot/project-1.tar.gz", "/project/patch/?id=1"}
+	recipeServes(t, d, len(paths), func(i int) testbed.Request { return testbed.Request{Client: "192.0.2.1", Path: paths[i]} })
+}
+
 func TestRecipeAPI(t *testing.T) {
 	t.Parallel()
 	d, clock := recipeStart(t, testbed.EnvoyServe, "api.conf", map[string]string{"paid-keys.txt": "paid-1\n", "free-keys.txt": "free-1\nfree-2\n"})
