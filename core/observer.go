@@ -29,7 +29,7 @@ type observer struct {
 	request *http.Request
 	// detached spares each Write the lock.
 	detached bool
-	// leased means that the request counts as under way, and so does a connection that is hijacked.
+	// leased means that the request counts as in flight, and so does a connection that is hijacked.
 	leased   bool
 	hijacked *hijackedConn
 

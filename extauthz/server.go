@@ -92,7 +92,7 @@ func (s *Server) Serve(l net.Listener) error {
 // Shutdown. Everything else is still answered.
 func (s *Server) Drain() { s.health.Shutdown() }
 
-// Shutdown stops listening and waits for the checks under way, held ones
+// Shutdown stops listening and waits for the checks in flight, held ones
 // included. When ctx ends it drops those that remain. A response that ext_proc
 // follows gets three seconds to end, and then goes on without us.
 func (s *Server) Shutdown(ctx context.Context) {

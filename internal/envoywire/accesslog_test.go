@@ -49,7 +49,7 @@ func TestScanOutcomes(t *testing.T) {
 		{"timed out", sent + `, "timeToLastUpstreamTxByte": "1s"`, `"responseCode": 504`, outcome(504, 8*time.Second)},
 		{"abandoned upload", sent, "", outcome(0, -1)},
 		{"no origin", ours + `, "duration": "1s", "accessLogType": "DownstreamEnd"`, `"responseCode": 503`, outcome(503, -1)},
-		{"still under way", ours + `, "timeToFirstUpstreamTxByte": "1s", "timeToLastUpstreamTxByte": "1s", "accessLogType": "DownstreamPeriodic"`, "", slices.Repeat([]Outcome{{Policy: "p", Receipt: "r", Pending: true}}, 2)},
+		{"still in flight", ours + `, "timeToFirstUpstreamTxByte": "1s", "timeToLastUpstreamTxByte": "1s", "accessLogType": "DownstreamPeriodic"`, "", slices.Repeat([]Outcome{{Policy: "p", Receipt: "r", Pending: true}}, 2)},
 		{"one try of several", ours + `, "accessLogType": "UpstreamEnd"`, found, nil},
 		{"refused by us", `"metadata": {"filterMetadata": {"envoy.filters.http.ext_authz": {"verdict": "reject", "policy": "p"}}}`, `"responseCode": 429`, nil},
 		{"unchecked", "", found, nil},

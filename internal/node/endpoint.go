@@ -41,7 +41,7 @@ const (
 type Server interface {
 	// Serve returns after Shutdown, or when the listener fails.
 	Serve(net.Listener) error
-	// Shutdown waits for the calls under way, and drops them when ctx ends.
+	// Shutdown waits for the calls in flight, and drops them when ctx ends.
 	Shutdown(ctx context.Context)
 }
 

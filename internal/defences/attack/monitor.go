@@ -45,7 +45,7 @@ type Monitor struct {
 	clients   *hll.Window
 
 	// events is striped, so that a flood's cores do not all write to one cache line.
-	// Only the requests of peace are counted apart, since any one may start the state.
+	// Only the requests outside the state are counted apart, since any one may start the state.
 	events          tally.Tally
 	requestsInPeace atomic.Int64 // since the signals were read
 

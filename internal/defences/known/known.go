@@ -1,5 +1,5 @@
 // Package known remembers, for each client of an origin, how long it has used
-// that origin in peace and how much of the origin's time it asks for.
+// that origin outside attacks and how much of the origin's time it asks for.
 //
 // The table is set-associative and grows up to a ceiling. A new client takes the
 // slot of an unknown one, never that of a known one. Clients that become known push
@@ -18,12 +18,12 @@ const (
 	// Standing is cheap to earn at any span, so a longer one would only leave real
 	// visitors out.
 	leastStanding = 3
-	// Life is how long a client stays known after its last successful answer in peace.
+	// Life is how long a client stays known after its last successful answer outside attacks.
 	Life = 7 * 24 * time.Hour
 	// halfLife is how fast what a client has asked for is forgotten. It spans the
 	// pauses of a botnet whose members take turns.
 	halfLife = 20 * time.Second
-	// usualHalfLife is how fast a client's busiest moment in peace is forgotten.
+	// usualHalfLife is how fast a client's busiest moment outside attacks is forgotten.
 	usualHalfLife = 24 * time.Hour
 	// creditLife is the longest pause between a page and what follows it.
 	creditLife = 10 * time.Second
@@ -41,9 +41,9 @@ type ID uint64
 // Standing is what is stored and shared about a known client.
 type Standing struct {
 	ID ID
-	// Since and Seen are its first and last successful answers in peace, in Unix seconds.
+	// Since and Seen are its first and last successful answers outside attacks, in Unix seconds.
 	Since, Seen uint32
-	// Usual is the most that it has asked for in peace, in the terms of Client.Asked.
+	// Usual is the most that it has asked for outside attacks, in the terms of Client.Asked.
 	Usual float32
 	// Address means that ID is an address's, and so is the digest of no secret.
 	Address bool
@@ -99,7 +99,7 @@ func (r *record) client(now int64) Client {
 	return c
 }
 
-// succeed notes a successful answer in peace, and reports whether the standing
+// succeed notes a successful answer outside attacks, and reports whether the standing
 // has changed enough to be stored again: it has grown fourfold, or an hour has begun.
 func (r *record) succeed(now int64) (news bool) {
 	const hour = 3600

@@ -184,7 +184,7 @@ func (t *Table) Grant(id ID, now int64, credit float64) {
 	t.shardOf(id).locked(func(s *shard) { t.open(s, id, now).credit = float32(credit) })
 }
 
-// Succeed notes that an address had a successful answer in peace.
+// Succeed notes that an address had a successful answer outside attacks.
 func (t *Table) Succeed(address ID, now int64) {
 	t.succeed(address, now, func(r *record) bool {
 		r.sponsored = max(r.sponsored, 1)

@@ -22,7 +22,7 @@ type Protect struct {
 	Session []string `json:"session,omitempty"`
 	// Shares of the origin that some requests can always have.
 	Reserves []Reserve `json:"reserves,omitempty"`
-	// The most requests under way at the origin. Default: no bound.
+	// The most requests in flight at the origin. Default: no bound.
 	MaxConcurrency int `json:"max_concurrency,omitempty"`
 	// The longest that a request waits for its turn. Default: 1s.
 	Queue Duration `json:"queue,omitempty"`

@@ -21,7 +21,7 @@ var (
 
 // RegexpSize checks a pattern without compiling it, and returns its size.
 func RegexpSize(setting, pattern string) (int, error) {
-	// These two are dear even to parse: a Unicode class has hundreds of ranges, and case is folded rune by rune.
+	// These two are expensive even to parse: a Unicode class has hundreds of ranges, and case is folded rune by rune.
 	size := len(pattern) + 200*(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
 	if size <= maxRegexpSize && ignoresCase.MatchString(pattern) {
 		size += 4000 * len(wideRange.FindAllStringIndex(pattern, -1))

@@ -32,7 +32,7 @@ const (
 	leaseWait = time.Second
 )
 
-// concurrency limits the requests under way. Each call reads all of a key's leases.
+// concurrency limits the requests in flight. Each call reads all of a key's leases.
 //
 // The block holds | id 48 | cost 16 | end in Unix seconds 32 | for each, oldest first, and Time their number.
 type concurrency struct{}
@@ -53,7 +53,7 @@ func leasesOf(s table.State) []byte {
 }
 
 func (concurrency) Describe(rule *config.Rule) string {
-	return fmt.Sprintf("at most %d under way at once", rule.Rate.Count)
+	return fmt.Sprintf("at most %d in flight at once", rule.Rate.Count)
 }
 
 func (concurrency) BlockBytes(count int) int { return count * leaseBytes }
@@ -100,7 +100,7 @@ func (a concurrency) Usage(r table.Ref, l *Limit) (int, time.Duration) {
 	return usage(a, r, l, a.Standing(r.State(), r.Now(), l).Used)
 }
 
-// Standing ranks a key as just seen while it has a request under way.
+// Standing ranks a key as just seen while it has a request in flight.
 func (concurrency) Standing(s table.State, at int64, _ *Limit) (standing table.Standing) {
 	for all := leasesOf(s); len(all) > 0; all = all[leaseBytes:] {
 		if held := lease(all); held.end() > at {

@@ -32,7 +32,7 @@ func TestConcurrencyCountsTheLeasesThatHaveNotEnded(t *testing.T) {
 				c := Cost{N: rapid.IntRange(1, min(limit, 3)).Draw(t, "cost"), Value: 1<<LeaseIDBits - 1 - uint64(len(given))}
 				fits := used()+c.N <= limit
 				if wait := s.offer(now, c, false); (wait == 0) != fits {
-					t.Fatalf("with %d under way, a cost of %d waits %v", used(), c.N, wait)
+					t.Fatalf("with %d in flight, a cost of %d waits %v", used(), c.N, wait)
 				}
 				if fits {
 					given, ends[c] = append(given, c), Forever
@@ -48,7 +48,7 @@ func TestConcurrencyCountsTheLeasesThatHaveNotEnded(t *testing.T) {
 			}
 			s.ref.Shard.With(now, func() {
 				if got := s.Standing(s.ref.State(), now, &s.limit).Used; got != used() {
-					t.Fatalf("%d are under way, want %d", got, used())
+					t.Fatalf("%d are in flight, want %d", got, used())
 				}
 			})
 		}

@@ -129,10 +129,10 @@ func (b Backend) restore(o Order) (Ban, error) {
 		return Ban{}, fmt.Errorf("the ban of %v would have ended by now", old.Key)
 	}
 	k := b.Engine.DigestKey().Decrypt(old.Key)
-	for _, standing := range b.listed(b.covering(old.Policy, k), usualBans) {
-		if standing.Key == old.Key && standing.Policy == old.Policy && standing.Until.After(old.Until) {
-			standing.Warnings = []string{fmt.Sprintf("%v has been banned for longer since, and that ban stays.", old.Key)}
-			return standing, nil
+	for _, current := range b.listed(b.covering(old.Policy, k), usualBans) {
+		if current.Key == old.Key && current.Policy == old.Policy && current.Until.After(old.Until) {
+			current.Warnings = []string{fmt.Sprintf("%v has been banned for longer since, and that ban stays.", old.Key)}
+			return current, nil
 		}
 	}
 	restored, err := b.Engine.Impose(engine.Ban{Policy: old.Policy, Key: k, Client: old.Client, Rule: old.Rule, Level: max(old.Repeat, 0)}, left)

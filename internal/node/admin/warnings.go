@@ -90,7 +90,7 @@ func (w *warnings) aboutPolicy(p *engine.Policy, network netip.Prefix) {
 	w.add(p.TrustsProxyIn(network), "%v holds a trusted proxy. Its visitors are judged by their own addresses, so this shuts out only the requests for which it names none.", k)
 	w.add(client.Contains(k) && p.Listing(network.Addr()) == lists.Allowed, "%v is on an allow list of policy %s, which will still serve it.", k, p.Name())
 	if client.Contains(k) {
-		w.add(p.Rank(client) == protect.Known, "%v is a known client: it has used the site in peace, and asks for no more than is ordinary.", client)
+		w.add(p.Rank(client) == protect.Known, "%v is a known client: it has used the site outside attacks, and asks for no more than is ordinary.", client)
 		return
 	}
 	for _, allowed := range p.Config().Allow {

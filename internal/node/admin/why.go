@@ -183,7 +183,7 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 	case unknown:
 		text = fmt.Sprintf("unknown, since it counts by %s; look the client up by that", parts)
 	case r.Config.Algorithm == config.Concurrency:
-		text = fmt.Sprintf("%d of %d under way", r.Used, r.Limit)
+		text = fmt.Sprintf("%d of %d in flight", r.Used, r.Limit)
 	case r.Wait > 0:
 		text = fmt.Sprintf("over %v for another %v", rate, wholeSeconds(r.Wait))
 	case r.Config.Algorithm == config.Quota:

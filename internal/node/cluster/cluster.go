@@ -2,6 +2,19 @@
 // shares counts, either by deciding in Redis (strict.go) or by reconciling with
 // it in the background (async.go), and it passes on bans (events.go) and
 // known clients (known.go). A request never calls the Redis client itself, so nothing there can hold it past the timeout.
+//
+// Each key starts with "<prefix>:<format>:", and each expires:
+//
+//	{<key>}:<rule id>                    a client's count: a string, or a sorted set for a log or leases
+//	{ledger}:entries, :order, :expiry    bans, unbans and attack modes (events.lua)
+//	{ledger}:meta                        the sealed secrets, and the position of the last entry
+//	{ledger}:asks                        nodes that wait for the digest key (handover.go)
+//	{known}:standings, :changes          known clients (known.go)
+//	{attack:<policy>}:nodes, :untold     who sees an incident, and whether its end is yet to be posted (attack.go)
+//	{origins:<policy>}                   what protect has learnt (origins.go)
+//	{reports:<policy>}                   that some node gets reports on leases (leases_reports.go)
+//
+// <key> is an address, a network, "global" or an encrypted digest. <policy> is a digest of its name.
 package cluster
 
 import (

@@ -14,7 +14,7 @@ import (
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 )
 
-// begin decides one of Alice's requests, which is under way until its Place is left.
+// begin decides one of Alice's requests, which is in flight until its Place is left.
 func (n *node) begin(target string) *engine.Decision {
 	d := &engine.Decision{Place: new(engine.Place)}
 	n.Current().Default().Decide(&request.Request{Peer: netip.MustParseAddr(alice), Target: target}, d)

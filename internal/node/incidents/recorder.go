@@ -182,7 +182,7 @@ func (r *Recorder) update(w *watch) metrics.Reading {
 	return w.read()
 }
 
-// begin counts from the last reading in peace, so that the requests that started the trouble are included.
+// begin counts from the last healthy reading, so that the requests that started the trouble are included.
 func (r *Recorder) begin(w *watch, now time.Time) {
 	w.incident = &Incident{Policy: w.policy.Name, State: Running, Signal: harm, Start: r.wallNow(), Usual: math.Round(10*w.usual()) / 10}
 	w.began = now

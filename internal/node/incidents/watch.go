@@ -24,7 +24,7 @@ type watch struct {
 	policy metrics.Policy
 	// sampling means that the policy was monitored at the last batch.
 	sampling bool
-	// incident is nil in peace. It is a draft, which also counts while the trouble pauses.
+	// incident is nil while all is well. It is a draft, which also counts while the trouble pauses.
 	// record is what others see of it, and nil until the trouble has lasted.
 	incident, record *Incident
 	// verdict is the latest. began is the incident's start, troubledAt the last time of

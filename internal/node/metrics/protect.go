@@ -6,14 +6,14 @@ import (
 )
 
 var (
-	protectLimit      = define(gauge, "protect_limit", "The learnt limit on requests under way, or 0 if none has been needed.", "policy")
+	protectLimit      = define(gauge, "protect_limit", "The learnt limit on requests in flight, or 0 if none has been needed.", "policy")
 	protectInForce    = define(gauge, "protect_limit_in_force", "1 while requests past the learnt limit wait.", "policy")
 	protectOverloaded = define(gauge, "protect_overloaded", "1 while requests are being turned away.", "policy")
 	protectUnderWay   = define(gauge, "protect_requests_under_way", "Requests that hold a place at the origin.", "policy")
 	protectWaiting    = define(gauge, "protect_requests_waiting", "Requests that wait for a place.", "policy")
 	originTime        = define(gauge, "protect_origin_seconds", "The origin's mean time to an answer, in the last second that had any.", "policy")
 	originUsualTime   = define(gauge, "protect_origin_usual_seconds", "What the same requests take without a queue.", "policy")
-	reportsMissing    = define(gauge, "protect_reports_missing", "1 while the proxy reports no responses, so that protect limits nothing.", "policy")
+	reportsMissing    = define(gauge, "protect_reports_missing", "1 while the proxy reports no responses, so that protect limits only traffic far above its baseline.", "policy")
 	rankRequests      = define(counter, "protect_requests_total", "Requests that protect decided, by rank and outcome.", "policy", "rank", "outcome")
 	outcomes          = define(counter, "outcomes_total", "Requests under protect, by how they ended. Only those that were answered count as served.", "policy", "clients", "outcome")
 	healthState       = define(gauge, "health", "1 for the state that the site is in. All are 0 while it is fine.", "policy", "state")
@@ -60,7 +60,7 @@ func (out scrape) account(policy string, a *protect.Account) {
 		}
 	}
 	for _, state := range health.States() {
-		if state != health.Fine { // so that a site in peace has no series among many
+		if state != health.Fine { // so that a healthy site has no series among many
 			out.put(healthState, truth(state == a.Health.State), policy, string(state))
 		}
 	}

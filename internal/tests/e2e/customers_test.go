@@ -121,11 +121,11 @@ func TestAFleetShowsACustomersRequestsUnderWay(t *testing.T) {
 	defer close(release)
 	go func() { _, _ = busy.Try(testbed.Request{Header: http.Header{"X-Api-Key": {customerKey}}}) }() // only its place matters
 	<-arrived
-	if out := byValue(t, idle, "why"); !strings.Contains(out, "is limited") || !strings.Contains(out, "1 of 1 under way; the fleet's count") {
+	if out := byValue(t, idle, "why"); !strings.Contains(out, "is limited") || !strings.Contains(out, "1 of 1 in flight; the fleet's count") {
 		t.Errorf("during the request: %s", out)
 	}
 	byValue(t, idle, "unban")
-	if out := byValue(t, idle, "why"); !strings.Contains(out, "0 of 1 under way; the fleet's count") {
+	if out := byValue(t, idle, "why"); !strings.Contains(out, "0 of 1 in flight; the fleet's count") {
 		t.Errorf("after an unban: %s", out)
 	}
 }

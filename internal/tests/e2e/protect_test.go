@@ -95,7 +95,7 @@ func TestAPlaceIsHeldOnlyWhileTheOriginWorks(t *testing.T) {
 			begin(t, door, "GET /stall\r\n\r\n")
 			<-origin.arrived
 			if got := door.Do(visit); got.Status != http.StatusTooManyRequests || got.Verdict != "shed" || got.Rule != "protect" || got.RetryAfter == 0 {
-				t.Errorf("beside a request under way: got %+v", got)
+				t.Errorf("beside a request in flight: got %+v", got)
 			}
 			origin.release()
 			awaitFree("an answer to end its place")

@@ -77,17 +77,17 @@ func TestStreamsAndWebSocketsAreUnderWayUntilTheirClientsLeave(t *testing.T) {
 			})
 			stream, socket := openStream(t, d, "/stream"), openStream(t, d, "/socket")
 			for range 3 {
-				awaitWhy(t, d, "2 of 2 under way")
+				awaitWhy(t, d, "2 of 2 in flight")
 				clock.Advance(time.Hour)
 			}
-			awaitWhy(t, d, "2 of 2 under way")
+			awaitWhy(t, d, "2 of 2 in flight")
 			if r := d.Do(testbed.Request{}); r.Rule != "parallel" || r.RetryAfter != 1 {
 				t.Fatalf("got %+v", r)
 			}
 			socket.Close()
-			awaitWhy(t, d, "1 of 2 under way")
+			awaitWhy(t, d, "1 of 2 in flight")
 			stream.Close()
-			awaitWhy(t, d, "0 of 2 under way")
+			awaitWhy(t, d, "0 of 2 in flight")
 		})
 	}
 }
@@ -105,7 +105,7 @@ func TestCaddyAndEnvoyShareConcurrencyUnderStrict(t *testing.T) {
 	second.Close()
 	awaitVerdict(t, caddy, "allow")
 	first.Close()
-	awaitWhy(t, envoy, "0 of 2 under way")
+	awaitWhy(t, envoy, "0 of 2 in flight")
 }
 
 func TestAQuotaSurvivesAKillWithoutRedis(t *testing.T) {

@@ -65,7 +65,7 @@ func TestAdminCommandsInTurn(t *testing.T) {
 	for _, step := range [][2]string{
 		{"status", "others: 0% served, of 3 in the last minute (3 refused) 2 admitted and 3 refused"},
 		{"status", "login sliding_log 2/1m 3 pair sliding_log 9/1m 0 protect: it limits nothing at present"},
-		{"status", "2 under way, 0 waiting RANK ADMITTED HELD SHED CHALLENGED"},
+		{"status", "2 in flight, 0 waiting RANK ADMITTED HELD SHED CHALLENGED"},
 		{"status", "stranger 2 0 0 0"},
 		{"why 192.0.2.9", "protect a stranger"},
 		{"top", `192.0.2.1 5 100% - default /\r\x1b[2J a\t\u009b\u202e`},

@@ -18,7 +18,7 @@ func (p *prose) protect(x config.Protect, shared bool) {
 			p.say(2, "%g%% of the origin is kept for when %s.", r.Percent, conditions(m))
 		}
 	}
-	p.sayIf(x.MaxConcurrency > 0, 2, "At most %d requests are ever under way.", x.MaxConcurrency)
+	p.sayIf(x.MaxConcurrency > 0, 2, "At most %d requests are ever in flight.", x.MaxConcurrency)
 	p.sayIf(shared, 2, "Each node learns its own limit.")
 	p.sayIf(x.Shadow, 2, "Shadow: learns and reports, but holds and refuses nothing.")
 }

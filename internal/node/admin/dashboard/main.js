@@ -28,7 +28,7 @@ $("main").append(...panels.map((panel) => panel.node));
 const leastPause = 1000;
 const longestPause = 10_000;
 const pauseFactor = 4;
-// Past this, a poll that is still under way no longer vouches for what is on show.
+// Past this, a poll that is still in flight no longer vouches for what is on show.
 const staleAfter = 3000;
 
 let timer;

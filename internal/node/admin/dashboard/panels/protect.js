@@ -15,7 +15,7 @@ function origin({ name, protect: p }, several) {
   const limit = p.limit ? `Limit ${p.limit}, ${p.in_force ? "in force" : "not in force"}` : "No limit";
   const figures = [
     limit + (p.max_concurrency ? `, never over ${p.max_concurrency}` : ""),
-    `${count(p.under_way)} under way`,
+    `${count(p.under_way)} in flight`,
     `${count(p.waiting)} waiting`,
     p.origin_seconds > 0 && `${time(p.origin_seconds)}, usually ${time(p.usual_seconds)}`,
   ];
