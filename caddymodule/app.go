@@ -79,13 +79,13 @@ func (a *app) Start() error {
 // stopped, and also when Start never came.
 func (*app) Stop() error { return nil }
 
-// exitGrace is how long Envoy's calls in progress may delay an exit.
-const exitGrace = 5 * time.Second
+// exitTimeout is how long Envoy's calls in progress may delay an exit.
+const exitTimeout = 5 * time.Second
 
 func (a *app) Cleanup() error {
 	defer running.remove(a)
 	if caddy.Exiting() {
-		ctx, cancel := context.WithTimeout(context.Background(), exitGrace)
+		ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 		defer cancel()
 		processNode().Close(ctx)
 	}

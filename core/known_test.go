@@ -35,11 +35,11 @@ func TestInventedCredentialsPushOutNoKnownUser(t *testing.T) {
 
 	chooser, all := (*selector.Selector)(guard), 0
 	for i := range users {
-		if chooser.Policy().Explain(user(i)).Known.Standing == 0 {
+		if chooser.Policy().Explain(user(i)).Known.KnownFor == 0 {
 			t.Fatalf("%v is forgotten", user(i))
 		}
 	}
-	if chooser.Engine().Known().Each(now.UnixNano(), func(known.Standing) { all++ }); all < users+500 || all > users+1100 {
+	if chooser.Engine().Known().Each(now.UnixNano(), func(known.Reputation) { all++ }); all < users+500 || all > users+1100 {
 		t.Errorf("%d clients are known", all)
 	}
 }

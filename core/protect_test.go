@@ -275,7 +275,7 @@ func TestRequestsThatWaitedAreStillHeldToTheRules(t *testing.T) {
 		if served := s.together(10, func(int) *http.Request { return request(visitor, "/", 10*time.Millisecond) }); served != 3 {
 			s.Errorf("%d were served under a limit of 3", served)
 		}
-		if status := s.status(); status.UnderWay+status.Waiting != 0 {
+		if status := s.status(); status.InFlight+status.Waiting != 0 {
 			s.Errorf("places are left: %+v", status)
 		}
 	})
@@ -368,7 +368,7 @@ func TestEveryWayOutEndsThePlace(t *testing.T) {
 		protected(t, 1, "protect { max_concurrency 1 }", func(s *protectedSite) {
 			leave(s)
 			time.Sleep(1100 * time.Millisecond) // for which the origin is taken to work on
-			if status := s.status(); status.UnderWay+status.Waiting != 0 {
+			if status := s.status(); status.InFlight+status.Waiting != 0 {
 				s.Errorf("after %s: %+v", name, status)
 			}
 		})

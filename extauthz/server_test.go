@@ -162,7 +162,7 @@ func TestOtherGRPCUsersKeepTheStockCodec(t *testing.T) {
 	}
 }
 
-func TestShutdownEndsStreamsAndAnswersChecksUnderWay(t *testing.T) {
+func TestShutdownEndsStreamsAndAnswersChecksInFlight(t *testing.T) {
 	g := start(t, rule(slowQueue))
 	watch, err := grpc_health_v1.NewHealthClient(g.conn).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
 	g.must(err)

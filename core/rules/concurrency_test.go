@@ -17,7 +17,7 @@ func expectStatus(t *testing.T, h http.Handler, want int) {
 	}
 }
 
-func TestARequestIsUnderWayUntilItsHandlerReturnsOrPanics(t *testing.T) {
+func TestARequestIsInFlightUntilItsHandlerReturnsOrPanics(t *testing.T) {
 	guard := open(t, policy("default", "concurrency 1")).guard
 	defer expectStatus(t, guard.Middleware(welcome), http.StatusOK)
 	defer func() { _ = recover() }()
@@ -28,7 +28,7 @@ func TestARequestIsUnderWayUntilItsHandlerReturnsOrPanics(t *testing.T) {
 	})))
 }
 
-func TestARequestThatLeavesAQueueIsNoLongerUnderWay(t *testing.T) {
+func TestARequestThatLeavesAQueueIsNoLongerInFlight(t *testing.T) {
 	h := open(t, "policy default {\nrule a {\nconcurrency 1\n}\nrule b {\nleaky_bucket 1/50s {\nqueue 1m\n}\n}\n}").guard.Middleware(welcome)
 	get(t.Context(), h)
 	gone, hangUp := context.WithCancel(t.Context())
@@ -40,7 +40,7 @@ func TestARequestThatLeavesAQueueIsNoLongerUnderWay(t *testing.T) {
 	}
 }
 
-func TestAHijackedConnectionIsUnderWayUntilItIsClosed(t *testing.T) {
+func TestAHijackedConnectionIsInFlightUntilItIsClosed(t *testing.T) {
 	guard := open(t, policy("default", "key global\nconcurrency 1")).guard
 	var socket net.Conn
 	upgrade := guard.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -63,7 +63,7 @@ func TestAHijackedConnectionIsUnderWayUntilItIsClosed(t *testing.T) {
 	expectStatus(t, guard.Middleware(welcome), http.StatusOK)
 }
 
-func TestADecisionThatPanicsLeavesNothingUnderWay(t *testing.T) {
+func TestADecisionThatPanicsLeavesNothingInFlight(t *testing.T) {
 	guard := open(t, policy("default", "key global\nconcurrency 1")).guard
 	defer expectStatus(t, guard.Middleware(welcome), http.StatusOK)
 	defer func() {

@@ -18,7 +18,7 @@ type Role uint8
 
 // The roles.
 const (
-	// Count counts an admitted request whatever the limit: `when under_attack` in peace.
+	// Count counts an admitted request whatever the limit: `when under_attack` outside an attack.
 	Count Role = iota
 	// Shadow counts an admitted request if it is within the limit, and refuses nothing.
 	Shadow

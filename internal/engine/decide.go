@@ -107,7 +107,7 @@ func (p *Policy) judge(q *query, d *Decision) *rule {
 // applyRules decides by the rules that match the request.
 func (p *Policy) applyRules(q *query, d *Decision) *rule {
 	matched := p.unconditional
-	if p.conditions != nil || p.idleInPeace != 0 {
+	if p.conditions != nil || p.attackOnly != 0 {
 		matched = p.matching(q)
 	}
 	if matched == 0 {
@@ -144,8 +144,8 @@ func (s ruleSet) len() int { return bits.OnesCount64(uint64(s)) }
 // matching returns the rules that apply to a request.
 func (p *Policy) matching(q *query) ruleSet {
 	matched, idle := p.unconditional, ruleSet(0)
-	if p.idleInPeace != 0 && !p.underAttack() {
-		idle = p.idleInPeace
+	if p.attackOnly != 0 && !p.underAttack() {
+		idle = p.attackOnly
 	}
 	for i := range p.conditions {
 		if c := &p.conditions[i]; c.rules&^idle != 0 && c.set.Matches(q.request, *q.addr) {

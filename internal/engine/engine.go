@@ -28,8 +28,8 @@ type Options struct {
 	OnEvent func(Event)
 	// CPU returns the percentage in use, cheaply.
 	CPU func() float64
-	// OnStanding hears of known clients that are worth storing and sharing. It must not block.
-	OnStanding func(known.Standing)
+	// OnReputation hears of known clients that are worth storing and sharing. It must not block.
+	OnReputation func(known.Reputation)
 	// OnQuota hears of each key whose count under a `quota` may have risen, or was cleared.
 	// A lock is held, so it must neither block nor call the engine.
 	OnQuota func(c *Counter, k key.Key, cleared bool)
@@ -81,7 +81,7 @@ func New(options Options) *Engine {
 	memory := reload.DefaultMemory()
 	e := &Engine{options: options, store: counter.NewStore(memory.Ceiling), bans: ban.NewList(memory.Bans)}
 	e.Loader, e.everywhere, e.counters.Retire = reload.NewLoader(e.compile, e.apply), e.bans.Scope(""), (*Counter).Retire
-	e.known = known.NewTable(reload.KnownShare(memory.Ceiling), options.OnStanding)
+	e.known = known.NewTable(reload.KnownShare(memory.Ceiling), options.OnReputation)
 	e.SetSecret([]byte(rand.Text()))
 	e.leaseIDs.start(e.now())
 	return e

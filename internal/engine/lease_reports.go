@@ -22,7 +22,7 @@ const (
 // that ends no leases, each would count for its whole term, and ordinary clients would be refused.
 type leaseReports struct {
 	mu sync.Mutex
-	// heard means that a report has come, and progress that one was on a request under way.
+	// heard means that a report has come, and progress that one was on a request in flight.
 	heard, progress bool
 	// untold means that a report has come of which the fleet does not know.
 	untold bool

@@ -11,7 +11,7 @@ import (
 	"github.com/ccguard/ccguard/internal/limits/algo"
 )
 
-// begin returns the decision on a request that is under way until its Place is left.
+// begin returns the decision on a request that is in flight until its Place is left.
 func (r *rig) begin(want engine.Verdict) *engine.Decision {
 	r.t.Helper()
 	req, d := from(1), &engine.Decision{Place: new(engine.Place)}
@@ -38,10 +38,10 @@ func (r *rig) report(text string, pending bool) {
 	r.p.Observe(&receipt, nil, engine.Response{Status: 200, Pending: pending})
 }
 
-func (r *rig) underWay(want int) {
+func (r *rig) inFlight(want int) {
 	r.t.Helper()
 	if got := r.p.Explain(address(1)).Rules[0].Used; got != want {
-		r.t.Fatalf("%d are under way, want %d", got, want)
+		r.t.Fatalf("%d are in flight, want %d", got, want)
 	}
 }
 
@@ -53,9 +53,9 @@ func TestALeaseOutlastsTheHeaderAnyTimeAndAReload(t *testing.T) {
 	r.begin(engine.Reject).Place.Leave()
 	r.load("rule a { concurrency 3; cost 2 }")
 	r.begin(engine.Allow)
-	r.underWay(3)
+	r.inFlight(3)
 	d.Place.Leave()
-	r.underWay(2)
+	r.inFlight(2)
 }
 
 func TestADecisionWithoutAPlaceTakesNoLease(t *testing.T) {
@@ -72,9 +72,9 @@ func TestAShadowRuleReportsConcurrencyAndEndsItsLeases(t *testing.T) {
 		t.Errorf("the shadow verdicts are %v and %v", first.Shadow, second.Shadow)
 	}
 	second.Place.Leave()
-	r.underWay(1)
+	r.inFlight(1)
 	first.Place.Leave()
-	r.underWay(0)
+	r.inFlight(0)
 }
 
 func TestReportsKeepALeaseAndALostOneEndsItAfterATerm(t *testing.T) {
@@ -84,17 +84,17 @@ func TestReportsKeepALeaseAndALostOneEndsItAfterATerm(t *testing.T) {
 	r.report(lost, true)
 	for range algo.LeaseTerm / time.Second {
 		r.report(stream, true)
-		r.underWay(2)
+		r.inFlight(2)
 		r.pass(time.Second)
 	}
-	r.underWay(1)
+	r.inFlight(1)
 	r.report(stream, false)
-	r.underWay(0)
+	r.inFlight(0)
 
 	// A proxy that reports progress would have done so by now.
 	r.handOver()
 	r.pass(3 * time.Second)
-	r.underWay(0)
+	r.inFlight(0)
 }
 
 func TestAProxyThatReportsOnlyAtTheEndGetsAWholeTerm(t *testing.T) {
@@ -156,7 +156,7 @@ func TestTheTextOfALeaseIsRead(t *testing.T) {
 		id = c.ID()
 	}
 	r.report("2;@"+id+"-abcd00000001-c-713fb314,10.0.0.1", true)
-	r.underWay(12)
+	r.inFlight(12)
 	for _, lease := range []string{"", "-1-1", "-0-1-1", "-1-0-1", "-1-1-0", "-1-ffff-1", "-1000000000000-1-1", "-1-1-1-1"} {
 		if new(engine.Receipt).Parse("2;@"+id+lease+",10.0.0.1") == nil {
 			t.Errorf("%q was read", lease)
@@ -176,7 +176,7 @@ func TestARequestThatProtectShedsTakesNoLease(t *testing.T) {
 			t.Fatalf("got %v", d.Verdict)
 		}
 	}
-	r.underWay(1)
+	r.inFlight(1)
 }
 
 func TestClientsThatKeepToTheLimitAreNotRefusedForRequestsThatAreOver(t *testing.T) {
@@ -191,7 +191,7 @@ func TestClientsThatKeepToTheLimitAreNotRefusedForRequestsThatAreOver(t *testing
 			for range 200 {
 				req, d := get(1), &engine.Decision{Place: new(engine.Place)}
 				if r.p.Decide(&req, d); d.Verdict != engine.Allow || counted.Add(1) > limit {
-					t.Errorf("got %v with %d under way", d.Verdict, counted.Load())
+					t.Errorf("got %v with %d in flight", d.Verdict, counted.Load())
 					return
 				}
 				ending.Go(func() { // after the client has moved on
@@ -204,5 +204,5 @@ func TestClientsThatKeepToTheLimitAreNotRefusedForRequestsThatAreOver(t *testing
 	}
 	clients.Wait()
 	ending.Wait()
-	r.underWay(0)
+	r.inFlight(0)
 }

@@ -112,9 +112,9 @@ func dearRequests() (all []request.Request) {
 	return all
 }
 
-// BenchmarkDearestRequest times the slowest of dearRequests for each policy,
+// BenchmarkCostliestRequest times the slowest of dearRequests for each policy,
 // and package regexp on one header of that length.
-func BenchmarkDearestRequest(b *testing.B) {
+func BenchmarkCostliestRequest(b *testing.B) {
 	for name, p := range shippedPolicies(b) {
 		clients := 0
 		decide := func(r request.Request) time.Duration {
@@ -127,16 +127,16 @@ func BenchmarkDearestRequest(b *testing.B) {
 			}
 			return time.Since(began)
 		}
-		var dearest request.Request
+		var costliest request.Request
 		var longest time.Duration
 		for _, r := range dearRequests() {
 			if took := min(decide(r), decide(r), decide(r)); took > longest {
-				dearest, longest = r, took
+				costliest, longest = r, took
 			}
 		}
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				decide(dearest)
+				decide(costliest)
 			}
 		})
 	}

@@ -47,8 +47,8 @@ type Policy struct {
 	// Each rule is in unconditional, or in one of conditions.
 	unconditional ruleSet
 	conditions    []condition
-	// idleInPeace is the `when under_attack` rules with no algorithm, which in peace do nothing.
-	idleInPeace ruleSet
+	// attackOnly is the `when under_attack` rules with no algorithm, which outside an attack do nothing.
+	attackOnly ruleSet
 	// leases means that a rule has `concurrency`.
 	leases bool
 	// bannable makes the keys, other than addresses, that may be banned.
@@ -151,7 +151,7 @@ func (p *Policy) addRule(g *Generation, cfg config.Rule) error {
 		return err
 	}
 	if r.whenAttacked && r.counter == nil {
-		p.idleInPeace |= 1 << len(p.rules)
+		p.attackOnly |= 1 << len(p.rules)
 	}
 	p.rules, p.leases = append(p.rules, r), p.leases || r.counter != nil && r.counter.Leasing != nil
 	p.lookForBansOn(r.keyer)
@@ -213,7 +213,7 @@ func readPage(path string) (*page.Template, error) {
 	return page.NewTemplate(html), err
 }
 
-// A policy that is Idle in peace is maintained only every maintainIdleEvery, so that idle sites cost no CPU.
+// An Idle policy that is not under attack is maintained only every maintainIdleEvery, so that idle sites cost no CPU.
 const idleAfter, maintainIdleEvery = 4 * time.Second, 10 * time.Second
 
 // Idle reports whether no request has come under the policy's name for some seconds.

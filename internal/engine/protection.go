@@ -81,14 +81,7 @@ func (x *protection) id(k key.Key) known.ID { return known.ID(max(x.seed.Hash(k)
 func (p *Policy) arrival(q *query, mayRefuse bool) protect.Arrival {
 	x, r := p.protection, q.request
 	path := r.Path()
-	a := protect.Arrival{Now: q.now, Kind: protect.KindOf(r.Method, path, r.HasQuery()), Page: r.OpensPage()}
-	a.Address = x.id(q.client.Key)
-	if p.hasPass(q) {
-		a.Pass = x.id(key.FromDigest(q.pass.id))
-	}
-	if session, ok := r.Session(x.session); ok {
-		a.Session = x.id(session)
-	}
+	a := protect.Arrival{Now: q.now, Kind: protect.KindOf(r.Method, path, r.HasQuery()), Identities: p.identities(q), Page: r.OpensPage()}
 	crawlers := p.engine.options.Crawlers
 	if !mayRefuse {
 		crawlers.Note(r.Agent(), *q.addr)
@@ -129,7 +122,7 @@ func (e *Engine) Known() *known.Table { return e.known }
 func (p *Policy) maintainProtection() {
 	x := p.protection
 	status := x.Status()
-	x.busy.Store(status.UnderWay+status.Waiting > 0 || status.Limiting)
+	x.busy.Store(status.InFlight+status.Waiting > 0 || status.Limiting)
 	if missing := status.ReportsMissing; x.reportsMissing.Swap(missing) != missing {
 		p.engine.emit(Event{Kind: EventReportsMissing, Policy: p.Name(), On: missing})
 	}

@@ -100,7 +100,7 @@ func New(o Options) *Node {
 	n.crawlers = crawler.NewVerifier(func() time.Time { return n.engine.Now() }, func(err error) {
 		n.events.sampled.Warn("crawler not verified", zap.Error(err))
 	})
-	n.engine = engine.New(engine.Options{Crawlers: n.crawlers, Now: o.Now, OnEvent: n.dispatch, OnStanding: n.dispatchStanding, OnQuota: n.saveQuota, CPU: n.meter.Percent})
+	n.engine = engine.New(engine.Options{Crawlers: n.crawlers, Now: o.Now, OnEvent: n.dispatch, OnReputation: n.dispatchReputation, OnQuota: n.saveQuota, CPU: n.meter.Percent})
 	n.events = newEventLog(cmp.Or(o.Logger, zap.NewNop()), n.engine.WallNow, o.OnBan)
 	n.secret.node = n
 	n.history = metrics.NewHistory(n.engine)
@@ -161,17 +161,17 @@ func (n *Node) dispatch(ev engine.Event) {
 	n.events.note(ev)
 }
 
-// dispatchStanding is dispatch for a client that has become known here.
-func (n *Node) dispatchStanding(standing known.Standing) {
-	n.saveStanding(standing)
+// dispatchReputation is dispatch for a client that has become known here.
+func (n *Node) dispatchReputation(reputation known.Reputation) {
+	n.saveReputation(reputation)
 	if c := n.cluster.Load(); c != nil {
-		c.PublishStanding(standing)
+		c.PublishReputation(reputation)
 	}
 }
 
-func (n *Node) saveStanding(standing known.Standing) {
+func (n *Node) saveReputation(reputation known.Reputation) {
 	if s := n.store.Load(); s != nil {
-		s.NoteStanding(standing)
+		s.NoteReputation(reputation)
 	}
 }
 

@@ -249,7 +249,7 @@ func (n *Node) useFleet(s fleetSettings) {
 	if s == (fleetSettings{}) {
 		return
 	}
-	o := cluster.Options{OnStanding: n.saveStanding, Configured: n.secret.written}
+	o := cluster.Options{OnReputation: n.saveReputation, Configured: n.secret.written}
 	if s.sharesSecret {
 		o.Secret, o.OnSecret = n.secret.current(), n.secret.adopt
 	}

@@ -46,8 +46,8 @@ type Monitor struct {
 
 	// events is striped, so that a flood's cores do not all write to one cache line.
 	// Only the requests outside the state are counted apart, since any one may start the state.
-	events          tally.Tally
-	requestsInPeace atomic.Int64 // since the signals were read
+	events       tally.Tally
+	calmRequests atomic.Int64 // since the signals were read
 
 	mu                    sync.Mutex // guards what follows
 	requests, shed        series
@@ -113,7 +113,7 @@ func (m *Monitor) Request(now int64, client uint64) (changed bool) {
 	case m.signals.Requests.Count == 0:
 	case m.On():
 		m.events.Add(requestUnderAttack)
-	case m.requestsInPeace.Add(1) > m.allowance.Load():
+	case m.calmRequests.Add(1) > m.allowance.Load():
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.alarm(now, "requests") != changed
@@ -188,7 +188,7 @@ func (m *Monitor) holdsFloodBack() bool {
 func (m *Monitor) roll(now int64) {
 	due := now - now%int64(Tick) + int64(Tick)
 	if step := m.requests.step; step > 0 {
-		m.requests.counts[0] += m.requestsInPeace.Swap(0)
+		m.requests.counts[0] += m.calmRequests.Swap(0)
 		m.requests.collect(&m.events, requestUnderAttack)
 		m.requests.advance(now)
 		m.allowance.Store(int64(m.signals.Requests.Count) - m.requests.sum())

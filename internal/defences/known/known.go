@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// leastStanding is the span of successful answers that makes a client known.
-	// Standing is cheap to earn at any span, so a longer one would only leave real
+	// leastReputation is the span of successful answers that makes a client known.
+	// Reputation is cheap to earn at any span, so a longer one would only leave real
 	// visitors out.
-	leastStanding = 3
+	leastReputation = 3
 	// Life is how long a client stays known after its last successful answer outside attacks.
 	Life = 7 * 24 * time.Hour
 	// halfLife is how fast what a client has asked for is forgotten. It spans the
@@ -38,8 +38,8 @@ const (
 // it. It is the same in every process. 0 is no ID.
 type ID uint64
 
-// Standing is what is stored and shared about a known client.
-type Standing struct {
+// Reputation is what is stored and shared about a known client.
+type Reputation struct {
 	ID ID
 	// Since and Seen are its first and last successful answers outside attacks, in Unix seconds.
 	Since, Seen uint32
@@ -51,8 +51,8 @@ type Standing struct {
 
 // Client is one ID at one moment.
 type Client struct {
-	// Standing is 0 unless the client is known.
-	Standing time.Duration
+	// KnownFor is 0 unless the client is known.
+	KnownFor time.Duration
 	// Asked is the cost of its requests, refused ones too, halved for every 20 s of their age.
 	Asked, Usual float64
 	// Granted means that its last Grant has not lapsed, and Credited that this paid for the request.
@@ -75,7 +75,7 @@ func (r *record) lapsed(now int64) bool {
 	return int64(seconds(now))-int64(r.seen) > int64(Life/time.Second)
 }
 
-func (r *record) known(now int64) bool { return r.seen-r.since >= leastStanding && !r.lapsed(now) }
+func (r *record) known(now int64) bool { return r.seen-r.since >= leastReputation && !r.lapsed(now) }
 
 // age brings asked and credit up to date.
 func (r *record) age(now int64) {
@@ -94,16 +94,16 @@ func (r *record) age(now int64) {
 func (r *record) client(now int64) Client {
 	c := Client{Asked: float64(r.asked), Granted: r.credit > 0}
 	if r.known(now) {
-		c.Standing, c.Usual = time.Duration(r.seen-r.since)*time.Second, float64(r.usual)
+		c.KnownFor, c.Usual = time.Duration(r.seen-r.since)*time.Second, float64(r.usual)
 	}
 	return c
 }
 
-// succeed notes a successful answer outside attacks, and reports whether the standing
+// succeed notes a successful answer outside attacks, and reports whether the reputation
 // has changed enough to be stored again: it has grown fourfold, or an hour has begun.
 func (r *record) succeed(now int64) (news bool) {
 	const hour = 3600
-	level := func() int { return (bits.Len32((r.seen-r.since)/leastStanding) + 1) / 2 }
+	level := func() int { return (bits.Len32((r.seen-r.since)/leastReputation) + 1) / 2 }
 	at := seconds(now)
 	if r.seen == 0 || r.lapsed(now) {
 		r.since, r.seen, r.usual = at, at, 0
@@ -128,10 +128,10 @@ func (r *record) sponsor(now int64) bool {
 	return true
 }
 
-func (r *record) standing(id ID) Standing {
-	return Standing{id, r.since, r.seen, r.usual, r.sponsored != 0}
+func (r *record) reputation(id ID) Reputation {
+	return Reputation{id, r.since, r.seen, r.usual, r.sponsored != 0}
 }
 
-// worth orders known clients for eviction: each second of standing counts as one
+// worth orders known clients for eviction: each second of reputation counts as one
 // of recency.
 func (r *record) worth() int64 { return 2*int64(r.seen) - int64(r.since) }

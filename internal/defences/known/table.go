@@ -25,7 +25,7 @@ const (
 type Table struct {
 	// seed keeps clients from aiming IDs at one set.
 	seed     [2]uint64
-	onChange func(Standing)
+	onChange func(Reputation)
 	mostSets atomic.Int64 // in a shard
 	bytes    atomic.Int64
 	shards   [shards]shard
@@ -41,9 +41,9 @@ type set struct {
 	records [ways]record
 }
 
-// NewTable returns an empty table. onChange, which may be nil, hears of standing
+// NewTable returns an empty table. onChange, which may be nil, hears of reputation
 // that was earned here and is worth storing. It is called on the request path.
-func NewTable(ceiling int64, onChange func(Standing)) *Table {
+func NewTable(ceiling int64, onChange func(Reputation)) *Table {
 	t := &Table{seed: [2]uint64{rand.Uint64(), rand.Uint64() | 1}, onChange: onChange}
 	t.SetCeiling(ceiling, 0)
 	return t
@@ -129,7 +129,7 @@ func (s *set) insert(id ID, now int64) *record {
 	return &s.records[victim]
 }
 
-// trim takes the standing of the client with the least, if too many have any. It spares the half that came first.
+// trim takes the reputation of the client with the least, if too many have any. It spares the half that came first.
 func (s *set) trim(now int64) {
 	known := make([]*record, 0, ways)
 	for i := range s.records {
@@ -210,10 +210,10 @@ func (t *Table) SucceedFrom(id, address ID, now int64) {
 }
 
 func (t *Table) succeed(id ID, now int64, counts func(*record) bool) {
-	var news Standing
+	var news Reputation
 	t.shardOf(id).locked(func(s *shard) {
 		if r := t.open(s, id, now); counts(r) && r.succeed(now) {
-			news = r.standing(id)
+			news = r.reputation(id)
 			t.setOf(s, id).trim(now)
 		}
 	})
@@ -237,8 +237,8 @@ func (t *Table) Look(id ID, now int64) (c Client) {
 	return c
 }
 
-// Merge takes in standing from the state file or another node, and reports whether it was news.
-func (t *Table) Merge(other Standing, now int64) (news bool) {
+// Merge takes in reputation from the state file or another node, and reports whether it was news.
+func (t *Table) Merge(other Reputation, now int64) (news bool) {
 	theirs := record{since: other.Since, seen: min(other.Seen, seconds(now+int64(time.Hour)))}
 	if other.ID == 0 || theirs.since > theirs.seen || !theirs.known(now) {
 		return false
@@ -263,13 +263,13 @@ func (t *Table) Merge(other Standing, now int64) (news bool) {
 }
 
 // Each visits every known client, with a lock held.
-func (t *Table) Each(now int64, visit func(Standing)) {
+func (t *Table) Each(now int64, visit func(Reputation)) {
 	for i := range t.shards {
 		t.shards[i].locked(func(s *shard) {
 			for j := range s.sets {
 				for way, id := range s.sets[j].ids {
 					if r := &s.sets[j].records[way]; r.known(now) {
-						visit(r.standing(id))
+						visit(r.reputation(id))
 					}
 				}
 			}

@@ -16,23 +16,23 @@ func (t *Table) befriend(id ID) {
 }
 
 func TestSuccessesSpreadOverSecondsMakeAClientKnownForDays(t *testing.T) {
-	var told []Standing
-	table := NewTable(1<<20, func(s Standing) { told = append(told, s) })
+	var told []Reputation
+	table := NewTable(1<<20, func(s Reputation) { told = append(told, s) })
 	for i := range 100 {
 		table.Succeed(1, at(time.Duration(i)*10*time.Millisecond))
 	}
-	if c := table.Look(1, at(time.Second)); c.Standing != 0 {
+	if c := table.Look(1, at(time.Second)); c.KnownFor != 0 {
 		t.Errorf("one page load made it known: %+v", c)
 	}
 	table.Succeed(1, at(10*time.Second))
 	table.Succeed(1, at(11*time.Second))
 	for later, want := range map[time.Duration]time.Duration{time.Minute: 11 * time.Second, Life: 11 * time.Second, Life + time.Minute: 0} {
-		if got := table.Look(1, at(later)).Standing; got != want {
-			t.Errorf("after %v its standing is %v, want %v", later, got, want)
+		if got := table.Look(1, at(later)).KnownFor; got != want {
+			t.Errorf("after %v its reputation is %v, want %v", later, got, want)
 		}
 	}
 	if len(told) != 1 || told[0].Seen-told[0].Since != 10 {
-		t.Errorf("told %+v, want its standing once", told)
+		t.Errorf("told %+v, want its reputation once", told)
 	}
 }
 
@@ -64,13 +64,13 @@ func TestAFloodOfNewClientsMakesItForgetNobody(t *testing.T) {
 		table.Succeed(clients+1+id, at(time.Minute))
 	}
 	count := 0
-	table.Each(at(time.Minute), func(Standing) { count++ })
+	table.Each(at(time.Minute), func(Reputation) { count++ })
 	if count != clients || table.Bytes() > ceiling {
 		t.Errorf("%d of %d are known, in %d bytes", count, clients, table.Bytes())
 	}
 }
 
-func TestAFullTableKeepsTheLongestStandingAndShrinks(t *testing.T) {
+func TestAFullTableKeepsTheLongestReputationAndShrinks(t *testing.T) {
 	table := NewTable(1<<20, nil)
 	table.Succeed(1, at(-time.Hour))
 	table.Succeed(1, at(0))
@@ -78,7 +78,7 @@ func TestAFullTableKeepsTheLongestStandingAndShrinks(t *testing.T) {
 		table.befriend(id + 2)
 	}
 	table.SetCeiling(1<<16, at(time.Minute))
-	if c := table.Look(1, at(time.Minute)); c.Standing != time.Hour || table.Bytes() > 1<<16 {
+	if c := table.Look(1, at(time.Minute)); c.KnownFor != time.Hour || table.Bytes() > 1<<16 {
 		t.Errorf("got %+v in %d bytes", c, table.Bytes())
 	}
 }
@@ -86,7 +86,7 @@ func TestAFullTableKeepsTheLongestStandingAndShrinks(t *testing.T) {
 func TestOneAddressMakesOnlySoManySessionsKnown(t *testing.T) {
 	const attacker, office = 1, 2
 	told := 0
-	table := NewTable(8<<20, func(Standing) { told++ })
+	table := NewTable(8<<20, func(Reputation) { told++ })
 	for id := range ID(380_000) {
 		table.SucceedFrom(10+id, attacker, at(0))
 		table.SucceedFrom(10+id, attacker, at(10*time.Second))
@@ -96,7 +96,7 @@ func TestOneAddressMakesOnlySoManySessionsKnown(t *testing.T) {
 	}
 	for id, from := range map[ID]ID{3: office, 4: attacker} {
 		table.SucceedFrom(id, from, at(sponsorEvery))
-		if table.SucceedFrom(id, from, at(2*sponsorEvery)); table.Look(id, at(2*sponsorEvery)).Standing == 0 {
+		if table.SucceedFrom(id, from, at(2*sponsorEvery)); table.Look(id, at(2*sponsorEvery)).KnownFor == 0 {
 			t.Errorf("a later session of address %d is not known", from)
 		}
 	}
@@ -114,7 +114,7 @@ func TestAFloodThatBecomesKnownPushesOutNobodyWhoWasKnownBefore(t *testing.T) {
 	}
 	forgotten := 0
 	for id := range ID(users) {
-		if table.Look(1+id, at(2*time.Hour)).Standing == 0 {
+		if table.Look(1+id, at(2*time.Hour)).KnownFor == 0 {
 			forgotten++
 		}
 	}

@@ -43,10 +43,10 @@ type Request struct {
 	flow *flow
 	// cost is what it is expected to take, and charged what its client has paid.
 	cost, charged float64
-	// burden orders the requests of a lane. The least goes first.
-	burden float64
-	lane   lane
-	ticket Ticket
+	// penalty orders the requests of a lane. The least goes first.
+	penalty float64
+	lane    lane
+	ticket  Ticket
 	// excess is what its client has asked for beyond what its lane allows.
 	excess float64
 	// expected means that it came back when it was told to, which costs it nothing.
@@ -113,7 +113,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 	*r = Request{Receipt: Receipt{origin: o.name, instance: o.id, kind: a.Kind, ids: a.Identities, page: a.Page}, since: now}
 	c := o.profile.classOf(a.Kind)
 	o.rank(r, a, c, now)
-	asked := r.burden
+	asked := r.penalty
 	if a.Reserves != 0 {
 		cost := o.profile.expect(o.flows.of(c, Reserved, now))
 		if r.reserve = o.takeReserve(a.Reserves, cost, r.rank == Heavy, now); r.reserve > 0 {
@@ -126,7 +126,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 		f.ask(r.cost)
 		// Those who ask for what is flooded go later. The factor is a power of two, so
 		// that its noise does not reorder the requests of one flow.
-		r.burden *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1))/2)
+		r.penalty *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1))/2)
 	}
 	o.seat(r, a, asked, now)
 }

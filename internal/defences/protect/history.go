@@ -9,8 +9,8 @@ import (
 // History is what has been learnt of an origin, for a process that starts later,
 // perhaps under attack. Its JSON is a stored format.
 type History struct {
-	// Peace is the seconds that it was learnt from.
-	Peace float64 `json:"peace"`
+	// Age is the seconds that it was learnt from.
+	Age float64 `json:"peace"`
 	// Load is the origin's usual load. If it is 0, that follows from the Classes.
 	Load float64 `json:"load,omitempty"`
 	// Pages and Following are as in profile.
@@ -106,7 +106,7 @@ func (o *Origin) history() (History, bool) {
 	if o.flows.age < leastHistory {
 		return History{}, false
 	}
-	h := History{Peace: o.flows.age, Load: o.limit.load, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
+	h := History{Age: o.flows.age, Load: o.limit.load, Pages: p.pages, Following: p.following, Classes: map[uint64]ClassHistory{}}
 	add := func(digest uint64, c *class) {
 		if rate := c.requests / min(o.flows.age, popularityMemory); c.samples > 0 {
 			h.Classes[digest] = ClassHistory{Time: c.mean, Spread: math.Log(c.high/c.mean) / spreads, Samples: c.samples, Unknown: rate, Pages: c.pages * rate}
@@ -123,7 +123,7 @@ func (o *Origin) restore(h History) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.profile
-	if o.flows.age >= leastHistory || min(h.Peace, h.Load, h.Pages, h.Following) < 0 || max(h.Load, h.Pages, h.Following) > most {
+	if o.flows.age >= leastHistory || min(h.Age, h.Load, h.Pages, h.Following) < 0 || max(h.Load, h.Pages, h.Following) > most {
 		return
 	}
 	p.pages, p.following, p.lessons = h.Pages, h.Following, p.lessons+1
@@ -140,10 +140,10 @@ func (o *Origin) restore(h History) {
 		}
 		rate := stored.Unknown + stored.Known
 		c.baseline = baseline{mean: stored.Time, high: stored.Time * math.Exp(spreads*stored.Spread), samples: min(stored.Samples, baselineSamples)}
-		if c.requests, c.pages = rate*min(h.Peace, popularityMemory), stored.Pages/max(rate, 1e-9); !c.long() {
+		if c.requests, c.pages = rate*min(h.Age, popularityMemory), stored.Pages/max(rate, 1e-9); !c.long() {
 			load += rate * stored.Time
 		}
 	}
-	o.flows.age = h.Peace
+	o.flows.age = h.Age
 	o.limit.resume(cmp.Or(h.Load, load))
 }

@@ -165,7 +165,7 @@ func TestRanksShareAndTheLeastBurdenGoesFirst(t *testing.T) {
 	var q queue
 	for i := range 100 {
 		for _, rank := range []Rank{Known, PassHolder, Stranger} {
-			q.add(&Request{Receipt: Receipt{rank: rank}, cost: 0.1, burden: float64(i * 37 % 100)}, epoch)
+			q.add(&Request{Receipt: Receipt{rank: rank}, cost: 0.1, penalty: float64(i * 37 % 100)}, epoch)
 		}
 	}
 	all := func(Rank) bool { return true }
@@ -176,8 +176,8 @@ func TestRanksShareAndTheLeastBurdenGoesFirst(t *testing.T) {
 	var served [Ranks]float64
 	for range 50 {
 		r := q.next(epoch, new(byRank), 4, all)
-		if r.burden != served[r.rank] {
-			t.Fatalf("%v: burden %v went before %v", r.rank, r.burden, served[r.rank])
+		if r.penalty != served[r.rank] {
+			t.Fatalf("%v: penalty %v went before %v", r.rank, r.penalty, served[r.rank])
 		}
 		served[r.rank]++
 	}
@@ -228,7 +228,7 @@ func TestAReceiptSurvivesItsText(t *testing.T) {
 func TestAHistoryWithImpossibleNumbersIsLeftOut(t *testing.T) {
 	good := ClassHistory{Time: 0.02, Samples: 16, Unknown: 10}
 	all := New(Settings{}, known.NewTable(1<<20, nil), func() int64 { return epoch })
-	all.Restore("", History{Peace: 100, Classes: map[uint64]ClassHistory{
+	all.Restore("", History{Age: 100, Classes: map[uint64]ClassHistory{
 		1: good, 2: {Time: 0.02, Samples: -1}, 3: {Time: 0.02, Samples: 16, Spread: 1000}, 4: {Time: 1, Samples: 16, Unknown: 1e308, Known: 1e308},
 	}})
 	if got := all.History("").Classes; len(got) != 1 || math.Abs(got[1].Unknown-good.Unknown) > 1e-6 {

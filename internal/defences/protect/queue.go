@@ -16,7 +16,7 @@ const (
 )
 
 // A queue is the waiting requests. It serves ranks, and the lanes of each, by weighted
-// fair queueing, and within a lane the least burden first.
+// fair queueing, and within a lane the least penalty first.
 type queue struct {
 	ranks  [Ranks]rankQueue
 	length int
@@ -37,7 +37,7 @@ type rankQueue struct {
 }
 
 type laneQueue struct {
-	waiting []*Request // the greatest burden first
+	waiting []*Request // the greatest penalty first
 	virtual float64
 }
 
@@ -58,7 +58,7 @@ func (q *queue) add(r *Request, now int64) {
 }
 
 func (lane *laneQueue) search(r *Request) int {
-	return sort.Search(len(lane.waiting), func(i int) bool { return lane.waiting[i].burden <= r.burden })
+	return sort.Search(len(lane.waiting), func(i int) bool { return lane.waiting[i].penalty <= r.penalty })
 }
 
 func (q *queue) remove(r *Request) {

@@ -65,10 +65,10 @@ func isHeavy(c known.Client, cost float64) bool {
 	return c.Asked > max(ordinaryAsk, ordinaryRequests*cost)+usualFactor*c.Usual
 }
 
-// burden orders the requests of a rank: what a client asks for, beside what it
-// used to. Longer standing lightens it.
-func burden(c known.Client) float64 {
-	return (max(c.Asked-c.Usual, 0) + c.Asked/8) / (priorCost + c.Usual) / math.Log2(2+float64(c.Standing/time.Second)/4)
+// penalty orders the requests of a rank: what a client asks for, beside what it
+// used to. Having been known for longer lowers it.
+func penalty(c known.Client) float64 {
+	return (max(c.Asked-c.Usual, 0) + c.Asked/8) / (priorCost + c.Usual) / math.Log2(2+float64(c.KnownFor/time.Second)/4)
 }
 
 // price returns what a request of a class counts against its client until it has been
@@ -123,9 +123,9 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 		if c.Usual, credited = min(c.Usual, entitled), credited || c.Credited; id == a.Address {
 			address = c
 		}
-		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.Standing > 0 || c.Credited
+		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.KnownFor > 0 || c.Credited
 		r.visiting = r.visiting || c.Granted
-		if c.Standing > 0 && !isHeavy(c, cost) && (r.rank != Known || burden(c) < burden(best)) {
+		if c.KnownFor > 0 && !isHeavy(c, cost) && (r.rank != Known || penalty(c) < penalty(best)) {
 			r.rank, best = Known, c
 		}
 	}
@@ -133,23 +133,23 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 	case credited && r.rank == Known:
 		return
 	case credited:
-		r.rank, r.burden = Following, busiest.Asked
+		r.rank, r.penalty = Following, busiest.Asked
 		return
 	case r.rank == Known:
-		r.burden = max(burden(best), burden(address)/addressClients)
+		r.penalty = max(penalty(best), penalty(address)/addressClients)
 		return
 	}
 	if a.Network != 0 {
 		busiest.Asked = max(busiest.Asked, o.clients.Ask(a.Network, now, cost, 0).Asked/networkClients)
 	}
-	if r.burden = busiest.Asked; a.ASN != 0 {
-		r.burden = max(r.burden, o.clients.Ask(a.ASN, now, cost, 0).Asked/asnClients)
+	if r.penalty = busiest.Asked; a.ASN != 0 {
+		r.penalty = max(r.penalty, o.clients.Ask(a.ASN, now, cost, 0).Asked/asnClients)
 	}
 	if isHeavy(busiest, cost) {
 		r.rank = Heavy
 	} else if a.Pass != 0 {
 		if r.rank = PassHolder; !a.Page {
-			r.burden *= strayFactor
+			r.penalty *= strayFactor
 		}
 	}
 }

@@ -182,7 +182,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	}
 }
 
-// succeed adds to a client's standing. In overload a flood's cheap requests must not
+// succeed adds to a client's reputation. In overload a flood's cheap requests must not
 // make its addresses known, so an address needs a page for that.
 func (o *Origin) succeed(f *flight, now int64) {
 	for _, id := range f.ids.all() {

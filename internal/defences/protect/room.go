@@ -27,11 +27,11 @@ type Turn struct {
 type lane uint8
 
 const (
-	// walkIn has waited for nothing. The least burden goes first.
+	// walkIn has waited for nothing. The least penalty goes first.
 	walkIn lane = iota
 	// inLine has come back when it was told to. The oldest ticket goes first.
 	inLine
-	// inside was let in, and goes on with its visit. The least burden goes first.
+	// inside was let in, and goes on with its visit. The least penalty goes first.
 	inside
 	lanes
 )
@@ -168,7 +168,7 @@ func (o *Origin) seat(r *Request, a *Arrival, asked float64, now int64) {
 	case visits:
 		r.lane = inside
 	case r.expected && asked <= fair:
-		r.lane, r.burden, pause = inLine, secondsBetween(0, now-int64(t.Waited)), t.Waited.Seconds()
+		r.lane, r.penalty, pause = inLine, secondsBetween(0, now-int64(t.Waited)), t.Waited.Seconds()
 	default:
 		return
 	}

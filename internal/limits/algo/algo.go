@@ -24,8 +24,8 @@ type Algorithm interface {
 	Add(r table.Ref, l *Limit, c Cost)
 	// Usage returns how much of the Capacity a key has taken, and the time until it gets some back.
 	Usage(r table.Ref, l *Limit) (used int, reset time.Duration)
-	// Standing returns all but the Limit of a key's claim to its memory.
-	Standing(s table.State, at int64, l *Limit) table.Standing
+	// Retention returns all but the Limit of a key's claim to its memory.
+	Retention(s table.State, at int64, l *Limit) table.Retention
 	// BlockBytes returns what a key that has used count needs beside its slot.
 	BlockBytes(count int) int
 	// Describe says what a rule allows one key, to follow "Each address gets".

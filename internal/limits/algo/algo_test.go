@@ -41,8 +41,8 @@ func ruleOf(a config.Algorithm, count int, window time.Duration) config.Rule {
 	return config.Rule{Algorithm: a, Rate: config.Rate{Count: count, Window: window}}
 }
 
-func (s *subject) Assess(state table.State, at int64) table.Standing {
-	return s.Standing(state, at, &s.limit)
+func (s *subject) Assess(state table.State, at int64) table.Retention {
+	return s.Retention(state, at, &s.limit)
 }
 
 // offer counts a request if it may pass, and returns its wait.

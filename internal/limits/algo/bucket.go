@@ -178,7 +178,7 @@ func (b bucket) BlockBytes(tokens int) int {
 	return deepBytes
 }
 
-func (b bucket) Standing(s table.State, at int64, l *Limit) table.Standing {
+func (b bucket) Retention(s table.State, at int64, l *Limit) table.Retention {
 	then, debt := b.last(s, b.ticks(at))
-	return table.Standing{Expires: b.repaid(then, debt, l), Seen: then * b.tick(), Used: b.missing(s, at, l)}
+	return table.Retention{Expires: b.repaid(then, debt, l), Seen: then * b.tick(), Used: b.missing(s, at, l)}
 }

@@ -59,7 +59,7 @@ func (concurrency) Describe(rule *config.Rule) string {
 func (concurrency) BlockBytes(count int) int { return count * leaseBytes }
 
 func (a concurrency) Wait(r table.Ref, l *Limit, c Cost) time.Duration {
-	if a.Standing(r.State(), r.Now(), l).Used+c.N > l.Count {
+	if a.Retention(r.State(), r.Now(), l).Used+c.N > l.Count {
 		return leaseWait
 	}
 	return 0
@@ -97,18 +97,18 @@ func (a concurrency) Renew(r table.Ref, l *Limit, c Cost, until int64) {
 }
 
 func (a concurrency) Usage(r table.Ref, l *Limit) (int, time.Duration) {
-	return usage(a, r, l, a.Standing(r.State(), r.Now(), l).Used)
+	return usage(a, r, l, a.Retention(r.State(), r.Now(), l).Used)
 }
 
-// Standing ranks a key as just seen while it has a request in flight.
-func (concurrency) Standing(s table.State, at int64, _ *Limit) (standing table.Standing) {
+// Retention ranks a key as just seen while it has a request in flight.
+func (concurrency) Retention(s table.State, at int64, _ *Limit) (retention table.Retention) {
 	for all := leasesOf(s); len(all) > 0; all = all[leaseBytes:] {
 		if held := lease(all); held.end() > at {
-			standing.Used, standing.Expires = standing.Used+held.cost(), max(standing.Expires, held.end())
+			retention.Used, retention.Expires = retention.Used+held.cost(), max(retention.Expires, held.end())
 		}
 	}
-	standing.Seen = standing.Expires
-	return standing
+	retention.Seen = retention.Expires
+	return retention
 }
 
 func (concurrency) Script(int64) (file string, term, wait int64) {

@@ -47,7 +47,7 @@ func TestConcurrencyCountsTheLeasesThatHaveNotEnded(t *testing.T) {
 				ends[c] = until - until%second
 			}
 			s.ref.Shard.With(now, func() {
-				if got := s.Standing(s.ref.State(), now, &s.limit).Used; got != used() {
+				if got := s.Retention(s.ref.State(), now, &s.limit).Used; got != used() {
 					t.Fatalf("%d are in flight, want %d", got, used())
 				}
 			})

@@ -93,7 +93,7 @@ func (d *distinct) Usage(r table.Ref, l *Limit) (used int, reset time.Duration) 
 	return used, time.Duration(lastUse(values, len(values)/valueBytes-used) + d.window - r.Now())
 }
 
-func (d *distinct) Standing(s table.State, at int64, _ *Limit) table.Standing {
+func (d *distinct) Retention(s table.State, at int64, _ *Limit) table.Retention {
 	newest := lastUse(s.Block, int(s.Time)-1)
-	return table.Standing{Expires: newest + d.window, Seen: newest, Used: len(d.live(s, at)) / valueBytes}
+	return table.Retention{Expires: newest + d.window, Seen: newest, Used: len(d.live(s, at)) / valueBytes}
 }

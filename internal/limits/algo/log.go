@@ -124,9 +124,9 @@ func (g *log) Usage(r table.Ref, l *Limit) (int, time.Duration) {
 	return usage(g, r, l, g.used(r.State(), r.Now()))
 }
 
-func (g *log) Standing(s table.State, at int64, _ *Limit) table.Standing {
+func (g *log) Retention(s table.State, at int64, _ *Limit) table.Retention {
 	newest := stamps(s).at(stamps(s).len() - 1)
-	return table.Standing{Expires: newest + g.window, Seen: newest, Used: g.used(s, at)}
+	return table.Retention{Expires: newest + g.window, Seen: newest, Used: g.used(s, at)}
 }
 
 func (g *log) Script(int64) (file string, a, b int64) {

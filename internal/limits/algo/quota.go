@@ -110,18 +110,18 @@ func (q *quota) Usage(r table.Ref, l *Limit) (int, time.Duration) {
 	return usage(q, r, l, usedIn(r, q.period(r.Now()).end))
 }
 
-// Standing keeps the counts of other periods too, in case the clock is wrong: for a
+// Retention keeps the counts of other periods too, in case the clock is wrong: for a
 // day after their end and after a Step, or for a period if that is shorter.
-func (q *quota) Standing(s table.State, at int64, _ *Limit) table.Standing {
+func (q *quota) Retention(s table.State, at int64, _ *Limit) table.Retention {
 	p, end, stepped := q.period(at), int64(s.Time), q.stepped.Load()
 	ends, margin := end*minute-q.skew.Load(), int64(min(q.calendar.unit, config.Day))
 	switch {
 	case end == p.end || end == p.next:
-		return table.Standing{Expires: ends + margin, Seen: table.Reserved, Used: int(le.Uint32(s.Block))}
+		return table.Retention{Expires: ends + margin, Seen: table.Reserved, Used: int(le.Uint32(s.Block))}
 	case end < p.end && ends > stepped:
-		return table.Standing{Expires: ends + margin}
+		return table.Retention{Expires: ends + margin}
 	}
-	return table.Standing{Expires: stepped + margin, Seen: table.Reserved}
+	return table.Retention{Expires: stepped + margin, Seen: table.Reserved}
 }
 
 func (q *quota) Period(now int64) (length, left time.Duration) {

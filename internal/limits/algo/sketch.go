@@ -37,6 +37,6 @@ func (e *estimate) Usage(r table.Ref, l *Limit) (int, time.Duration) {
 
 func (e *estimate) Saturated(now int64, l *Limit) bool { return e.sketch().Saturated(now, l.Count) }
 
-func (*estimate) Standing(table.State, int64, *Limit) table.Standing { return table.Standing{} }
+func (*estimate) Retention(table.State, int64, *Limit) table.Retention { return table.Retention{} }
 
 func (*estimate) BlockBytes(int) int { return 0 }

@@ -147,17 +147,17 @@ func (w *window) Take(r table.Ref, l *Limit) time.Duration {
 }
 
 func (w *window) Free(r table.Ref, l *Limit) (n int, until int64) {
-	return l.Count - w.Standing(r.State(), r.Now(), l).Used, w.MarkEnd(r.Now())
+	return l.Count - w.Retention(r.State(), r.Now(), l).Used, w.MarkEnd(r.Now())
 }
 
 func (w *window) Usage(r table.Ref, l *Limit) (int, time.Duration) {
-	return usage(w, r, l, w.Standing(r.State(), r.Now(), l).Used)
+	return usage(w, r, l, w.Retention(r.State(), r.Now(), l).Used)
 }
 
-func (w *window) Standing(s table.State, at int64, _ *Limit) table.Standing {
+func (w *window) Retention(s table.State, at int64, _ *Limit) table.Retention {
 	skew := w.skew.Load()
 	newest, oldest := w.locate(s, at+skew)
-	return table.Standing{Expires: w.start(newest+w.buckets+1) - skew, Seen: w.start(newest + 1), Used: w.used(s, oldest)}
+	return table.Retention{Expires: w.start(newest+w.buckets+1) - skew, Seen: w.start(newest + 1), Used: w.used(s, oldest)}
 }
 
 func (w *window) Script(int64) (file string, a, b int64) { return "window.lua", w.ms, w.buckets }

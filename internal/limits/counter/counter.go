@@ -107,13 +107,13 @@ func (c *Counter) With(hash uint64, now int64, use func(table.Ref)) {
 }
 
 // Assess implements table.Kind.
-func (c *Counter) Assess(s table.State, at int64) table.Standing {
+func (c *Counter) Assess(s table.State, at int64) table.Retention {
 	l := c.limit()
-	standing := c.Standing(s, at, l)
-	if standing.Limit = l.Capacity; c.isGlobal {
-		standing.Limit = table.Pinned
+	retention := c.Retention(s, at, l)
+	if retention.Limit = l.Capacity; c.isGlobal {
+		retention.Limit = table.Pinned
 	}
-	return standing
+	return retention
 }
 
 // Forget drops a key's count and notes.

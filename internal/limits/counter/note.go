@@ -91,7 +91,7 @@ func (c *Counter) Strike(r table.Ref, of int, life time.Duration) (last bool) {
 type noteKind struct{}
 
 // Assess ranks a note with the keys at their limit, since only those get one.
-func (noteKind) Assess(s table.State, at int64) table.Standing {
+func (noteKind) Assess(s table.State, at int64) table.Retention {
 	_, until := readNote(s, at)
-	return table.Standing{Expires: until}
+	return table.Retention{Expires: until}
 }

@@ -24,7 +24,7 @@ const (
 	pinned   = reserved + 1
 )
 
-func (s Standing) rank(now int64) rank {
+func (s Retention) rank(now int64) rank {
 	switch {
 	case s.Limit == Pinned:
 		return pinned
@@ -37,7 +37,7 @@ func (s Standing) rank(now int64) rank {
 }
 
 // claim is 0 unless the state is Reserved, and rises with its use.
-func (s Standing) claim() uint32 {
+func (s Retention) claim() uint32 {
 	if s.Seen != Reserved {
 		return 0
 	}

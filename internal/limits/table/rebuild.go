@@ -66,8 +66,8 @@ func (p *survivors) gather(s *Shard, g *segment) {
 		if kind == nil {
 			continue
 		}
-		if standing := kind.Assess(sl.state(g.arena), at); standing.Expires > s.now {
-			p.entries = append(p.entries, entry{sl, standing.rank(s.now), arena, standing.claim()})
+		if retention := kind.Assess(sl.state(g.arena), at); retention.Expires > s.now {
+			p.entries = append(p.entries, entry{sl, retention.rank(s.now), arena, retention.claim()})
 			p.blockBytes += sl.blockSize()
 		}
 	}

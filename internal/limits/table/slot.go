@@ -87,11 +87,11 @@ func (s State) Word() int64 { return int64(s.Time)<<32 | int64(s.Data) }
 type Kind interface {
 	// Assess is called with a shard locked. No time in s is later than at, and
 	// s was written, or assessed as unexpired, at most TidyEvery before at.
-	Assess(s State, at int64) Standing
+	Assess(s State, at int64) Retention
 }
 
-// Standing is a key's claim to its memory. Times are Unix nanoseconds.
-type Standing struct {
+// Retention is a key's claim to its memory. Times are Unix nanoseconds.
+type Retention struct {
 	// Expires is when the state comes to mean the same as none.
 	Expires int64
 	// Seen is when the key was last counted, as well as the state knows, or Reserved.
@@ -101,7 +101,7 @@ type Standing struct {
 }
 
 // Pinned is the Limit of state that stands for all clients together, and so goes
-// last. A fifth field would keep a Standing out of registers, at twice the cost of a rebuild.
+// last. A fifth field would keep a Retention out of registers, at twice the cost of a rebuild.
 const Pinned = -1
 
 // Reserved is the Seen of state that somebody has paid for, which no flood under another kind may evict.

@@ -15,9 +15,9 @@ const second = int64(time.Second)
 // plain is a kind whose Time is | second of last use 24 | used 8 |, of a limit of 100, for an hour.
 type plain struct{}
 
-func (plain) Assess(s State, _ int64) Standing {
+func (plain) Assess(s State, _ int64) Retention {
 	seen := int64(s.Time>>8) * second
-	return Standing{Expires: seen + 3600*second, Seen: seen, Used: int(s.Time & 0xff), Limit: 100}
+	return Retention{Expires: seen + 3600*second, Seen: seen, Used: int(s.Time & 0xff), Limit: 100}
 }
 
 type fixture struct {

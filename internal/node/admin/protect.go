@@ -22,7 +22,7 @@ type ProtectStatus struct {
 	MaxConcurrency int     `json:"max_concurrency,omitempty"`
 	Overloaded     bool    `json:"overloaded"`
 	ReportsMissing bool    `json:"reports_missing"`
-	UnderWay       int     `json:"under_way"`
+	InFlight       int     `json:"under_way"`
 	Waiting        int     `json:"waiting"`
 	// OriginSeconds is the mean time to an answer in the last second that had any,
 	// and UsualSeconds what the same requests take without a queue.
@@ -59,7 +59,7 @@ func protectStatus(reading *metrics.Reading) *ProtectStatus {
 	}
 	s := &ProtectStatus{
 		Summary: protectSummary(p), Shadow: p.Shadow, Limit: math.Round(10*p.Limit) / 10, InForce: p.InForce(), MaxConcurrency: p.MaxConcurrency,
-		Overloaded: p.Overloaded, ReportsMissing: p.ReportsMissing, UnderWay: p.UnderWay, Waiting: p.Waiting,
+		Overloaded: p.Overloaded, ReportsMissing: p.ReportsMissing, InFlight: p.InFlight, Waiting: p.Waiting,
 		OriginSeconds: p.Time.Seconds(), UsualSeconds: p.UsualTime.Seconds(),
 	}
 	for i, c := range p.Ranks {
@@ -92,8 +92,8 @@ func protectWhy(reading *metrics.Reading, x engine.Explanation) *ProtectWhy {
 	switch {
 	case x.Rank == protect.Heavy:
 		summary = "heavy: it asks for far more than an ordinary client, or than it used to; admitted last"
-	case x.Known.Standing > 0:
-		summary = fmt.Sprintf("known, from %v of use; admitted first", x.Known.Standing.Round(time.Second))
+	case x.Known.KnownFor > 0:
+		summary = fmt.Sprintf("known, from %v of use; admitted first", x.Known.KnownFor.Round(time.Second))
 	}
-	return &ProtectWhy{Rank: x.Rank.String(), StandingSeconds: seconds(x.Known.Standing), Summary: summary, Origin: protectStatus(reading), Health: reading.Account.Health}
+	return &ProtectWhy{Rank: x.Rank.String(), StandingSeconds: seconds(x.Known.KnownFor), Summary: summary, Origin: protectStatus(reading), Health: reading.Account.Health}
 }

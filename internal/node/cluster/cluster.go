@@ -49,8 +49,8 @@ type Options struct {
 	OnSecret func([]byte)
 	// Configured returns the `secret`, or "".
 	Configured func() string
-	// OnStanding hears of the known clients that were news to the engine.
-	OnStanding func(known.Standing)
+	// OnReputation hears of the known clients that were news to the engine.
+	OnReputation func(known.Reputation)
 }
 
 // Cluster is one node's membership of a fleet. It implements engine.Fleet.
@@ -64,7 +64,7 @@ type Cluster struct {
 	strict  bool
 	rejects bool
 
-	onStanding func(known.Standing)
+	onReputation func(known.Reputation)
 
 	breaker  breaker
 	keys     keyLimit
@@ -106,7 +106,7 @@ func start(e *engine.Engine, cfg config.Redis, log *zap.Logger, o Options, lua s
 	}
 	c.events = newEventLog(e, c.prefix, o)
 	c.origins.began = time.Now()
-	c.known.keys, c.onStanding = []string{c.prefix + "{known}:standings", c.prefix + "{known}:changes"}, o.OnStanding
+	c.known.keys, c.onReputation = []string{c.prefix + "{known}:standings", c.prefix + "{known}:changes"}, o.OnReputation
 	c.keys.advance(0, c.ceiling())
 	c.closing, c.close = context.WithCancel(context.Background())
 	var life context.Context

@@ -43,7 +43,7 @@ func TestLuaCountsCostsAsGoDoes(t *testing.T) {
 	})
 }
 
-const dearPath = "\ncost 4 {\npath /dear\n}"
+const dearPath = "\ncost 4 {\npath /expensive\n}"
 
 func TestARefusalForOneCostLeavesTheRestToCheaperRequests(t *testing.T) {
 	t.Parallel()
@@ -51,10 +51,10 @@ func TestARefusalForOneCostLeavesTheRestToCheaperRequests(t *testing.T) {
 		for _, headers := range []string{"", "quota_headers draft10\n"} {
 			nodes := startFleet(t, setup{url: testbed.StartRedis(t).URL(), redis: strict, rules: headers + rule("a", algorithm+" 10/1d"+dearPath)})
 			for _, n := range nodes[:2] {
-				equal(t, "verdict", n.get(alice, "/dear").Verdict, engine.Allow)
+				equal(t, "verdict", n.get(alice, "/expensive").Verdict, engine.Allow)
 			}
 			for range 2 {
-				d := nodes[2].get(alice, "/dear")
+				d := nodes[2].get(alice, "/expensive")
 				if equal(t, "verdict", d.Verdict, engine.Reject); headers != "" {
 					equal(t, "remaining", d.Quotas[0].Remaining, 2)
 				}
@@ -68,11 +68,11 @@ func TestAsyncSharesCosts(t *testing.T) {
 	t.Parallel()
 	forEachAlgorithm(t, func(t *testing.T, algorithm string) {
 		nodes := startFleet(t, setup{url: testbed.StartRedis(t).URL(), redis: async, rules: rule("a", algorithm+" 10/1d"+dearPath)})
-		nodes[0].get(alice, "/dear")
+		nodes[0].get(alice, "/expensive")
 		nodes[0].flush(nodes[1])
-		nodes[1].get(alice, "/dear")
+		nodes[1].get(alice, "/expensive")
 		nodes[1].awaitUsed(alice, 8)
-		equal(t, "verdict", nodes[1].get(alice, "/dear").Verdict, engine.Reject)
+		equal(t, "verdict", nodes[1].get(alice, "/expensive").Verdict, engine.Reject)
 		nodes[1].passes(alice, 3, 2)
 	})
 }

@@ -45,7 +45,7 @@ type eventLog struct {
 	current     bool // has read to the end since joining
 	behind      bool // the last page that it read was full
 	refill      refill
-	unoffered   int // parts of the ban list, in the refill that is under way
+	unoffered   int // parts of the ban list, in the refill that is in flight
 	unconfirmed []notice
 	wroteAt     time.Time // the last of those
 	// crossed means that others' entries may have overtaken this node's own, which

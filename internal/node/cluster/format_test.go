@@ -62,12 +62,12 @@ func TestDumpWithAQuotaAndALeaseOpens(t *testing.T) {
 	t.Parallel()
 	name, rules := "redis-v"+format+"-quota.rdb", rule("a", "quota 5/day {\ntimezone Europe/Berlin\n}")+rule("b", "concurrency 5"+dearPath)
 	if *newDump {
-		writeDump(t, filepath.Join(testbed.Root(t), "testdata", "formats", name), rules, func(n *node) { n.begin("/dear") })
+		writeDump(t, filepath.Join(testbed.Root(t), "testdata", "formats", name), rules, func(n *node) { n.begin("/expensive") })
 	}
 	r, clock := openDump(t, fixture(t, name))
 	clock.advance(time.Second - 10*time.Minute)
 	n := startNode(t, setup{url: r.URL(), redis: strict, rules: rules, now: clock.now, lua: clock.scripts()})
-	equal(t, "the rule that refuses", n.get(alice, "/dear").Rule, "b")
+	equal(t, "the rule that refuses", n.get(alice, "/expensive").Rule, "b")
 	n.passes(alice, 5, 4)
 	equal(t, "wait", n.decide(alice).Wait, 23*time.Hour-time.Second)
 }

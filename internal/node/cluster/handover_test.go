@@ -53,7 +53,7 @@ func fillByPassword(n *node) {
 	}
 	n.Unban("", n.digest("pardoned"))
 	now := uint32(n.Now().Unix())
-	n.cluster.Load().PublishStanding(known.Standing{ID: someoneKnown, Since: now - 60, Seen: now})
+	n.cluster.Load().PublishReputation(known.Reputation{ID: someoneKnown, Since: now - 60, Seen: now})
 }
 
 func (n *node) expectFilled() {
@@ -63,7 +63,7 @@ func (n *node) expectFilled() {
 	n.logsIn("ann", "/", 5, 4)
 	n.logsIn("banned", "/", 1, 0)
 	n.logsIn("pardoned", "/", 1, 1)
-	testbed.Eventually(n.t, "the known client", func() bool { return n.Known().Look(someoneKnown, n.Now().UnixNano()).Standing > 0 })
+	testbed.Eventually(n.t, "the known client", func() bool { return n.Known().Look(someoneKnown, n.Now().UnixNano()).KnownFor > 0 })
 }
 
 // readable reports whether a dump of Redis has a plain digest, or the key to one.
@@ -77,7 +77,7 @@ func (n *node) readable(r *testbed.Redis) bool {
 	secret := n.DigestKey().Secret()
 	for _, text := range []string{
 		n.digest("ann").String(), n.digest("banned").String(), n.digest("pardoned").String(),
-		string(known.Standing{ID: someoneKnown}.Append(nil)[:8]), string(secret), hex.EncodeToString(secret),
+		string(known.Reputation{ID: someoneKnown}.Append(nil)[:8]), string(secret), hex.EncodeToString(secret),
 	} {
 		if strings.Contains(string(dump), text) {
 			return true
@@ -215,5 +215,5 @@ func TestKnownAddressesOutlastTheLossOfTheKey(t *testing.T) {
 	first.leave()
 	next := startNode(t, s)
 	next.awaitKnown(3)
-	equal(t, "standing", next.Known().Look(1, next.Now().UnixNano()).Standing, time.Minute)
+	equal(t, "reputation", next.Known().Look(1, next.Now().UnixNano()).KnownFor, time.Minute)
 }

@@ -17,23 +17,23 @@ import (
 const (
 	// maxKnown bounds the known clients in Redis. The older half stays, so that no flood displaces it.
 	maxKnown = 250_000
-	// maxStandings bounds those that wait to be written. Any more are offered later, from the engine's table.
-	maxStandings = 16384
-	// shareKnownEvery is the longest that standing waits to be written, or fetched.
+	// maxReputations bounds those that wait to be written. Any more are offered later, from the engine's table.
+	maxReputations = 16384
+	// shareKnownEvery is the longest that reputation waits to be written, or fetched.
 	shareKnownEvery = 500 * time.Millisecond
 )
 
-// knownClients is a node's side of known.lua. Standings merge in any order, and
+// knownClients is a node's side of known.lua. Reputations merge in any order, and
 // any number of times.
 type knownClients struct {
 	keys []string
 
 	mu       sync.Mutex
-	inbox    []known.Standing
+	inbox    []known.Reputation
 	overflow bool
 
 	// Only the goroutine of the sessions uses the rest.
-	outbox  []known.Standing
+	outbox  []known.Reputation
 	epoch   string
 	cursor  int64
 	backlog bool // there is more to read or write
@@ -41,27 +41,27 @@ type knownClients struct {
 	refill  refill
 }
 
-// PublishStanding passes a known client on to the other nodes. It does not block.
-func (c *Cluster) PublishStanding(standing known.Standing) {
+// PublishReputation passes a known client on to the other nodes. It does not block.
+func (c *Cluster) PublishReputation(reputation known.Reputation) {
 	k := &c.known
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if len(k.inbox) < maxStandings {
-		k.inbox = append(k.inbox, standing)
+	if len(k.inbox) < maxReputations {
+		k.inbox = append(k.inbox, reputation)
 	} else {
 		k.overflow = true
 	}
 }
 
-// nextPage returns the standings to write now.
-func (k *knownClients) nextPage(e *engine.Engine) []known.Standing {
+// nextPage returns the reputations to write now.
+func (k *knownClients) nextPage(e *engine.Engine) []known.Reputation {
 	if len(k.outbox) == 0 {
 		k.mu.Lock()
 		k.outbox, k.inbox = k.inbox, nil
 		k.refill.wanted, k.overflow = k.refill.wanted || k.overflow, false
 		k.mu.Unlock()
 		if k.refill.begin() {
-			e.Known().Each(e.Now().UnixNano(), func(s known.Standing) { k.outbox = append(k.outbox, s) })
+			e.Known().Each(e.Now().UnixNano(), func(s known.Reputation) { k.outbox = append(k.outbox, s) })
 		}
 	}
 	return k.outbox[:min(len(k.outbox), pageLength)]
@@ -90,11 +90,11 @@ func (s *session) exchangeKnown() error {
 	k, offset, cipher := &s.known, s.clockOffset(), s.engine.DigestKey()
 	page := k.nextPage(s.engine)
 	var row []byte
-	for _, standing := range page {
-		if !standing.Address { // so that addresses outlast the loss of the key
-			standing.ID = known.ID(cipher.Encrypt64(uint64(standing.ID)))
+	for _, reputation := range page {
+		if !reputation.Address { // so that addresses outlast the loss of the key
+			reputation.ID = known.ID(cipher.Encrypt64(uint64(reputation.ID)))
 		}
-		row = standing.Shifted(offset).Append(row)
+		row = reputation.Shifted(offset).Append(row)
 	}
 	fields, err := s.run(s.scripts.known, s.options.ConnWriteTimeout, invocation{k.keys, []string{
 		k.epoch, strconv.FormatInt(k.cursor, 10), strconv.Itoa(pageLength), strconv.Itoa(maxKnown),
@@ -111,20 +111,20 @@ func (s *session) exchangeKnown() error {
 	}
 	k.refill.wanted = k.refill.wanted || epoch != k.epoch || cursor < k.cursor
 	k.epoch, k.cursor, k.outbox = epoch, cursor, k.outbox[len(page):]
-	k.backlog = len(news) == pageLength*known.StandingBytes || len(k.outbox) > 0
-	for standing := range known.Standings(news) {
-		if !standing.Address {
-			standing.ID = known.ID(cipher.Decrypt64(uint64(standing.ID)))
+	k.backlog = len(news) == pageLength*known.ReputationBytes || len(k.outbox) > 0
+	for reputation := range known.Reputations(news) {
+		if !reputation.Address {
+			reputation.ID = known.ID(cipher.Decrypt64(uint64(reputation.ID)))
 		}
-		s.learn(standing)
+		s.learn(reputation)
 	}
 	return nil
 }
 
-// learn takes in a standing whose times are Redis's.
-func (s *session) learn(standing known.Standing) {
-	standing = standing.Shifted(-s.clockOffset())
-	if s.engine.Known().Merge(standing, s.engine.Now().UnixNano()) && s.onStanding != nil {
-		s.onStanding(standing)
+// learn takes in a reputation whose times are Redis's.
+func (s *session) learn(reputation known.Reputation) {
+	reputation = reputation.Shifted(-s.clockOffset())
+	if s.engine.Known().Merge(reputation, s.engine.Now().UnixNano()) && s.onReputation != nil {
+		s.onReputation(reputation)
 	}
 }

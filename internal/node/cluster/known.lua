@@ -1,19 +1,19 @@
 #!lua
--- The known clients of a fleet. `clients` maps an ID to the rest of its standing,
+-- The known clients of a fleet. `clients` maps an ID to the rest of its reputation,
 -- and has the epoch too. `order` has each ID at the position of its last change,
 -- so a node catches up by reading on from the last position that it saw.
 --
 -- ARGV: the epoch and position that the caller knows, the most clients to return
--- and to keep, their life in milliseconds, and the standings to merge, one after
+-- and to keep, their life in milliseconds, and the reputations to merge, one after
 -- another: ID:8 since:4 seen:4 usual:4.
 --
--- Returns the epoch, the new position, and standings. The epoch changes whenever
+-- Returns the epoch, the new position, and reputations. The epoch changes whenever
 -- Redis has lost either key.
 local clients, order = KEYS[1], KEYS[2]
 local known, cursor = ARGV[1], tonumber(ARGV[2])
 local page, capacity, life, input = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
 local call, min, max = redis.call, math.min, math.max
-local STANDING = '>I4I4f'
+local REPUTATION = '>I4I4f'
 
 local clock = call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
@@ -39,19 +39,19 @@ drop(call('ZRANGE', order, 0, micros - life * 1000, 'BYSCORE', 'LIMIT', 0, page)
 
 local before = head
 for at = 1, #input, 20 do
-  local id, standing = input:sub(at, at + 7), input:sub(at + 8, at + 19)
+  local id, reputation = input:sub(at, at + 7), input:sub(at + 8, at + 19)
   local old = call('HGET', clients, id)
   if old then
-    local since, seen, usual = struct.unpack(STANDING, standing)
-    local old_since, old_seen, old_usual = struct.unpack(STANDING, old)
-    -- Standing that has lapsed adds nothing to the new.
+    local since, seen, usual = struct.unpack(REPUTATION, reputation)
+    local old_since, old_seen, old_usual = struct.unpack(REPUTATION, old)
+    -- Reputation that has lapsed adds nothing to the new.
     if (since - old_seen) * 1000 <= life then
-      standing = struct.pack(STANDING, min(since, old_since), max(seen, old_seen), seen > old_seen and usual or old_usual)
+      reputation = struct.pack(REPUTATION, min(since, old_since), max(seen, old_seen), seen > old_seen and usual or old_usual)
     end
   end
-  if standing ~= old then
+  if reputation ~= old then
     head = max(head + 1, micros)
-    call('HSET', clients, id, standing)
+    call('HSET', clients, id, reputation)
     call('ZADD', order, head, id)
   end
 end
@@ -64,10 +64,10 @@ if head ~= before then
   call('PEXPIRE', order, life)
 end
 
-local standings = {}
+local reputations = {}
 if cursor < head then
   local found = call('ZRANGE', order, cursor + 1, '+inf', 'BYSCORE', 'LIMIT', 0, page, 'WITHSCORES')
-  for i = 1, #found, 2 do standings[#standings + 1] = found[i] .. call('HGET', clients, found[i]) end
+  for i = 1, #found, 2 do reputations[#reputations + 1] = found[i] .. call('HGET', clients, found[i]) end
   cursor = #found == 2 * page and tonumber(found[#found]) or head
 end
-return {epoch, cursor, table.concat(standings)}
+return {epoch, cursor, table.concat(reputations)}

@@ -13,17 +13,17 @@ import (
 
 const protecting = "protect\n"
 
-// visit gives some clients a standing of the given length, up to now.
-func (n *node) visit(from, to int, standing time.Duration) {
+// visit gives some clients a reputation of the given length, up to now.
+func (n *node) visit(from, to int, reputation time.Duration) {
 	now := n.Now()
 	for i := from; i < to; i++ {
-		n.Known().Succeed(known.ID(i+1), now.Add(-standing).UnixNano())
+		n.Known().Succeed(known.ID(i+1), now.Add(-reputation).UnixNano())
 		n.Known().Succeed(known.ID(i+1), now.UnixNano())
 	}
 }
 
-func (n *node) knownClients() (all []known.Standing) {
-	n.Known().Each(n.Now().UnixNano(), func(s known.Standing) { all = append(all, s) })
+func (n *node) knownClients() (all []known.Reputation) {
+	n.Known().Each(n.Now().UnixNano(), func(s known.Reputation) { all = append(all, s) })
 	return all
 }
 
@@ -32,16 +32,16 @@ func (n *node) awaitKnown(want int) {
 	testbed.Eventually(n.t, fmt.Sprint(want, " known clients"), func() bool { return len(n.knownClients()) == want })
 }
 
-func TestStandingReachesEveryNodeOnItsOwnClock(t *testing.T) {
+func TestReputationReachesEveryNodeOnItsOwnClock(t *testing.T) {
 	t.Parallel()
 	var heard atomic.Int64
 	s := setup{url: testbed.StartRedis(t).URL(), redis: async, rules: protecting}
-	s.options.OnStanding = func(known.Standing) { heard.Add(1) }
+	s.options.OnReputation = func(known.Reputation) { heard.Add(1) }
 	nodes := startFleet(t, s)
 	nodes[1].visit(0, 1, time.Hour)
 	nodes[2].visit(0, 1, time.Minute)
 	for _, n := range append(nodes, startNode(t, s)) {
-		testbed.Eventually(t, "the longer standing", func() bool { return n.Known().Look(1, n.Now().UnixNano()).Standing >= time.Hour })
+		testbed.Eventually(t, "the longer reputation", func() bool { return n.Known().Look(1, n.Now().UnixNano()).KnownFor >= time.Hour })
 		got := n.knownClients()[0]
 		if age := n.Now().Sub(time.Unix(int64(got.Seen), 0)); age < -2*time.Second || age > 30*time.Second || got.Seen-got.Since > 3630 {
 			t.Errorf("got %+v, last seen %v ago", got, age)
@@ -62,9 +62,9 @@ func TestMoreKnownClientsThanTheQueueHoldsAllArrive(t *testing.T) {
 
 	r.Do("ACL", "SETUSER", "guard", "-@scripting")
 	a.await(false)
-	const clients = maxStandings + 100
+	const clients = maxReputations + 100
 	a.visit(0, clients, time.Minute)
-	equal(t, "queued", len(a.cluster.Load().known.inbox), maxStandings)
+	equal(t, "queued", len(a.cluster.Load().known.inbox), maxReputations)
 	r.Do("ACL", "SETUSER", "guard", "+@scripting")
 	b.awaitKnown(clients)
 	startNode(t, s).awaitKnown(clients)
@@ -91,7 +91,7 @@ func TestKnownClientsInRedisAreBoundedAndExpire(t *testing.T) {
 	write := func(ids ...known.ID) {
 		var row []byte
 		for _, id := range ids {
-			row = known.Standing{ID: id, Since: uint32(clock.now().Unix() - 60), Seen: uint32(clock.now().Unix())}.Append(row)
+			row = known.Reputation{ID: id, Since: uint32(clock.now().Unix() - 60), Seen: uint32(clock.now().Unix())}.Append(row)
 		}
 		r.Do("EVAL", clock.scripts().known.source, "2", "standings", "changes", "", "0", "10", "2", strconv.FormatInt(known.Life.Milliseconds(), 10), string(row))
 	}
@@ -117,5 +117,5 @@ func TestDumpWithKnownClientsOpens(t *testing.T) {
 	n := startNode(t, setup{url: r.URL(), redis: async, rules: protecting, now: clock.now, lua: clock.scripts()})
 	n.awaitKnown(1)
 	seen := uint32(testbed.Epoch.Unix())
-	equal(t, "standing", n.knownClients()[0], known.Standing{ID: 1 << 63, Since: seen - 3600, Seen: seen, Usual: 1.5})
+	equal(t, "reputation", n.knownClients()[0], known.Reputation{ID: 1 << 63, Since: seen - 3600, Seen: seen, Usual: 1.5})
 }

@@ -51,17 +51,17 @@ func TestAStrictFleetCountsLeasesAsOneEngine(t *testing.T) {
 	rules := "quota_headers draft10\n" + rule("a", "concurrency 7"+dearPath) + rule("b", "match {\npath /local\n}\nconcurrency 1")
 	r, clock, a, b := startLeasing(t, rules)
 	single, random, refused := loadNode(t, setup{rules: rules, now: clock.now}), rand.New(rand.NewPCG(7, 8)), 0
-	var underWay [][2]*engine.Decision
+	var inFlight [][2]*engine.Decision
 	for step := range 300 {
-		if len(underWay) > 0 && random.IntN(3) == 0 {
-			i := random.IntN(len(underWay))
-			underWay[i][0].Place.Leave()
-			underWay[i][1].Place.Leave()
-			underWay = slices.Delete(underWay, i, i+1)
-			testbed.Eventually(t, "the lease to end", func() bool { return a.heldLeases()+b.heldLeases() == countLeases(underWay) })
+		if len(inFlight) > 0 && random.IntN(3) == 0 {
+			i := random.IntN(len(inFlight))
+			inFlight[i][0].Place.Leave()
+			inFlight[i][1].Place.Leave()
+			inFlight = slices.Delete(inFlight, i, i+1)
+			testbed.Eventually(t, "the lease to end", func() bool { return a.heldLeases()+b.heldLeases() == countLeases(inFlight) })
 			continue
 		}
-		target := []string{"/", "/", "/dear", "/local"}[random.IntN(4)]
+		target := []string{"/", "/", "/expensive", "/local"}[random.IntN(4)]
 		got, want := []*node{a, b}[random.IntN(2)].begin(target), single.begin(target)
 		if got.Verdict != want.Verdict || got.Rule != want.Rule || got.Wait != want.Wait || !slices.Equal(got.Quotas, want.Quotas) {
 			t.Fatalf("step %d:\n got %+v\nwant %+v", step, got, want)
@@ -69,20 +69,20 @@ func TestAStrictFleetCountsLeasesAsOneEngine(t *testing.T) {
 		if want.Verdict.Refuses() {
 			refused++
 		} else {
-			underWay = append(underWay, [2]*engine.Decision{got, want})
+			inFlight = append(inFlight, [2]*engine.Decision{got, want})
 		}
 	}
 	if refused < 30 || refused > 170 {
 		t.Fatalf("the trace is no test: %d requests were refused", refused)
 	}
-	for _, pair := range underWay {
+	for _, pair := range inFlight {
 		pair[0].Place.Leave()
 	}
 	awaitLeases(t, r, clock, 0, 0)
 }
 
-func countLeases(underWay [][2]*engine.Decision) (n int) {
-	for _, pair := range underWay {
+func countLeases(inFlight [][2]*engine.Decision) (n int) {
+	for _, pair := range inFlight {
 		n += len(pair[0].Quotas)
 	}
 	return n

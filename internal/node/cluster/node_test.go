@@ -75,9 +75,9 @@ func loadNode(t *testing.T, s setup) *node {
 		if c := n.cluster.Load(); c != nil {
 			c.Publish(e)
 		}
-	}, OnStanding: func(s known.Standing) {
+	}, OnReputation: func(s known.Reputation) {
 		if c := n.cluster.Load(); c != nil {
-			c.PublishStanding(s)
+			c.PublishReputation(s)
 		}
 	}})
 	n.load(s.rules)

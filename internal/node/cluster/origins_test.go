@@ -15,7 +15,7 @@ func (n *node) origins() *protect.Origins { return n.Current().Default().Origin(
 // learn gives an origin one kind of request, of that many seconds.
 func (n *node) learn(origin string, seconds float64) {
 	n.origins().Named(origin)
-	n.origins().Restore(origin, protect.History{Peace: 60, Classes: map[uint64]protect.ClassHistory{7: {Time: seconds, Spread: 0.25, Samples: 30, Known: 4}}})
+	n.origins().Restore(origin, protect.History{Age: 60, Classes: map[uint64]protect.ClassHistory{7: {Time: seconds, Spread: 0.25, Samples: 30, Known: 4}}})
 }
 
 func (n *node) learnt(origin string) float64 { return n.origins().Histories()[origin].Classes[7].Time }

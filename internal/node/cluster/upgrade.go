@@ -136,9 +136,9 @@ func (s *session) takeKnown() error {
 		return err
 	}
 	for pair := range slices.Chunk(page.Elements, 2) {
-		if record := strings.Join(pair, ""); len(pair[0]) == 8 && len(record) == known.StandingBytes {
-			for standing := range known.Standings([]byte(record)) {
-				s.learn(standing)
+		if record := strings.Join(pair, ""); len(pair[0]) == 8 && len(record) == known.ReputationBytes {
+			for reputation := range known.Reputations([]byte(record)) {
+				s.learn(reputation)
 			}
 			s.known.refill.wanted = true
 		}

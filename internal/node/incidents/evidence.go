@@ -49,8 +49,8 @@ func newEvidence() evidence {
 	return evidence{ordinary: sample.NewReservoir(ordinarySize), attack: sample.NewReservoir(attackSize)}
 }
 
-// addPeace takes a batch from outside an attack. One from a surge is not ordinary, nor are those just before it.
-func (e *evidence) addPeace(b batch, surge bool) {
+// addBaseline takes a batch from outside an attack. One from a surge is not ordinary, nor are those just before it.
+func (e *evidence) addBaseline(b batch, surge bool) {
 	if surge {
 		e.recent = nil
 		return

@@ -63,7 +63,7 @@ func (w *watch) rest(now time.Time, idle bool) bool {
 		w.read()
 		w.endBatch(now, false)
 		// No attack has followed, so the last requests were ordinary. A second empty sample frees the collector.
-		w.addPeace(batch{requests: w.takeSample(), end: now.Add(onset)}, false)
+		w.addBaseline(batch{requests: w.takeSample(), end: now.Add(onset)}, false)
 		w.recent = nil
 		w.ordinary.Clip()
 	case idle && length > forgetAfter:
@@ -71,7 +71,7 @@ func (w *watch) rest(now time.Time, idle bool) bool {
 	case !idle && w.resting:
 		length = max(length, 0).Truncate(time.Second)
 		w.batchStart = w.batchStart.Add(length)
-		w.addPeace(batch{end: w.batchStart, length: length}, false)
+		w.addBaseline(batch{end: w.batchStart, length: length}, false)
 	}
 	w.resting = idle
 	return idle
@@ -130,7 +130,7 @@ func (w *watch) endBatch(now time.Time, surge bool) {
 	b := batch{w.takeSample(), now, max(now.Sub(w.batchStart), 0), w.batchLoad}
 	b.load.seconds = b.length.Seconds()
 	if w.incident == nil {
-		w.addPeace(b, surge)
+		w.addBaseline(b, surge)
 	} else {
 		if surge {
 			w.addAttack(b)

@@ -135,13 +135,13 @@ func fullProcess(t *testing.T) *process {
 		p.engine.Restore(b)
 	}
 	p.use(0, 10)
-	p.engine.Known().Merge(sampleStanding, p.now.UnixNano())
+	p.engine.Known().Merge(sampleReputation, p.now.UnixNano())
 	must(t, p.engine.SetAttack("default", engine.On, false))
 	p.Close()
 	return p
 }
 
-var sampleStanding = known.Standing{ID: 0x0123456789abcdef, Since: uint32(epoch.Unix()) - 60, Seen: uint32(epoch.Unix())}
+var sampleReputation = known.Reputation{ID: 0x0123456789abcdef, Since: uint32(epoch.Unix()) - 60, Seen: uint32(epoch.Unix())}
 
 func TestAFlippedBitInAnyNameIsDamage(t *testing.T) {
 	p := fullProcess(t)

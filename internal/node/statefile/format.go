@@ -17,7 +17,7 @@ import (
 //	meta  "format"    the version, in decimal
 //	      "settings"  sealed and encrypted JSON
 //	banlog            an encrypted journal of bans, as pack writes them
-//	known             an encrypted journal of known.Standing, in its stored form
+//	known             an encrypted journal of known.Reputation, in its stored form
 //	quotas            an encrypted journal of the counts of `quota` rules, as packQuota writes them
 //	origins           a journal with a history in each block, in JSON
 //

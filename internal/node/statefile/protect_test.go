@@ -11,7 +11,7 @@ import (
 	"github.com/ccguard/ccguard/internal/language/config"
 )
 
-var sampleHistory = protect.History{Peace: 60, Pages: 2, Following: 1, Classes: map[uint64]protect.ClassHistory{
+var sampleHistory = protect.History{Age: 60, Pages: 2, Following: 1, Classes: map[uint64]protect.ClassHistory{
 	7: {Time: 1, Spread: 0.25, Samples: 30, Unknown: 1, Known: 4, Pages: 2},
 }}
 
@@ -23,9 +23,9 @@ func (p *process) visit(from, to int, apart time.Duration) {
 	}
 }
 
-func (p *process) knownClients() map[known.ID]known.Standing {
-	all := map[known.ID]known.Standing{}
-	p.engine.Known().Each(p.now.UnixNano(), func(s known.Standing) { all[s.ID] = s })
+func (p *process) knownClients() map[known.ID]known.Reputation {
+	all := map[known.ID]known.Reputation{}
+	p.engine.Known().Each(p.now.UnixNano(), func(s known.Reputation) { all[s.ID] = s })
 	return all
 }
 
@@ -35,7 +35,7 @@ func (p *process) expectHistory(want protect.History) {
 	p.t.Helper()
 	got := p.origin().Histories()[""]
 	describe := func(h protect.History) string {
-		text := fmt.Sprint(h.Peace, h.Pages, h.Following, len(h.Classes))
+		text := fmt.Sprint(h.Age, h.Pages, h.Following, len(h.Classes))
 		for digest, c := range h.Classes {
 			text += fmt.Sprintf(" %d: %.3f s, spread %.3f, %.3f a second, %.3f pages", digest, c.Time, c.Spread, c.Unknown+c.Known, c.Pages)
 		}
@@ -58,7 +58,7 @@ func TestKnownClientsSurviveAKill(t *testing.T) {
 		p.visit(0, last, time.Minute)
 		must(t, p.Sync())
 		if got, want := p.killed().knownClients(), p.knownClients(); len(want) != last || !reflect.DeepEqual(got, want) {
-			t.Errorf("of %d clients, %d are known before and %d after, or their standing differs", last, len(want), len(got))
+			t.Errorf("of %d clients, %d are known before and %d after, or their reputation differs", last, len(want), len(got))
 		}
 	}
 }
@@ -157,7 +157,7 @@ func TestFormat1WithKnownClientsStillOpens(t *testing.T) {
 	p.expectSample()
 	p.expectHistory(sampleHistory)
 	seen := uint32(epoch.Unix())
-	want := map[known.ID]known.Standing{1: {ID: 1, Since: seen - 60, Seen: seen}, 1 << 63: {ID: 1 << 63, Since: seen - 3600, Seen: seen - 5, Usual: 1.5}}
+	want := map[known.ID]known.Reputation{1: {ID: 1, Since: seen - 60, Seen: seen}, 1 << 63: {ID: 1 << 63, Since: seen - 3600, Seen: seen - 5, Usual: 1.5}}
 	if got := p.knownClients(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
 	}

@@ -27,7 +27,7 @@ func TestFormat2StillOpens(t *testing.T) {
 	p := start(t, dir)
 	p.expectSample()
 	p.expectUsed(10)
-	if c := p.engine.Known().Look(sampleStanding.ID, p.now.UnixNano()); c.Standing != time.Minute || p.mode() != engine.On {
+	if c := p.engine.Known().Look(sampleReputation.ID, p.now.UnixNano()); c.KnownFor != time.Minute || p.mode() != engine.On {
 		t.Errorf("the known client is %+v, and the mode %v", c, p.mode())
 	}
 }
@@ -40,8 +40,8 @@ func TestAnUpgradeKeepsEverythingAndLeavesNoPlainDigest(t *testing.T) {
 		must(t, err)
 		f.close()
 		plain := [][]byte{digest[:16], []byte(sampleBans[3].Key.String()), sampleSecret}
-		for _, standing := range before.known {
-			plain = append(plain, standing.Append(nil)[:12])
+		for _, reputation := range before.known {
+			plain = append(plain, reputation.Append(nil)[:12])
 		}
 
 		upgraded := start(t, folderWith(t, old))
@@ -55,9 +55,9 @@ func TestAnUpgradeKeepsEverythingAndLeavesNoPlainDigest(t *testing.T) {
 		if describe(after.bans) != describe(upgraded.engine.Records()) || len(after.bans) < len(upgraded.engine.Bans()) || !bytes.Equal(p.stored, before.Secret) {
 			t.Errorf("%s had %+v, and has %+v", name, before, after)
 		}
-		for _, standing := range before.known {
-			if p.engine.Known().Look(standing.ID, p.now.UnixNano()).Standing == 0 {
-				t.Errorf("%s: %+v is forgotten", name, standing)
+		for _, reputation := range before.known {
+			if p.engine.Known().Look(reputation.ID, p.now.UnixNano()).KnownFor == 0 {
+				t.Errorf("%s: %+v is forgotten", name, reputation)
 			}
 		}
 		switch name {

@@ -51,8 +51,8 @@ func startWith(t *testing.T, dir string, now time.Time, rules ...config.Rule) *p
 		if p.Store != nil {
 			p.Note(ev)
 		}
-	}, OnStanding: func(s known.Standing) {
-		p.NoteStanding(s)
+	}, OnReputation: func(s known.Reputation) {
+		p.NoteReputation(s)
 	}, OnQuota: func(c *engine.Counter, k key.Key, cleared bool) {
 		p.NoteQuota(c, k, cleared)
 	}})
@@ -89,7 +89,7 @@ func (p *process) ban(from, to int, d time.Duration) {
 type held struct {
 	contents
 	bans   []engine.Ban
-	known  []known.Standing
+	known  []known.Reputation
 	quotas int
 }
 
@@ -103,7 +103,7 @@ func readFile(path string) (f *file, h held, err error) {
 				return nil
 			}),
 			knownJournal.decrypted(tx, cipher, func(block []byte) error {
-				h.known = slices.AppendSeq(h.known, known.Standings(block))
+				h.known = slices.AppendSeq(h.known, known.Reputations(block))
 				return nil
 			}))
 	})

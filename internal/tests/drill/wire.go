@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxOpen bounds the requests under way at one door. It is more than the
+	// maxOpen bounds the requests in flight at one door. It is more than the
 	// largest flood sends while a guard holds a request for a second.
 	maxOpen = 8000
 	// maxIdle is less than any proxy keeps an idle connection.
@@ -23,7 +23,7 @@ const (
 	dialTimeout = 5 * time.Second
 )
 
-var errTooManyOpen = errors.New("too many requests are under way")
+var errTooManyOpen = errors.New("too many requests are in flight")
 
 // connections sends requests as a trusted proxy on loopback would. It does
 // without http.Transport, which would take as much of the machine as the door.

@@ -105,7 +105,7 @@ func TestAFleetShowsResetsAndBansACustomerByValue(t *testing.T) {
 	}
 }
 
-func TestAFleetShowsACustomersRequestsUnderWay(t *testing.T) {
+func TestAFleetShowsACustomersRequestsInFlight(t *testing.T) {
 	t.Parallel()
 	arrived, release := make(chan struct{}), make(chan struct{})
 	options := testbed.DoorOptions{

@@ -78,9 +78,9 @@ func TestAPlaceIsHeldOnlyWhileTheOriginWorks(t *testing.T) {
 			awaitFree := func(what string) {
 				testbed.Eventually(t, what, func() bool {
 					status := protectStatus(t, door)
-					return status.UnderWay == 0 && !status.ReportsMissing && door.Do(visit).Status == http.StatusOK
+					return status.InFlight == 0 && !status.ReportsMissing && door.Do(visit).Status == http.StatusOK
 				})
-				testbed.Eventually(t, "the visit's place to end", func() bool { return protectStatus(t, door).UnderWay == 0 })
+				testbed.Eventually(t, "the visit's place to end", func() bool { return protectStatus(t, door).InFlight == 0 })
 			}
 			awaitFree("the first report")
 

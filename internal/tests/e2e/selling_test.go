@@ -65,7 +65,7 @@ func awaitWhy(t *testing.T, d *testbed.Door, text string) {
 	})
 }
 
-func TestStreamsAndWebSocketsAreUnderWayUntilTheirClientsLeave(t *testing.T) {
+func TestStreamsAndWebSocketsAreInFlightUntilTheirClientsLeave(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe} {
 		t.Run(string(kind), func(t *testing.T) {

@@ -49,7 +49,7 @@ func originFigures(p *admin.ProtectStatus) string {
 	if p.MaxConcurrency > 0 {
 		limit += fmt.Sprintf(", never over %d", p.MaxConcurrency)
 	}
-	text := fmt.Sprintf("%s; %d in flight, %d waiting", limit, p.UnderWay, p.Waiting)
+	text := fmt.Sprintf("%s; %d in flight, %d waiting", limit, p.InFlight, p.Waiting)
 	if p.OriginSeconds > 0 {
 		text += fmt.Sprintf("; the origin takes %v, usually %v", roundTime(p.OriginSeconds), roundTime(p.UsualSeconds))
 	}

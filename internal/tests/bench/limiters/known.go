@@ -35,7 +35,7 @@ func knownClients() {
 		}
 		took, forgotten := time.Since(began), 0
 		for i := range row.known {
-			if chooser.Policy().Explain(address(i)).Known.Standing == 0 {
+			if chooser.Policy().Explain(address(i)).Known.KnownFor == 0 {
 				forgotten++
 			}
 		}

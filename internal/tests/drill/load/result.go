@@ -46,7 +46,7 @@ type Result struct {
 	// sent is the share of the planned actions that left in time, in percent,
 	// and load the origin time that they asked for, as a multiple of capacity.
 	sent, load float64
-	// Of the actions that were under way during the event, and in its first and last minute.
+	// Of the actions that were in flight during the event, and in its first and last minute.
 	event, first, last tallies
 	// stretches are the event in parts of five minutes, if it has several.
 	stretches []tallies

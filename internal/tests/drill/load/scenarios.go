@@ -125,13 +125,13 @@ var sudden = []*Scenario{
 	{Name: "search as a cheap call", Origin: pool(8), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall})},
 	{Name: "search as a cheap call, small", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: searches, edit: passForACall})},
 	{Name: "hundredfold, as a cheap call", Origin: pool(2), floods: []flood{{load: 100, bots: 2000, routes: searches, edit: passForACall}}},
-	{Name: "pages and dear calls", Origin: pool(8), floods: []flood{
+	{Name: "pages and expensive calls", Origin: pool(8), floods: []flood{
 		{load: 2, bots: 1000, routes: pages, passes: keepPasses},
 		{load: 8, bots: 1000, routes: searches, passes: keepPasses, edit: passForACall},
 	}},
 	{Name: "search at a busy origin", Origin: pool(8), load: 0.6, floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "search at a slow origin", Origin: pool(8), load: 0.13, slowdown: 3, floods: tenfold(flood{bots: 2000, routes: searches})},
-	{Name: "cheap, then dear", Origin: pool(8), floods: []flood{
+	{Name: "cheap, then expensive", Origin: pool(8), floods: []flood{
 		{load: 0.15, bots: 2000, routes: assetRoutes},
 		{load: 10, bots: 2000, routes: routes(origin.Report), delay: usualLength / 2},
 	}},

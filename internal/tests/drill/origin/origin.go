@@ -29,7 +29,7 @@ const (
 	// longestCost bounds a route's mean cost, so that every page can load in time.
 	longestCost = time.Second
 	// Up to this many workers, costs are as the routes say. More workers have
-	// dearer requests, so that two cores can send ten times their capacity.
+	// more expensive requests, so that two cores can send ten times their capacity.
 	plainWorkers = 8
 
 	arrivedHeader = "X-Origin-Arrived"

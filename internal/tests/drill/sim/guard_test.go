@@ -68,7 +68,7 @@ func (g guarded) String() string {
 		return ""
 	}
 	s := p.Origin().Status()
-	return fmt.Sprintf("limiting %t, overloaded %t, limit %.2f, under way %d, waiting %d, %v", s.Limiting, s.Overloaded, s.Limit, s.UnderWay, s.Waiting, s.Ranks)
+	return fmt.Sprintf("limiting %t, overloaded %t, limit %.2f, in flight %d, waiting %d, %v", s.Limiting, s.Overloaded, s.Limit, s.InFlight, s.Waiting, s.Ranks)
 }
 
 func middleware(_ *testing.T, g *core.Guard, origin http.Handler) http.Handler {
