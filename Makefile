@@ -52,11 +52,8 @@ else
 endif
 
 run: bin/caddy
-	@printf '\n%s\n\n    %s\n\n' \
-		'The example site is at http://127.0.0.1:8080 (Ctrl-C stops it). To see a 429, in another terminal:' \
-		'for i in 1 2 3 4 5 6 7; do curl -s -o /dev/null -w "%{http_code}\n" http://127.0.0.1:8080/login; done'
-	@XDG_DATA_HOME=$(CURDIR)/bin/run XDG_CONFIG_HOME=$(CURDIR)/bin/run \
-		bin/caddy run --config testdata/examples/Caddyfile
+	go build -o bin/demo ./internal/tests/demo
+	@CCGUARD_BIN=$(CURDIR)/bin exec bin/demo
 
 # Tests that count allocations or bytes cannot run under the race detector, so
 # their packages run once more without it.
