@@ -25,6 +25,9 @@ const surgeFactor = 2
 // heavyShare of the usual requests is more than a few eager users send.
 const heavyShare = 0.05
 
+// strangerSeconds is how long even regular users are strangers to a guard that starts with no state.
+const strangerSeconds = 3
+
 // A load is what was asked for in some time.
 type load struct {
 	protect.Demand
@@ -69,6 +72,8 @@ func kindOf(during, usual *load) Kind {
 	}
 	// A visitor's page is followed by its assets, and a visitor who is served becomes known.
 	followers := extra.Requests[protect.Following] + max(extra.Requests[protect.Known], 0)
+	// A short history has too few known requests, so that its own users would pass for a crowd.
+	followers -= expected.requests * strangerSeconds / max(usual.seconds, strangerSeconds)
 	served := extra.Answered[protect.PassHolder] + extra.Answered[protect.Stranger] + extra.Answered[protect.Heavy]
 	flooding := heavy + extra.requests - sum(extra.Requests) // which rules refused
 	if usual.seconds > 0 && followers > max(served, expected.requests/2) && flooding < extra.requests/4 && extra.Cost[protect.Heavy] < sum(extra.Cost)/2 {
