@@ -92,12 +92,15 @@ func Find(draft Draft, before, during []sample.Weighted, expected float64) Findi
 	if c.certainty >= leastBefore {
 		f.Marks = c.marks()
 	}
-	if !c.safe(Shares{}) {
-		f.NoRule = "too little ordinary traffic was seen before it to tell what is safe"
-	} else if p, ok := c.simplest(c.safe); ok {
+	enough := c.safe(Shares{})
+	if p, ok := c.simplest(c.safe); ok {
 		f.Rule = draft.rule(p, "deny")
-	} else if p, ok := c.simplest(c.safeToChallenge); ok {
+	} else if p, ok := c.simplest(c.safeToChallenge); ok && enough {
 		f.Rule = draft.rule(p, "challenge")
+	} else if p := c.pageLoads(); p.Attack >= leastMark && c.certainty >= leastBefore {
+		f.Rule = draft.rule(p, "challenge")
+	} else if !enough {
+		f.NoRule = "too little ordinary traffic was seen before it to tell what is safe"
 	} else {
 		f.NoRule = "whatever fits most of the attack fits ordinary requests too"
 	}
@@ -141,6 +144,13 @@ func (c *comparison) simplest(safe func(Shares) bool) (proposal, bool) {
 	return slices.MinFunc(all, func(a, b proposal) int {
 		return cmp.Or(cmp.Compare(a.values, b.values), cmp.Compare(a.Ordinary, b.Ordinary))
 	}), true
+}
+
+// pageLoads is the widest matcher that is safe to challenge on any site. It is for an attack
+// that nothing sets apart, and may fit only a part of it.
+func (c *comparison) pageLoads() proposal {
+	pages := c.where(func(i int) bool { return c.requests[i].Page })
+	return proposal{lines: []string{"method GET", "header Accept text/html*"}, Shares: c.shares(pages)}
 }
 
 // gather adds an attribute's values, the widest first, as long as the rule stays safe. within may be nil.

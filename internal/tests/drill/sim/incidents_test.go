@@ -64,7 +64,7 @@ func TestAnAttackWithAMarkIsDeniedAndNoOtherIs(t *testing.T) {
 	for name, marked := range map[string]bool{
 		"flood": true, "crawler": true, "guessing and scanning": true, "search": true, "search as an asset": true,
 		"1,000 solvers": true, "40 behave first": true, "sending slowly": true,
-		"crowd": false, "pulse": false, "churn": false, "random tokens": false, "10,000 solvers, dropping": false,
+		"every route": false, "crowd": false, "pulse": false, "churn": false, "random tokens": false, "10,000 solvers, dropping": false,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -82,6 +82,12 @@ func TestAnAttackWithAMarkIsDeniedAndNoOtherIs(t *testing.T) {
 				t.Fatalf("got %+v with the rule %+v", i, i.Rule)
 			}
 			if !marked {
+				// Calls cannot be challenged, and visitors need not be.
+				if want := name != "random tokens" && name != "crowd"; want != (i.Rule != nil) {
+					t.Errorf("a challenge is wanted: %t; got %+v, %s", want, i.Rule, i.NoRule)
+				} else if want {
+					t.Logf("%q, estimated at %.3f", i.Rule.Text, i.Rule.Shares)
+				}
 				return
 			}
 			cfg, err := rulefile.Parse("pasted.conf", []byte("policy default {\n"+i.Rule.Text+"}\n"))
