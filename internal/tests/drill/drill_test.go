@@ -22,6 +22,10 @@ func TestEveryMissIsShownAndARegressionFails(t *testing.T) {
 	if _, err := judge(peace, []load.Miss{grave, slight}); err == nil {
 		t.Error("a regression passed")
 	}
+	peace.truth.Misses = []string{"a false alarm"}
+	if text, err := judge(peace, nil); err == nil || text != "**missed**: a false alarm" {
+		t.Errorf("a wrong account: %q, error %v", text, err)
+	}
 	broken := errors.New("no proxy")
 	if err := report(io.Discard, []*trial{{scenario: load.Scenarios[0], err: broken}}); !errors.Is(err, broken) {
 		t.Errorf("a trial that did not run: error %v", err)

@@ -29,12 +29,12 @@ const (
 	noRules = "policy default {\n\tallow 0.0.0.0/0 ::/0\n}\n"
 )
 
-var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxHop, testbed.TraefikHop}
+var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe, testbed.NginxHop, testbed.TraefikHop}
 
 var (
 	ruleFile = flag.String("rules", "testdata/examples/recommended.conf", "the rule `file`, or \"bare\" for no rules")
 	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
-	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy, nginx or traefik")
+	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy (with ext_authz), ext_proc, nginx or traefik")
 	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
 	long     = flag.Bool("long", false, "include the scenarios of ten minutes and more")
 	crawled  = flag.Bool("crawler", false, "add a search engine, which a DNS server on loopback vouches for, to each attack and crowd")

@@ -26,7 +26,7 @@ func report(w io.Writer, rows []*trial) error {
 			targets, err = judge(t, t.result.Misses())
 			table = append(table, slices.Concat(
 				[]load.Figure{{Heading: "Scenario", Value: t.scenario.Name}, {Heading: "Proxy", Value: string(t.door)}},
-				t.result.Figures(),
+				t.result.Figures(), t.truth.Figures(),
 				[]load.Figure{{Heading: "Targets", Value: targets}}))
 		}
 		if err != nil {
@@ -37,9 +37,9 @@ func report(w io.Writer, rows []*trial) error {
 	return errors.Join(failures...)
 }
 
-// judge describes the misses, and returns an error if one is worse than listed.
+// judge describes the misses, and returns an error if one is worse than listed, or is in the guard's account.
 func judge(t *trial, misses []load.Miss) (text string, err error) {
-	if len(misses) == 0 {
+	if len(misses)+len(t.truth.Misses) == 0 {
 		return "met", nil
 	}
 	door := load.InProcess
@@ -51,6 +51,9 @@ func judge(t *trial, misses []load.Miss) (text string, err error) {
 		if each = append(each, miss.String()); miss.Regressed(t.scenario.Name, door) {
 			err = errors.New("a target was missed")
 		}
+	}
+	if each = append(each, t.truth.Misses...); t.truth.Misses != nil {
+		err = errors.Join(err, errors.New("the guard's account was wrong"))
 	}
 	return "**missed**: " + strings.Join(each, "; "), err
 }

@@ -10,11 +10,12 @@ import (
 
 // requestCPU is about what a flood's request takes of the proxy, the guard and the drill together.
 var requestCPU = map[testbed.Kind]time.Duration{
-	noProxy:            100 * time.Microsecond,
-	testbed.Caddy:      250 * time.Microsecond,
-	testbed.EnvoyServe: 430 * time.Microsecond,
-	testbed.NginxHop:   330 * time.Microsecond,
-	testbed.TraefikHop: 500 * time.Microsecond,
+	noProxy:              100 * time.Microsecond,
+	testbed.Caddy:        250 * time.Microsecond,
+	testbed.EnvoyServe:   430 * time.Microsecond,
+	testbed.ExtProcServe: 500 * time.Microsecond,
+	testbed.NginxHop:     330 * time.Microsecond,
+	testbed.TraefikHop:   500 * time.Microsecond,
 }
 
 // startCores is what starting a door's programs takes, for a second.

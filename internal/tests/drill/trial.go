@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -12,6 +14,7 @@ import (
 	"github.com/ccguard/ccguard/internal/node/admin"
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
 	"github.com/ccguard/ccguard/internal/tests/drill/origin"
+	"github.com/ccguard/ccguard/internal/tests/drill/truth"
 	"github.com/ccguard/ccguard/internal/tests/testbed"
 	"github.com/ccguard/ccguard/internal/tests/testbed/mockdns"
 )
@@ -29,14 +32,15 @@ type trial struct {
 	start time.Duration
 
 	result *load.Result
+	truth  truth.Comparison
 	err    error
 }
 
 func (t *trial) String() string {
 	if t.err != nil {
-		return fmt.Sprintf("%-11s %s: %v", t.door, t.scenario.Name, t.err)
+		return fmt.Sprintf("%-14s %s: %v", t.door, t.scenario.Name, t.err)
 	}
-	return fmt.Sprintf("%-11s %v", t.door, t.result)
+	return fmt.Sprintf("%-14s %v", t.door, t.result)
 }
 
 func (t *trial) run(seed uint64) {
@@ -65,7 +69,13 @@ func (t *trial) run(seed uint64) {
 			EditEnvoy: func(config string) string { return allowWebSockets(bed, config) },
 		})
 		s.addr, s.buffersBodies = s.door.Addr, s.door.Nginx != nil
+		s.witness = truth.New(s.door.Admin)
 		t.result = t.scenario.Run(s, o, seed)
+		start, end := t.scenario.Event()
+		var err error
+		if t.truth, err = s.witness.Compare(start, end, t.scenario.Attacked()); err != nil {
+			bed.Fatalf("%v", err)
+		}
 		t.result.CountBans(s.banned)
 	})
 }
@@ -81,13 +91,24 @@ func allowWebSockets(bed testbed.T, config string) string {
 // site is a door, as the scenarios see it.
 type site struct {
 	*connections
-	bed  testbed.T
-	door *testbed.Door // nil at the bare origin, which has no restart and no bans
+	bed testbed.T
+	// These are nil at the bare origin, which has no restart and no bans.
+	door    *testbed.Door
+	witness *truth.Witness
+}
+
+func (s *site) Do(ctx context.Context, r *load.Request) load.Response {
+	response := s.connections.Do(ctx, r)
+	if s.witness != nil && !load.IsAttack(ctx) && !response.Sent.IsZero() {
+		s.witness.Saw(cmp.Or(r.Header.Get("Authorization"), r.Client.String()), response.Sent, response.Status, response.Err)
+	}
+	return response
 }
 
 func (s *site) Restart(keepState bool) {
 	s.door.Guard.Kill()
 	if !keepState {
+		s.witness.Forget()
 		if err := os.RemoveAll(s.door.StateDir); err != nil {
 			s.bed.Fatalf("%v", err)
 		}
@@ -99,7 +120,12 @@ func (s *site) Restart(keepState bool) {
 // Latency allows for proxies that share their cores. The simulation sees shorter holds.
 func (s *site) Latency() time.Duration { return 250 * time.Millisecond }
 
-func (s *site) Note() string { return "" }
+func (s *site) Note() string {
+	if s.witness == nil {
+		return ""
+	}
+	return s.witness.Read()
+}
 
 func (s *site) banned(client netip.Addr) bool {
 	answer := s.door.Ask(testbed.Request{Path: "/ccguard/why?address=" + client.String()})

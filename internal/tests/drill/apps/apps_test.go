@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +38,10 @@ func TestVerdict(t *testing.T) {
 		}
 		if got, ok := run.verdict(); got != c.want || ok != c.ok {
 			t.Errorf("%d lost early and %d late at door %q: %s, %t; want %s, %t", c.lostEarly, c.lostLate, c.door.kind, got, ok, c.want, c.ok)
+		}
+		run.truth.Misses = []string{"a false alarm"}
+		if got, ok := run.verdict(); ok || !strings.Contains(got, "a false alarm") {
+			t.Errorf("with a wrong account: %s, %t", got, ok)
 		}
 	}
 }

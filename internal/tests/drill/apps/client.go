@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/challenge"
+	"github.com/ccguard/ccguard/internal/tests/drill/truth"
 )
 
 const (
@@ -29,10 +31,12 @@ var siteURL = &url.URL{Scheme: "http", Host: "site.example", Path: "/"}
 type site struct {
 	addr      string
 	transport *http.Transport
+	// witness, if set, sees every request that ends.
+	witness *truth.Witness
 }
 
 func newSite(addr string) *site {
-	return &site{addr, &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second, DisableCompression: true}}
+	return &site{addr: addr, transport: &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second, DisableCompression: true}}
 }
 
 // Users and bots are scattered over the same networks, and share no address.
@@ -100,7 +104,10 @@ func (c *client) open(ctx context.Context, s *site, r *route, body io.Reader, le
 	return response, err
 }
 
-func (c *client) send(ctx context.Context, s *site, r *route) answer {
+func (c *client) send(ctx context.Context, s *site, r *route) (got answer) {
+	if s.witness != nil && ctx.Err() == nil {
+		defer func(sent time.Time) { s.witness.Saw(cmp.Or(c.token, c.address.String()), sent, got.status, got.err) }(time.Now())
+	}
 	response, err := c.open(ctx, s, r, strings.NewReader(r.form), len(r.form))
 	if err != nil {
 		return answer{err: err}

@@ -1,12 +1,6 @@
 package main
 
-import (
-	"encoding/json"
-	"fmt"
-	"strings"
-
-	"github.com/ccguard/ccguard/internal/tests/testbed"
-)
+import "github.com/ccguard/ccguard/internal/tests/testbed"
 
 // door is what stands in front of the application.
 type door struct {
@@ -37,23 +31,4 @@ func (d door) start(t testbed.T, application string) (addr, admin string) {
 	d.options.Origin, d.options.Unreported = &testbed.Origin{Addr: application}, true
 	started := testbed.StartDoor(t, d.kind, d.options)
 	return started.Addr, started.Admin
-}
-
-// guardStatus says in one line what `protect` is doing.
-func guardStatus(client *testbed.Client, admin string) string {
-	response, err := client.Do(admin, testbed.Request{Path: "/ccguard/status"})
-	if err != nil {
-		return err.Error()
-	}
-	var status struct {
-		Policies []struct{ Protect struct{ Summary string } }
-	}
-	if err := json.Unmarshal([]byte(response.Body), &status); err != nil {
-		return fmt.Sprintf("status %d: %v", response.Status, err)
-	}
-	var summaries []string
-	for _, policy := range status.Policies {
-		summaries = append(summaries, policy.Protect.Summary)
-	}
-	return strings.Join(summaries, "; ")
 }

@@ -90,6 +90,10 @@ func (t *trial) verdict() (text string, ok bool) {
 	switch {
 	case fromStart.all == 0:
 		return "**no actions**", false
+	case t.truth.Misses != nil && met:
+		return "**" + strings.Join(t.truth.Misses, "; ") + "**", false
+	case t.truth.Misses != nil:
+		return "**missed; " + strings.Join(t.truth.Misses, "; ") + "**", false
 	case t.door.guarded() && met:
 		return "met", true
 	case t.door.guarded():
@@ -100,19 +104,23 @@ func (t *trial) verdict() (text string, ok bool) {
 	return "down", true
 }
 
-const tableHead = `| Attack | Door | Load | Users' load | Known | Known after 10 s | Known, expensive | New | Median ms: peace → known, new | Peace | Refused, challenged in peace | Bots admitted | Result |
-|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|`
+const tableHead = `| Attack | Door | Load | Users' load | Known | Known after 10 s | Known, expensive | New | Median ms: peace → known, new | Peace | Refused, challenged in peace | Bots admitted | Reported served | Seen served | Health | Incidents | Result |
+|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|---|---|`
 
 func (t *trial) row() string {
 	peace, users, newcomers := t.tally(0, t.peace, anybody), t.underAttack(0, known), t.underAttack(0, newcomer)
 	costly := t.underAttack(0, expensive)
 	sent, admitted, _ := t.bots(t.peace, t.peace+t.length)
 	verdict, _ := t.verdict()
-	return fmt.Sprintf("| %s | %s | %s | %.0f%% | %v | %v | %d of %d | %v | %d → %d, %d | %v | %d, %d | %d of %d | %s |",
+	var reported string
+	for _, f := range t.truth.Figures() {
+		reported += cmp.Or(f.Value, "–") + " | "
+	}
+	return fmt.Sprintf("| %s | %s | %s | %.0f%% | %v | %v | %d of %d | %v | %d → %d, %d | %v | %d, %d | %d of %d | %s%s |",
 		t.attack.name, t.door.name, t.attackLoad, 100*t.usersLoad,
 		users, t.underAttack(settling, known), costly.complete, costly.all, newcomers,
 		median(peace.times).Milliseconds(), median(users.times).Milliseconds(), median(newcomers.times).Milliseconds(),
-		peace, peace.refused, peace.challenged, admitted, sent, verdict)
+		peace, peace.refused, peace.challenged, admitted, sent, reported, verdict)
 }
 
 // timeline has a line for what started in each second. The attack starts at 0.

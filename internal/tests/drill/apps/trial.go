@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ccguard/ccguard/internal/tests/testbed"
+	"github.com/ccguard/ccguard/internal/tests/drill/truth"
 )
 
 // trial is one attack at one door, with an application and a guard of its own.
@@ -22,6 +22,7 @@ type trial struct {
 	botRequests []botRequest
 	// statuses are the guard's, at the end of each second.
 	statuses []string
+	truth    truth.Comparison
 }
 
 func (t *trial) run(ctx context.Context, h host, c costs) {
@@ -52,13 +53,19 @@ func (t *trial) run(ctx context.Context, h host, c costs) {
 			t.botRequests = t.attack.run(lasting, forBots, c, t.seed)
 		}
 	})
-	if t.verbose && t.door.guarded() {
-		background.Go(func() { t.watch(lasting, admin) })
+	if t.door.guarded() {
+		forUsers.witness = truth.New(admin)
+		background.Go(func() { t.watch(lasting, forUsers.witness) })
 	}
 	t.playUsers(ctx, forUsers)
 	stop()
 	background.Wait()
 	h.must(ctx.Err())
+	if t.door.guarded() {
+		var err error
+		t.truth, err = forUsers.witness.Compare(t.peace, t.peace+t.length, true)
+		h.must(err)
+	}
 }
 
 // playUsers times each action from its plan, so that a late start hides nothing.
@@ -79,10 +86,8 @@ func (t *trial) playUsers(ctx context.Context, s *site) {
 	acting.Wait()
 }
 
-func (t *trial) watch(ctx context.Context, admin string) {
-	client := testbed.NewClient()
-	defer client.Close()
-	for next := t.start.Add(time.Second); sleepUntil(ctx, next); next = next.Add(time.Second) {
-		t.statuses = append(t.statuses, guardStatus(client, admin))
+func (t *trial) watch(ctx context.Context, w *truth.Witness) {
+	for at := time.Second; at <= t.peace+t.length && sleepUntil(ctx, t.start.Add(at)); at += time.Second {
+		t.statuses = append(t.statuses, w.Read())
 	}
 }
