@@ -39,7 +39,7 @@ const acquaintance = 5 * time.Second
 
 func TestRealClients(t *testing.T) {
 	t.Parallel()
-	kinds := []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.NginxHop}
+	kinds := []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe, testbed.NginxHop}
 	if testbed.HasProgram(t, "traefik") {
 		kinds = append(kinds, testbed.TraefikHop)
 	}

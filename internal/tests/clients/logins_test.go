@@ -40,7 +40,7 @@ print(sum(int(blog.wp.newPost(1, "editor", "password", {"post_title": str(n)})) 
 
 func TestClientsThatLookLikeGuessersAreServed(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe} {
+	for _, kind := range []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcServe} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			door := testbed.StartDoor(t, kind, testbed.DoorOptions{

@@ -71,9 +71,16 @@ policy default {
 	}
 }
 
-// Each node judges by what it sees, so one is taken through the five states while the other stays fine.
 func TestDashboardShowsEachStateOfHealthBehindEnvoy(t *testing.T) {
 	t.Parallel()
+	b := browser.Open(t)
+	for _, kind := range []testbed.Kind{testbed.EnvoyServe, testbed.ExtProcServe} {
+		t.Run(string(kind), func(t *testing.T) { showsEachStateOfHealth(t, b.For(t), kind) })
+	}
+}
+
+// Each node judges by what it sees, so one is taken through the five states while the other stays fine.
+func showsEachStateOfHealth(t *testing.T, b browser.Tab, kind testbed.Kind) {
 	rules := "redis redis://" + testbed.StartRedis(t).Addr + `
 policy default {
 	protect
@@ -88,8 +95,9 @@ policy default {
 	clock := testbed.NewClock(t)
 	options := testbed.DoorOptions{Rules: rules, Clock: clock}
 	caddy := testbed.StartDoor(t, testbed.Caddy, options)
-	options.EditEnvoy = envoyEdit(t, envoyPatient...)
-	envoy := testbed.StartDoor(t, testbed.EnvoyServe, options)
+	options.EditEnvoy = testbed.PatientEnvoy
+	envoy := testbed.StartDoor(t, kind, options)
+	fleet{T: t, doors: []*testbed.Door{caddy, envoy}}.awaitMetric("ccguard_redis_up 1")
 	visit := testbed.Request{Client: "192.0.2.1"}
 	ended := func(n int) {
 		testbed.Eventually(t, "the reports", func() bool {
@@ -110,7 +118,6 @@ policy default {
 		send(1, visit)
 		clock.Advance(time.Second)
 	}
-	b := browser.Open(t)
 	b.Go("http://" + envoy.Admin)
 	b.Sees("#site", "Fine")
 	b.Sees("#users", "from known users")
@@ -127,7 +134,10 @@ policy default {
 	b.Go("http://" + caddy.Admin)
 	b.Sees("#site", "Fine")
 
-	options.Rules = strings.Replace(rules, "protect", "protect\nshadow", 1)
-	b.Go("http://" + testbed.StartDoor(t, testbed.EnvoyServe, options).Admin)
+	clock.Advance(2 * time.Minute)
+	if err := envoy.Reload(strings.Replace(rules, "protect", "protect\nshadow", 1)); err != nil {
+		t.Fatal(err)
+	}
+	b.Go("http://" + envoy.Admin)
 	b.Sees("#site", "Not guarded")
 }
