@@ -128,6 +128,11 @@ func (r *record) sponsor(now int64) bool {
 	return true
 }
 
+// weight orders unknown clients for eviction. Forgetting a sponsor would renew its burst.
+func (r *record) weight(now int64) float32 {
+	return r.asked + r.credit + float32(max(r.sponsored, seconds(now))-seconds(now))/float32(sponsorEvery/time.Second)
+}
+
 func (r *record) reputation(id ID) Reputation {
 	return Reputation{id, r.since, r.seen, r.usual, r.sponsored != 0}
 }

@@ -121,8 +121,8 @@ func (s *set) insert(id ID, now int64) *record {
 		if r.known(now) {
 			continue
 		}
-		if r.age(now); r.asked+r.credit < least {
-			victim, least = i, r.asked+r.credit
+		if r.age(now); r.weight(now) < least {
+			victim, least = i, r.weight(now)
 		}
 	}
 	s.ids[victim], s.records[victim] = id, record{tick: uint32(now >> tickShift)}
