@@ -104,7 +104,8 @@ func render(l page.Language, k Kind, form bool) string {
 		w.scripts = room.instead
 	case Waiting:
 		w.title, w.why, w.working, w.scripts = room.title, room.why, waiting, ""
-		o.done = waiting // it may be refused again
+		o.done = waiting                                       // it may be refused again
+		o.ready, w.cookies, w.refused, unsent = "", "", "", "" // only a check shows these
 	default:
 		w.scripts += unsent
 	}

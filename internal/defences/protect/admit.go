@@ -50,9 +50,10 @@ type Request struct {
 	// excess is what its client has asked for beyond what its lane allows.
 	excess float64
 	// expected means that it came back when it was told to, which costs it nothing.
-	expected bool
-	turn     Turn
-	reserve  uint8
+	// modest means that its client has asked for no more than a visitor does.
+	expected, modest bool
+	turn             Turn
+	reserve          uint8
 	// free is as in flight.
 	free bool
 	// introduced means that its client is known, or that a page's credit paid for it, whatever
@@ -151,6 +152,10 @@ func (o *Origin) risky(r *Request) bool {
 // crowded reports whether a rank asks for so much that it must make do with the limit.
 // Otherwise it gets spare places, and is never refused.
 func (o *Origin) crowded(rank Rank) bool {
+	// A page can wait in line and its assets cannot, so no visit starts at the cost of those that have.
+	if rank.linesUp() && o.limit.overloaded && o.crowded(Following) {
+		return true
+	}
 	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || o.queue.ranks[rank].length > 2*leastQueue
 }
 

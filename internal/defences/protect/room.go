@@ -59,6 +59,8 @@ const (
 	lineSample, mostSampled = 256, 2048
 	// A visit ends after a pause of visitPause seconds. visitSlots of them are remembered.
 	visitPause, visitSlots = 300, 8192
+	// visitShare of the limit may go on beyond it, so that a visit is not interrupted.
+	visitShare = 0.1
 )
 
 // A room is what an origin knows of those whom it has told to come back. Their places are
@@ -67,6 +69,8 @@ type room struct {
 	lines [Ranks]line
 	// visits has the addresses that were given a page while room was short. A new one takes the slot of any other.
 	visits *[visitSlots]struct{ tag, at uint32 }
+	// sparedUntil paces the visits' requests that go on beyond the limit.
+	sparedUntil int64
 }
 
 func (m *room) noteVisit(address known.ID, now int64) {
@@ -164,10 +168,11 @@ func (o *Origin) seat(r *Request, a *Arrival, asked float64, now int64) {
 	}
 	fair := fairRequests*r.charged + fairSheds*shedCost
 	pause, visits := o.room.sinceVisit(a.Address, now)
+	r.modest = asked <= fair
 	switch {
 	case visits:
 		r.lane = inside
-	case r.expected && asked <= fair:
+	case r.expected && r.modest:
 		r.lane, r.penalty, pause = inLine, secondsBetween(0, now-int64(t.Waited)), t.Waited.Seconds()
 	default:
 		return
@@ -175,6 +180,20 @@ func (o *Origin) seat(r *Request, a *Arrival, asked float64, now int64) {
 	if a.Page {
 		r.excess = max(asked-fair*min(pause/fairPause, 1), 0)
 	}
+}
+
+// sparesVisit reports whether a request that got no place may go on, since it is part of a visit.
+// At a small origin one slow request holds up the whole queue.
+func (o *Origin) sparesVisit(r *Request, now int64) bool {
+	if c := r.flow.class; r.rank == Following { // its page has paid, and no more pages are let in meanwhile
+		return !o.reports.missing && !c.long() && r.cost <= c.creditPrice(r.cost)
+	}
+	if r.lane != inside || !r.modest || r.cost > riskyCost || now < o.room.sparedUntil {
+		return false
+	}
+	// An unused allowance adds up for a while, since visitors are held up together.
+	o.room.sparedUntil = after(max(o.room.sparedUntil, after(now, -patience)), r.cost/(visitShare*o.limit.value))
+	return true
 }
 
 // noteAdmission takes in a request that had to compete.

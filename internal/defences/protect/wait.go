@@ -82,7 +82,7 @@ func (o *Origin) trimQueue(now int64) {
 
 // giveUp ends the wait of a request that got no place.
 func (o *Origin) giveUp(r *Request, now int64) {
-	refuse := o.full() || o.mustRefuse(r, now)
+	refuse := o.full() || o.mustRefuse(r, now) && !o.sparesVisit(r, now)
 	if o.queue.remove(r); refuse {
 		o.refuse(r, now)
 	} else {

@@ -17,6 +17,25 @@ func inLine(verdict engine.Verdict) engine.Decision {
 	return engine.Decision{Verdict: verdict, Wait: 45 * time.Second, Room: engine.Room{Estimate: 10 * time.Minute}}
 }
 
+func TestTheWaitingRoomFitsOneWrite(t *testing.T) {
+	// What net/http and Caddy add: the status line, Date, Server and Alt-Svc.
+	const added = 130
+	s := newSite(t, config.Policy{})
+	for _, verdict := range []engine.Verdict{engine.Challenge, engine.Shed} {
+		for _, language := range []string{"en", "zh"} {
+			r := asking("GET", browser)
+			r.Headers["Accept-Encoding"], r.Headers["Accept-Language"] = []string{"gzip"}, []string{language}
+			s.build(r, inLine(verdict))
+			w := httptest.NewRecorder()
+			s.reply.SetHeader(w.Header())
+			s.reply.WriteBody(w)
+			if err := w.Header().Write(w.Body); err != nil || w.Body.Len()+added > oneWrite {
+				t.Errorf("%v in %s: %d bytes, error %v", verdict, language, w.Body.Len()+added, err)
+			}
+		}
+	}
+}
+
 func TestOnlyALinkIsRefreshed(t *testing.T) {
 	s := newSite(t, config.Policy{})
 	for _, verdict := range []engine.Verdict{engine.Challenge, engine.Shed} {

@@ -28,7 +28,7 @@ var searchEngineNetwork = netip.MustParsePrefix("66.249.66.0/24")
 
 // waitingRoom is events that visitors sit out.
 var waitingRoom = []*Scenario{
-	{Name: "crowd in line", Origin: origin.Spec{Workers: 2, Scale: 2}, Long: true, peace: time.Minute, crowd: 3, lineUp: 2 * time.Minute, length: 13 * time.Minute},
+	{Name: "crowd in line", Origin: origin.Spec{Workers: 2, Scale: 2}, Long: true, peace: time.Minute, crowd: 3, lineUp: 2 * time.Minute, length: 15 * time.Minute},
 	withoutScripts("no scripts", flood{routes: pages}),
 	withoutScripts("bots in line", flood{bots: 2000, routes: pages, waits: true}),
 	withoutScripts("solvers in line", flood{bots: 2000, routes: pages, waits: true, passes: keepPasses}),
@@ -156,13 +156,15 @@ func measureRoom(actions []*action) (f roomFigures) {
 	var admissions []time.Time
 	for _, a := range actions {
 		if w := a.client.waiter; w != nil && a.kind == Crowd {
-			crowd, admissions = append(crowd, w), append(admissions, w.gotIn)
+			if crowd = append(crowd, w); !w.gotIn.IsZero() {
+				admissions = append(admissions, w.gotIn)
+			}
 		}
 	}
 	slices.SortFunc(admissions, time.Time.Compare)
 	for i, w := range crowd {
 		in := !w.gotIn.IsZero()
-		f.inOrder.add(in && w.gotIn.Sub(w.came) <= admissions[i].Sub(w.came)*3/2)
+		f.inOrder.add(in && (i >= len(admissions) || w.gotIn.Sub(w.came) <= admissions[i].Sub(w.came)*3/2))
 		if left := w.gotIn.Sub(w.told); !w.told.IsZero() {
 			f.estimated.add(in && left <= 2*w.estimate && w.estimate <= 2*left)
 		}
