@@ -97,9 +97,9 @@ type line struct {
 	away []sampled
 	// length is the sum of the weights in away, and skipped the tickets since the last of them.
 	length, skipped int
-	// These fade. seconds is the time in which somebody was away.
+	// These fade. seconds is the time in which somebody was away, and moved how far the line advanced in it.
 	served, refused [lanes]float64
-	seconds         float64
+	seconds, moved  float64
 	at              int64
 }
 
@@ -118,7 +118,7 @@ func (l *line) advance(now int64) {
 	for i := range lanes {
 		l.served[i], l.refused[i] = l.served[i]*left, l.refused[i]*left
 	}
-	if l.at, l.seconds = now, l.seconds*left; l.length > 0 {
+	if l.at, l.seconds, l.moved = now, l.seconds*left, l.moved*left; l.length > 0 {
 		l.seconds += (1 - left) * rateMemory
 	}
 	l.away = slices.DeleteFunc(l.away, func(s sampled) bool { return s.due <= now })
@@ -141,10 +141,16 @@ func (l *line) ahead(since int64) (n int) {
 	return n
 }
 
-// wait returns the seconds that it takes to serve so many from the line. That gets
-// the places of walkIn too once arrivals ebb, which they may or may not.
+// serve takes in an admission. The line gets the places of walkIn too once arrivals ebb, which they may or may not.
+func (l *line) serve(from lane) {
+	if l.served[from]++; l.length > 0 {
+		l.moved += [lanes]float64{inLine: 1, walkIn: 0.5}[from]
+	}
+}
+
+// wait returns the seconds that it takes to serve so many from the line.
 func (l *line) wait(ahead int) float64 {
-	return min(leastRetry+float64(ahead)*max(l.seconds, 1)/(l.served[inLine]+l.served[walkIn]/2+1), longestEstimate)
+	return min(leastRetry+float64(ahead)*max(l.seconds, 1)/(l.moved+1), longestEstimate)
 }
 
 // odds returns the seconds that it takes to get in by trying again and again.
@@ -200,7 +206,7 @@ func (o *Origin) sparesVisit(r *Request, now int64) bool {
 func (o *Origin) noteAdmission(r *Request, now int64) {
 	l := &o.room.lines[r.rank]
 	l.advance(now)
-	if l.served[r.lane]++; r.page && r.rank.linesUp() {
+	if l.serve(r.lane); r.page && r.rank.linesUp() {
 		o.room.noteVisit(r.ids.Address, now)
 	}
 }
@@ -225,7 +231,7 @@ func (o *Origin) sendAway(r *Request, now int64) {
 	if r.page && r.ticket.Early > 0 {
 		retry = math.Ceil(r.ticket.Early.Seconds())
 	}
-	if r.lane == inLine {
+	if r.page && r.ticket.ID != 0 && r.modest && r.lane != inside {
 		l.join(since, after(now, retry))
 	}
 	r.turn = Turn{time.Duration(retry) * time.Second, time.Duration(after(0, max(estimate, retry)))}
