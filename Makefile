@@ -1,11 +1,13 @@
 CADDY_VERSION  := v2.11.9
 XCADDY_VERSION := v0.4.5
 LINT_VERSION   := 2.12.2
+NFPM_VERSION   := v2.48.0
 MODULE         := github.com/ccguard/ccguard
 
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 1m
 SOAKTIME ?= 10m
+ARCHES   ?= $(or $(GOARCH),amd64 arm64)
 BENCH    ?= $(patsubst internal/tests/bench/%/main.go,%,$(wildcard internal/tests/bench/*/main.go))
 
 # Compiling Caddy takes minutes for each set of flags, so everything here uses
@@ -19,7 +21,7 @@ LDFLAGS := -s -w -X $(MODULE)/internal/tools/cli.version=$(VERSION)
 XCADDY  := bin/tools/xcaddy-$(XCADDY_VERSION)
 LINT    := bin/tools/golangci-lint-$(LINT_VERSION)
 APPS    := internal/tests/drill/apps
-RELEASE  = ccguard_$(VERSION)_$(shell go env GOOS)_$(shell go env GOARCH)
+NFPM    := bin/tools/nfpm-$(NFPM_VERSION)
 
 .PHONY: build run test test-programs test-gateway lint bench fuzz drill drill-apps drill-fleet soak dist clean
 # Go knows best what is out of date.
@@ -70,7 +72,7 @@ test: test-programs bin/test/ccguard bin/test/caddy
 # Apart from `test`, since building Envoy Gateway is slow. It needs Linux, with user namespaces.
 test-gateway: export CCGUARD_BIN := $(CURDIR)/bin
 test-gateway: bin/ccguard
-	.ci/install envoy redis-server
+	.ci/install envoy redis-server etcd kube-apiserver
 	internal/tests/gateway/install
 	$(STRICT) ./internal/tests/gateway -gateway
 	go run ./internal/tests/drill/fleet -gateway
@@ -117,15 +119,22 @@ fuzz:
 		done; \
 	done
 
-dist: build
-	rm -rf dist/$(RELEASE)
-	mkdir -p dist/$(RELEASE)
-	cp -R bin/ccguard bin/caddy README.md xcaddy.md docs testdata/examples dist/$(RELEASE)/
-	perl -pi -e 's{testdata/examples}{examples}g' dist/$(RELEASE)/*.md dist/$(RELEASE)/docs/*.md
-	mv dist/$(RELEASE)/examples/ccguard.service dist/$(RELEASE)/
-	tar -C dist --owner=0 --group=0 --numeric-owner -czf dist/$(RELEASE).tar.gz $(RELEASE)
-	rm -rf dist/$(RELEASE)
-	cd dist && sha256sum *.tar.gz > SHA256SUMS
+dist: $(NFPM)
+	.ci/install umoci
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' NFPM=$(NFPM) deploy/build $(ARCHES)
+
+# Apart from `test`, since it needs root on Linux, for runc. It installs the package in a container only.
+.PHONY: test-dist
+test-dist: ARCHES = $(shell go env GOHOSTARCH)
+test-dist: dist
+	.ci/install envoy redis-server runc rpm skopeo systemctl helm docker-compose etcd kube-apiserver
+	internal/tests/gateway/install crds
+	ln -sf $(NFPM:bin/%=%) bin/nfpm
+	$(STRICT) $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=PATH,ENVOY') -timeout 20m ./internal/tests/dist -dist
+
+$(NFPM):
+	GOOS= GOARCH= GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv $(@D)/nfpm $@
 
 clean:
 	rm -rf bin dist

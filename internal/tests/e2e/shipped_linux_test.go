@@ -35,8 +35,8 @@ func TestTheUnitsSocketAdmitsOnlyItsGroupAndItsReloadTellsTheTruth(t *testing.T)
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	unit := strings.NewReplacer("/usr/local/bin/ccguard", testbed.Program(t, "ccguard"), "/etc/ccguard", dir, "/run/ccguard", dir).
-		Replace(testbed.Example(t, "ccguard.service"))
+	unit := strings.NewReplacer("/usr/bin/ccguard", testbed.Program(t, "ccguard"), "/etc/ccguard", dir, "/run/ccguard", dir).
+		Replace(docsRead(t, filepath.Join(testbed.Root(t), "deploy", "systemd", "ccguard.service")))
 	setting := func(name string) string {
 		found := regexp.MustCompile(`(?m)^`+name+`=(.*)`).FindAllStringSubmatch(unit, -1)
 		if len(found) != 1 {

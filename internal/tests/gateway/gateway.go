@@ -25,7 +25,7 @@ const isolated = "CCGUARD_ISOLATED"
 // that does. There it returns. Envoy Gateway listens on fixed ports of every interface.
 func Isolate() error {
 	if os.Getenv(isolated) != "" {
-		return raiseLoopback()
+		return RaiseLoopback()
 	}
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), isolated+"=1"), os.Stdout, os.Stderr
@@ -43,7 +43,8 @@ func Isolate() error {
 	return nil
 }
 
-func raiseLoopback() error {
+// RaiseLoopback makes a new network namespace usable.
+func RaiseLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
 	if err != nil {
 		return err
