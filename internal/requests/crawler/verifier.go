@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -60,6 +61,9 @@ type Verifier struct {
 	unverified    table[int64]
 	noted         table[bool]
 	triedNetworks table[bool]
+	// likely has the noted claimants that are near crawlers, and anyLikely says whether there are any.
+	likely    table[claimant]
+	anyLikely atomic.Bool
 }
 
 type verdict struct {
@@ -109,6 +113,7 @@ func (v *Verifier) Use(setting string) {
 	}
 	v.verified, v.verifiedNetworks = table[verdict]{}, table[bool]{}
 	v.unverified, v.noted, v.triedNetworks = table[int64]{}, table[bool]{}, table[bool]{}
+	v.likely = table[claimant]{}
 }
 
 // Note remembers a claim that does not matter yet, and asks DNS nothing. When it
@@ -119,9 +124,26 @@ func (v *Verifier) Note(agent string, client netip.Addr) {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.dns != nil {
-		v.noted.put(clientOf(client), true)
+	if v.dns == nil {
+		return
 	}
+	c := claimantAt(client)
+	if v.noted.put(c.client, true); v.priorityOf(c) == nearCrawlers {
+		v.likely.put(c.address, c)
+		v.anyLikely.Store(true)
+	}
+}
+
+// lookUpLikely is for when claims start to matter. A crawler has many addresses,
+// and would otherwise lose the first request of each.
+func (v *Verifier) lookUpLikely() {
+	now := v.now()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, c := range v.likely {
+		v.lookUpIfDue(c, now)
+	}
+	clear(v.likely)
 }
 
 // Verified returns the engine that the client both claims and is known to belong
@@ -130,23 +152,21 @@ func (v *Verifier) Verified(agent string, client netip.Addr) Set {
 	if v == nil || !client.IsValid() {
 		return 0
 	}
+	if v.anyLikely.Load() && v.anyLikely.Swap(false) {
+		v.lookUpLikely()
+	}
 	claimed := claimedBy(agent)
 	if claimed == 0 {
 		return 0
 	}
-	c := claimant{address: key.Network(client, 32, 128), client: clientOf(client), network: key.Network(client, 24, 48)}
-	now := v.now()
+	c, now := claimantAt(client), v.now()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.dns == nil {
 		return 0
 	}
+	v.lookUpIfDue(c, now)
 	known := v.verified[c.address]
-	if now.UnixNano() >= max(known.due, v.unverified[c.client]) {
-		if p := v.priorityOf(c); v.budgets[p].AllowN(now, 1) {
-			v.startLookup(c, p, now)
-		}
-	}
 	if now.UnixNano() >= known.stale {
 		return 0
 	}
@@ -156,7 +176,9 @@ func (v *Verifier) Verified(agent string, client netip.Addr) Set {
 // A claimant's client is all that one machine can send from, which shares a refutation.
 type claimant struct{ address, client, network key.Key }
 
-func clientOf(a netip.Addr) key.Key { return key.Network(a, 32, 64) }
+func claimantAt(a netip.Addr) claimant {
+	return claimant{address: key.Network(a, 32, 128), client: key.Network(a, 32, 64), network: key.Network(a, 24, 48)}
+}
 
 func (v *Verifier) priorityOf(c claimant) priority {
 	switch {
@@ -168,6 +190,16 @@ func (v *Verifier) priorityOf(c claimant) priority {
 		return newNetwork
 	}
 	return triedNetwork
+}
+
+// lookUpIfDue is called with mu held.
+func (v *Verifier) lookUpIfDue(c claimant, now time.Time) {
+	if v.dns == nil || now.UnixNano() < max(v.verified[c.address].due, v.unverified[c.client]) {
+		return
+	}
+	if p := v.priorityOf(c); v.budgets[p].AllowN(now, 1) {
+		v.startLookup(c, p, now)
+	}
 }
 
 // startLookup is called with mu held.

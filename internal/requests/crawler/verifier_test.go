@@ -147,3 +147,18 @@ func FuzzClaimAndHost(f *testing.F) {
 		}
 	})
 }
+
+func TestLikelyCrawlersAreLookedUpAsSoonAsAnyClientMatters(t *testing.T) {
+	r := newRig(t)
+	for _, address := range []string{"66.249.66.1", "192.0.2.1"} {
+		r.Name(address, address+".googlebot.com", address)
+		r.Note(googlebot, netip.MustParseAddr(address))
+	}
+	if got := r.Questions(); len(got) != 0 {
+		t.Fatalf("asked for %q", got)
+	}
+	r.is("Firefox", "192.0.2.9", "")
+	if got := r.Questions(); len(got) != 2 || r.ask(googlebot, "66.249.66.1") == 0 {
+		t.Errorf("its first request is not verified, or others were looked up too: asked for %q", got)
+	}
+}
