@@ -153,3 +153,11 @@ func TestAPackagesLife(t *testing.T) {
 		})
 	}
 }
+
+// Otherwise two builds of one commit would differ.
+func TestThePackagesFilesHaveOneTime(t *testing.T) {
+	times := run(t, "sh", "-c", `dpkg-deb --fsys-tarfile "$0" | tar --list --verbose --full-time | awk '{ print $4, $5 }' | sort -u`, shipped(t, ".deb"))
+	if strings.Count(times, "\n") != 1 {
+		t.Errorf("they have these:\n%s", times)
+	}
+}
