@@ -66,7 +66,7 @@ func (s *session) agreeOnKey() error {
 		return err
 	}
 	var abandoned, public string
-	for began := time.Now(); ; {
+	for waited := time.Duration(0); ; { // not by the clock, since a busy machine takes seconds over the passphrase
 		r, err := s.callHandover(abandoned, public)
 		if err != nil {
 			return err
@@ -85,9 +85,10 @@ func (s *session) agreeOnKey() error {
 			abandoned = ""
 		case public == "":
 			public = string(private.PublicKey().Bytes())
-		case time.Since(began) > handoverWait:
+		case waited > handoverWait:
 			abandoned = r.id
 		default:
+			waited += syncEvery
 			select {
 			case <-time.After(syncEvery):
 			case <-s.ctx.Done():
