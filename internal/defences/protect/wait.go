@@ -104,8 +104,8 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return growing && !r.rank.introduced()
 	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:
 		return false
-	case !l.congested:
-		return growing && float64(in.bulk.all) >= o.bearable(r) && o.flows.age > leastHistory && len(o.profile.classes) > 0
+	case !l.congested: // it takes two rounds of requests to see how many are usual
+		return growing && float64(in.bulk.all) >= o.bearable(r) && o.flows.age > max(leastHistory, 2*r.cost) && len(o.profile.classes) > 0
 	}
 	// The time to work off all that has come, less what a request takes by itself.
 	delay := (in.cost+o.queue.cost)/max(loads.delivered, leastCost) - in.squares/max(in.cost, leastCost)
