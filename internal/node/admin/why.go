@@ -182,6 +182,8 @@ func (b Backend) summary(r engine.RuleExplanation, who subject, unknown bool) st
 		text = "challenges all that it matches, unless the client has a pass"
 	case unknown:
 		text = fmt.Sprintf("unknown, since it counts by %s; look the client up by that", parts)
+	case r.Remaining > r.Limit:
+		text = fmt.Sprintf("%d left of its burst, refilled at %v", r.Remaining, rate)
 	case r.Config.Algorithm == config.Concurrency:
 		text = fmt.Sprintf("%d of %d in flight", r.Used, r.Limit)
 	case r.Wait > 0:
