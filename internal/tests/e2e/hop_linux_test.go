@@ -94,6 +94,20 @@ func TestTheHopBelievesOnlyTrustedProxies(t *testing.T) {
 	}
 }
 
+func TestTheHopBelievesACDNsHeaderOnlyFromThatCDN(t *testing.T) {
+	t.Parallel()
+	addr, _ := startHop(t, startMirror(t, "origin"),
+		hopRules(t, "trusted_proxies 198.51.100.0/24\nclient_ip_header CF-Connecting-IP\npolicy default {\ndeny 192.0.2.1\n}\n"))
+	for _, lines := range []string{
+		"X-Forwarded-For: 192.0.2.1\r\nCF-Connecting-IP: 192.0.2.2\r\n",
+		"X-Forwarded-For: 198.51.100.7\r\nCF-Connecting-IP: 192.0.2.1\r\n",
+	} {
+		if got := (probe{target: "/", lines: lines}).ask(t.Context(), addr); !strings.Contains(got.text, "Forbidden") {
+			t.Errorf("%q: %v", lines, got)
+		}
+	}
+}
+
 func TestTheHopStreamsBothWaysAndKeepsItsConnection(t *testing.T) {
 	t.Parallel()
 	var peers sync.Map
