@@ -80,13 +80,15 @@ func TestAMissRegressesPastItsListedFigureOrItsTarget(t *testing.T) {
 		miss     Miss
 		want     bool
 	}{
-		{"listed", InProcess, Miss{NewServed, 60, 95}, false},
-		{"listed", InProcess, Miss{NewServed, 57, 95}, true},
-		{"listed", ByReceipt, Miss{NewServed, 64, 95}, true},
-		{"other", InProcess, Miss{KnownServed, 98.5, 99}, false},
-		{"other", InProcess, Miss{KnownServed, 97.9, 99}, true},
-		{"other", InProcess, Miss{UsersBanned, 1, 0}, true},
-		{"other", InProcess, Miss{PageMedian, 600, 400}, true},
+		{"listed", InProcess, Miss{NewServed, 60, 95, 0}, false},
+		{"listed", InProcess, Miss{NewServed, 57, 95, 0}, true},
+		{"listed", ByReceipt, Miss{NewServed, 64, 95, 0}, true},
+		{"other", InProcess, Miss{KnownServed, 98.5, 99, 0}, false},
+		{"other", InProcess, Miss{KnownServed, 97.9, 99, 0}, true},
+		{"other", InProcess, Miss{WorstKind, 96, 99, 50}, false},
+		{"other", InProcess, Miss{WorstKind, 96, 99, 500}, true},
+		{"other", InProcess, Miss{UsersBanned, 1, 0, 0}, true},
+		{"other", InProcess, Miss{PageMedian, 600, 400, 0}, true},
 	} {
 		if got := c.miss.Regressed(c.scenario, c.door); got != c.want {
 			t.Errorf("%+v: got %t", c, got)

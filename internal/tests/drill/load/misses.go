@@ -23,10 +23,17 @@ type listedMiss struct {
 // docs/drill.md has the same list, with the reasons.
 var listedMisses = map[listedMiss]float64{}
 
-// noise returns by how much a figure differs between two runs of the same seeds.
+// noise returns by how much a figure may differ between two runs of the same seeds.
 // The traffic is seeded, but the order of goroutines that wake at one instant is not.
-func noise(t Target, figure float64) float64 {
-	switch t {
+func (m Miss) noise(figure float64) float64 {
+	// Three standard deviations of the number of actions lost, and of one more, in points.
+	sampling := func(lost float64) float64 {
+		if n := float64(m.Of); n > 0 {
+			return 300 * math.Sqrt(n*lost/100+1) / n
+		}
+		return 0
+	}
+	switch m.Target {
 	case LoadSent, BareLoadSent, UsersBanned:
 		return 0
 	case PageMedian, CallMedian:
@@ -34,9 +41,9 @@ func noise(t Target, figure float64) float64 {
 	case RefusedInPeace, HeldInPeace, RefusedAfter:
 		return 3 + figure/2
 	case BelowBare, LastMinute, Challenged:
-		return 1 + figure/4
+		return max(1+figure/4, sampling(figure))
 	}
-	return math.Sqrt(100 - figure) // of a share in percent
+	return max(math.Sqrt(100-figure), sampling(100-figure)) // of a share in percent
 }
 
 // Regressed reports whether a miss is worse than its listed figure, or else than its target, by more than noise.
@@ -45,5 +52,5 @@ func (m Miss) Regressed(scenario string, door Door) bool {
 	if !listed {
 		figure = m.Want
 	}
-	return math.Copysign(1, m.Want-m.Got)*(figure-m.Got) > noise(m.Target, figure)
+	return math.Copysign(1, m.Want-m.Got)*(figure-m.Got) > m.noise(figure)
 }

@@ -41,6 +41,8 @@ const (
 type Miss struct {
 	Target    Target
 	Got, Want float64
+	// Of is the number of actions that a share is of, or 0.
+	Of int
 }
 
 func (m Miss) String() string { return fmt.Sprintf("%s %.4g (target %.4g)", m.Target, m.Got, m.Want) }
@@ -49,13 +51,14 @@ func (m Miss) String() string { return fmt.Sprintf("%s %.4g (target %.4g)", m.Ta
 func (r *Result) Misses() []Miss {
 	s := r.Scenario
 	var misses []Miss
-	check := func(t Target, got, want, sign float64) {
-		if sign*got < sign*want {
-			misses = append(misses, Miss{t, got, want})
+	check := func(m Miss, sign float64) {
+		if sign*m.Got < sign*m.Want {
+			misses = append(misses, m)
 		}
 	}
-	atLeast := func(t Target, got, want float64) { check(t, got, want, 1) }
-	atMost := func(t Target, got, want float64) { check(t, got, want, -1) }
+	atLeast := func(t Target, got, want float64) { check(Miss{t, got, want, 0}, 1) }
+	atMost := func(t Target, got, want float64) { check(Miss{t, got, want, 0}, -1) }
+	share := func(t Target, got Tally, want float64) { check(Miss{t, got.Percent(), want, got.Total}, 1) }
 
 	atLeast(LoadSent, r.sent, 90)
 	atMost(UsersBanned, float64(r.banned), 0)
@@ -68,35 +71,35 @@ func (r *Result) Misses() []Miss {
 	}
 	if !s.Overloads() {
 		atLeast(BareLoadSent, r.Bare.sent, 90)
-		_, points := r.belowBare()
-		atMost(BelowBare, points, 1)
+		kind, points := r.belowBare()
+		check(Miss{BelowBare, points, 1, r.event[kind].Total}, -1)
 		if r.Bare.Known().Percent() >= 99 {
 			atMost(Challenged, r.challenged.Percent(), 1)
 		}
 		return misses
 	}
 
-	atLeast(KnownServed, r.Known().Percent(), 99)
+	share(KnownServed, r.Known(), 99)
 	// One action is several points of a small kind, so each kind may lose one.
-	worst := 100.0
+	worst := Tally{1, 1}
 	for _, kind := range knownKinds {
-		if t := r.event[kind]; t.Total-t.Good > 1 {
-			worst = min(worst, t.Percent())
+		if t := r.event[kind]; t.Total-t.Good > 1 && t.Percent() < worst.Percent() {
+			worst = t
 		}
 	}
-	atLeast(WorstKind, worst, 99)
-	atLeast(LongServed, r.event.sum(longLivedKinds).Percent(), 99)
+	share(WorstKind, worst, 99)
+	share(LongServed, r.event.sum(longLivedKinds), 99)
 	if s.SearchEngine {
-		atLeast(EngineServed, r.event[SearchEngine].Percent(), 95)
+		share(EngineServed, r.event[SearchEngine], 95)
 	}
 	if s.scriptless && !s.floods[0].waits {
-		atLeast(ScriptlessServed, r.event[Scriptless].Percent(), 95)
+		share(ScriptlessServed, r.event[Scriptless], 95)
 	}
 	if s.lineUp > 0 {
-		atLeast(CrowdServed, r.event[Crowd].Percent(), 99)
-		atLeast(InOrder, r.room.inOrder.Percent(), 90)
-		atLeast(WellEstimated, r.room.estimated.Percent(), 90)
-		atLeast(VisitsFinished, r.room.finished.Percent(), 95)
+		share(CrowdServed, r.event[Crowd], 99)
+		share(InOrder, r.room.inOrder, 90)
+		share(WellEstimated, r.room.estimated, 90)
+		share(VisitsFinished, r.room.finished, 95)
 		return misses
 	}
 	if s.crowd > 0 {
@@ -108,7 +111,7 @@ func (r *Result) Misses() []Miss {
 	if s.manySolvers {
 		newcomers = 50
 	}
-	atLeast(NewServed, r.event.sum(newcomerKinds).Percent(), newcomers)
+	share(NewServed, r.event.sum(newcomerKinds), newcomers)
 	atLeast(KnownStretch, r.worstStretch(knownKinds), 97)
 	atLeast(NewStretch, r.worstStretch(newcomerKinds), newcomers-2)
 	if s.SimulatedOnly {

@@ -46,7 +46,7 @@ func TestAVerifiedCrawlerIsServed(t *testing.T) {
 		return (*core.Guard)(chooser).Middleware(origin)
 	}
 	usual := []string{"churn", "search", "200 solvers", "every route", "10,000 solvers, dropping"}
-	for s := range scenarios {
+	for _, s := range scenarios(briefly) {
 		if !slices.Contains(usual, s.Name) && (!*long || !s.Overloads() || s.Restarts()) {
 			continue
 		}

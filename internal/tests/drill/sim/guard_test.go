@@ -224,13 +224,13 @@ func holdToTargets(t *testing.T, s *load.Scenario, door load.Door, guard Guard, 
 }
 
 func TestInProcess(t *testing.T) {
-	for s := range scenarios {
+	for _, s := range scenarios(atLength) {
 		t.Run(s.Name, func(t *testing.T) { holdToTargets(t, s, load.InProcess, recommended(s, middleware)) })
 	}
 }
 
 func TestByReceipt(t *testing.T) {
-	for s := range scenarios {
+	for _, s := range scenarios(briefly) {
 		t.Run(s.Name, func(t *testing.T) {
 			holdToTargets(t, s, load.ByReceipt, recommended(s, envoy(5*time.Millisecond, never)))
 		})

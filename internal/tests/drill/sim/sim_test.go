@@ -5,7 +5,10 @@ package sim
 import (
 	"flag"
 	"fmt"
+	"runtime/debug"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/ccguard/ccguard/internal/tests/drill/load"
 )
@@ -13,20 +16,24 @@ import (
 var (
 	seed     = flag.Uint64("seed", 1, "the first seed of the users, the bots and the origin's noise")
 	seeds    = flag.Uint64("seeds", 2, "how many seeds each scenario is played with")
-	long     = flag.Bool("long", false, "include the scenarios of several hours")
+	long     = flag.Bool("long", false, "play every scenario at every door, however long")
 	timeline = flag.Bool("timeline", false, "with -v, print each second of each play")
 )
 
-func scenarios(yield func(*load.Scenario) bool) {
-	for _, s := range load.Scenarios {
-		if (*long || !s.Long || !s.SimulatedOnly) && !yield(s) {
-			return
-		}
-	}
+// Without -long, only the door InProcess has scenarios of over briefly, and none has one of over atLength.
+const briefly, atLength = 10 * time.Minute, 50 * time.Minute
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // which saves a fifth of the time
+	m.Run()
+}
+
+func scenarios(longest time.Duration) []*load.Scenario {
+	return slices.DeleteFunc(slices.Clone(load.Scenarios), func(s *load.Scenario) bool { return s.Duration() > longest && !*long })
 }
 
 func TestWithNoGuardOverloadDoesHarmAndPeaceNone(t *testing.T) {
-	for s := range scenarios {
+	for _, s := range scenarios(briefly) {
 		if !s.Overloads() && !s.Peaceful() {
 			continue
 		}
