@@ -156,7 +156,12 @@ func (o *Origin) crowded(rank Rank) bool {
 	if rank.linesUp() && o.limit.overloaded && o.crowded(Following) {
 		return true
 	}
-	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || o.queue.ranks[rank].length > 2*leastQueue
+	// Its queue shows a flood that looks cheap. Refusals cut that to leastQueue, and must not end the evidence.
+	long := 2 * leastQueue
+	if o.limit.overloaded && !rank.introduced() {
+		long = leastQueue
+	}
+	return rank == Heavy || o.flows.excess[rank] > max(o.limit.budget/2, leastExcess) || o.queue.ranks[rank].length > long
 }
 
 func (o *Origin) full() bool {
