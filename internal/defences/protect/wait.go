@@ -100,6 +100,8 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return false
 	case l.overloaded && (l.congested || o.reports.missing):
 		return true
+	case r.flow.usual && in.delay < patience: // users who ask for what they always did lose more by being refused
+		return false
 	case o.reports.missing:
 		return growing && !r.rank.introduced()
 	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:

@@ -86,6 +86,7 @@ var realLife = []*Scenario{
 	hours("growing over a day", small, day, scrapers(2, true)).and(func(s *Scenario) { s.daily = true }),
 	hours("growing, failing fast", failFast, 10*time.Minute, scrapers(2, true)).and(func(s *Scenario) { s.peace = 5 * time.Minute }),
 	hours("growing, on shared cores", with(cpu(2), func(s *origin.Spec) { s.Scale = 2 }), time.Hour, scrapers(2, true)),
+	hours("growing, from known addresses", small, 15*time.Minute, []flood{{load: 2, bots: 100, routes: routes(origin.Commit, origin.Search), creeps: true}}),
 	hours("always there", small, 15*time.Minute, scrapers(1.1, false)).and(func(s *Scenario) { s.behaving = &scrapers(0.55, false)[0] }),
 	hours("nearly idle", pool(4), 20*time.Minute, []flood{{load: 5, routes: routes(origin.Report)}}).and(func(s *Scenario) { s.idle = true }),
 
