@@ -75,7 +75,10 @@ type observed struct {
 	// missedAt is when a known user was last let down, and hurt says for each second whether that was within five, or their last experience.
 	missedAt, servedAt time.Time
 	hurt               []bool
-	status             []admin.Status
+	// refusing says for each second whether anybody was refused within ten, the last of them at refusedAt.
+	refusedAt time.Time
+	refusing  []bool
+	status    []admin.Status
 }
 
 func ask[T any](o *observed, route string) (reply T) {
@@ -92,6 +95,7 @@ func (o *observed) Note() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.hurt = append(o.hurt, time.Since(o.missedAt) < 5*time.Second || o.missedAt.After(o.servedAt))
+	o.refusing = append(o.refusing, time.Since(o.refusedAt) < 10*time.Second)
 	o.status = append(o.status, ask[admin.Status](o, "status"))
 	return ""
 }
@@ -99,12 +103,15 @@ func (o *observed) Note() string {
 // Do takes a user for known who had a good answer three seconds ago or more.
 func (o *observed) Do(ctx context.Context, r *load.Request) load.Response {
 	began, response := time.Now(), o.site.Do(ctx, r)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if response.Status == http.StatusTooManyRequests {
+		o.refusedAt = time.Now()
+	}
 	if load.IsAttack(ctx) {
 		return response
 	}
 	good := response.Err == nil && response.Status > 0 && response.Status < http.StatusBadRequest
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	name := r.Header.Get("Authorization")
 	if name == "" {
 		name = r.Client.String()
@@ -191,7 +198,9 @@ func (h hearing) judge(t *testing.T, o *observed, start, end int) {
 		want := ""
 		switch second := i + 1; {
 		case second >= 15 && second <= start:
-			want = peace
+			if want = peace; o.refusing[i] {
+				want += " busy" // whether it was right to refuse is for the targets to judge
+			}
 		case second >= start+10 && second <= end:
 			if want = h.during; want == string(health.Busy) && o.hurt[i] {
 				want += " suffering" // protect is still finding its limit
