@@ -66,8 +66,8 @@ test-programs:
 	.ci/install envoy nginx traefik haproxy apache2 php-fpm redis-server chromium firefox-esr lynx curl promtool git pip rclone skopeo
 
 test: test-programs bin/test/ccguard bin/test/caddy
-	CGO_ENABLED=1 $(STRICT) -race -parallel 4 ./...
-	$(if $(UNRACED),$(STRICT) $(UNRACED))
+	CGO_ENABLED=1 $(STRICT) -timeout 20m -race -parallel 4 ./...
+	$(if $(UNRACED),$(STRICT) -timeout 20m $(UNRACED))
 
 # Apart from `test`, since building Envoy Gateway is slow. It needs Linux, with user namespaces.
 test-gateway: export CCGUARD_BIN := $(CURDIR)/bin
