@@ -102,7 +102,7 @@ func TestTheHopBelievesACDNsHeaderOnlyFromThatCDN(t *testing.T) {
 		"X-Forwarded-For: 192.0.2.1\r\nCF-Connecting-IP: 192.0.2.2\r\n",
 		"X-Forwarded-For: 198.51.100.7\r\nCF-Connecting-IP: 192.0.2.1\r\n",
 	} {
-		if got := (probe{target: "/", lines: lines}).ask(t.Context(), addr); !strings.Contains(got.text, "Forbidden") {
+		if got := (probe{target: "/", peer: "127.0.0.1", lines: lines}).ask(t.Context(), addr); !strings.Contains(got.text, "Forbidden") {
 			t.Errorf("%q: %v", lines, got)
 		}
 	}

@@ -59,7 +59,7 @@ func TestScenarios(t *testing.T) {
 			clock := testbed.NewClock(t)
 			door := open(t, clock)
 			for _, s := range scenarios {
-				if name != "traefik+serve" || !slices.ContainsFunc(s.Steps, beyondTraefik) {
+				if beyond := beyondDoor[name]; beyond == nil || !slices.ContainsFunc(s.Steps, beyond) {
 					t.Run(s.Name, func(t *testing.T) { playScenario(t, door, clock, s) })
 				}
 			}
@@ -184,6 +184,13 @@ var scenarioNeedsReports = regexp.MustCompile(`(?m)^\s*(count_status|concurrency
 
 var scenarioAddsHeaders = regexp.MustCompile(`(?m)^\s*(quota_headers|cors) `)
 
+var beyondDoor = map[string]func(scenario.Step) bool{"traefik+serve": beyondTraefik, "nginx+hop": beyondTheHop}
+
+// beyondTheHop is for rules that take the client from another header of the peer. The hop's proxy writes only X-Forwarded-For.
+func beyondTheHop(step scenario.Step) bool {
+	return step.Load != nil && strings.Contains(step.Load.Rules, "client_ip_header")
+}
+
 // beyondTraefik is for rules that need to see responses, or to add to them.
 func beyondTraefik(step scenario.Step) bool {
 	return step.Load != nil && (scenarioNeedsReports.MatchString(step.Load.Rules) || scenarioAddsHeaders.MatchString(step.Load.Rules))
@@ -227,7 +234,7 @@ func (d *proxyDoor) load(l *scenario.Load) error {
 	if err := d.Reload(l.Rules + scenarioReportPolicy); err != nil {
 		return err
 	}
-	d.awaitReports = d.Envoy != nil && d.Kind != testbed.ExtProcServe && scenarioNeedsReports.MatchString(l.Rules)
+	d.awaitReports = d.Envoy != nil && scenarioNeedsReports.MatchString(l.Rules)
 	return nil
 }
 
