@@ -86,14 +86,14 @@ lint: $(LINT)
 
 bench drill drill-apps drill-fleet soak: export CCGUARD_BIN := $(CURDIR)/bin
 
+# Here and in drill, a part that fails does not keep the next from running.
 bench: build
 	.ci/install envoy nginx redis-server goaccess wrk
-	@set -e; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name; done
+	@status=0; for name in $(BENCH); do echo "== $$name"; go -C internal/tests/bench run ./$$name || status=1; done; exit $$status
 
-# A miss in one part does not keep the next from running.
 drill: build bin/apps/installed
 	.ci/install envoy nginx traefik redis-server
-	status=0; for part in internal/tests/drill internal/tests/drill/fleet $(APPS); do go run ./$$part || status=1; done; exit $$status
+	status=0; for part in 'internal/tests/drill $(DRILL)' internal/tests/drill/fleet $(APPS); do go run ./$$part || status=1; done; exit $$status
 
 drill-fleet: bin/ccguard
 	.ci/install envoy redis-server

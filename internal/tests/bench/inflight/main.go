@@ -3,9 +3,9 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"testing"
 
@@ -19,6 +19,9 @@ import (
 
 const clients, rounds = 20_000, 5
 
+// impatient ends the polls' wait before protect has a history, beside which they would be a flood.
+const impatient = "protect {\nqueue 10ms\n}"
+
 func guard(policy string) *core.Guard {
 	cfg, err := rulefile.Parse("bench.conf", []byte("policy default {\n"+policy+"\n}\n"))
 	chooser := selector.Owning(engine.New(engine.Options{}))
@@ -26,8 +29,7 @@ func guard(policy string) *core.Guard {
 		err = chooser.Reload(cfg)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		log.Fatal(err)
 	}
 	return (*core.Guard)(chooser)
 }
@@ -40,7 +42,7 @@ func requests(policy string, inflight int) func(*testing.B) {
 			peer := netip.AddrFrom4([4]byte{10, byte(i >> 8), byte(i), 1})
 			t := g.Admit(&core.Request{Peer: peer, Method: http.MethodGet, Target: target, Headers: header})
 			if err := t.Wait(b.Context()); err != nil || !t.Decision().Allowed() {
-				b.Fatalf("%v: %+v", err, t.Decision())
+				log.Fatalf("%s, with %d in flight: %v, %+v", target, inflight, err, t.Decision())
 			}
 			return t
 		}
@@ -79,7 +81,7 @@ func main() {
 		}},
 		{name: "a policy with no rule", run: requests("deny 192.0.2.1", 10)},
 		{name: "protect, 10 in flight", run: requests("protect", 10)},
-		{name: "protect, 10,000 in flight", run: requests("protect", 10_000)},
+		{name: "protect, 10,000 in flight", run: requests(impatient, 10_000)},
 	}
 	allocations := make([]int64, len(cases))
 	for range rounds {
