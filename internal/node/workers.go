@@ -12,6 +12,7 @@ import (
 
 	"github.com/ccguard/ccguard/internal/engine"
 	"github.com/ccguard/ccguard/internal/node/cpu"
+	"github.com/ccguard/ccguard/internal/stats/top"
 )
 
 const (
@@ -81,9 +82,10 @@ func (n *Node) startWorkers() {
 }
 
 // memoryReturner returns a job for a node of many sites. Go lets garbage grow as large
-// as their statistics, and takes minutes to collect it once nothing allocates.
+// as their statistics, and takes minutes to collect it once nothing allocates. So the job
+// collects it when the node falls quiet, and again when the rankings have expired.
 func (n *Node) memoryReturner() func() {
-	served := 0
+	served, quiet := 0, time.Duration(0)
 	return func() {
 		g, since, before := n.engine.Current(), n.engine.Now().Add(-quietEvery), served
 		if g == nil {
@@ -94,11 +96,12 @@ func (n *Node) memoryReturner() func() {
 				served++
 			}
 		}
-		if served == before {
-			if served >= manyPolicies && len(g.Policies()) >= manyPolicies {
-				debug.FreeOSMemory()
-			}
+		if quiet += quietEvery; served > before {
+			quiet = 0
+		} else if served < manyPolicies || len(g.Policies()) < manyPolicies || quiet > top.Span {
 			served = 0
+		} else if quiet == quietEvery || quiet == top.Span {
+			debug.FreeOSMemory()
 		}
 	}
 }
