@@ -34,7 +34,7 @@ var doors = []testbed.Kind{testbed.Caddy, testbed.EnvoyServe, testbed.ExtProcSer
 var (
 	ruleFile = flag.String("rules", "testdata/examples/recommended.conf", "the rule `file`, or \"bare\" for no rules")
 	only     = flag.String("only", "", "run the scenarios whose name matches this `regexp`")
-	door     = flag.String("door", "", "run through this `proxy` alone: caddy, envoy (with ext_authz), ext_proc, nginx or traefik")
+	door     = flag.String("door", "", "run through these `proxies` alone, with commas: caddy, envoy (with ext_authz), ext_proc, nginx or traefik")
 	seed     = flag.Uint64("seed", 1, "seed of the users, the bots and the origin's noise")
 	long     = flag.Bool("long", false, "include the scenarios of ten minutes and more")
 	crawled  = flag.Bool("crawler", false, "add a search engine, which a DNS server on loopback vouches for, to each attack and crowd")
@@ -108,7 +108,8 @@ func chooseRows() ([]*trial, error) {
 			s = s.Crawled()
 		}
 		for _, kind := range doors {
-			if strings.HasPrefix(string(kind), *door) && (kind != testbed.TraefikHop || *door != "" || hasTraefik()) {
+			named := slices.ContainsFunc(strings.Split(*door, ","), func(name string) bool { return strings.HasPrefix(string(kind), name) })
+			if named && (kind != testbed.TraefikHop || *door != "" || hasTraefik()) {
 				rows = append(rows, &trial{scenario: s, door: kind, rules: rules, bare: bare})
 			}
 		}

@@ -227,7 +227,7 @@ func (s *Scenario) Rate(at time.Duration) float64 {
 	case at < start && s.behaving != nil:
 		rate += users(s.behaving.load)
 	case at >= start && at < end:
-		rate = users(max(s.usersLoad()*float64(1+s.joiners), min(1, s.crowd)))
+		rate = users(max(s.usersLoad()*float64(1+s.joiners), min(2, s.crowd))) // those who wait ask again
 		for _, f := range s.floods {
 			// Trials start a second or so off their plan.
 			if f.pulses && (at-start+pulseTime)%pulsePeriod >= 4*pulseTime {
