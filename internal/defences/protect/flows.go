@@ -178,8 +178,8 @@ type conditions struct {
 	blind bool
 }
 
-// advance lets time pass.
-func (f *flow) advance(seconds, age float64, c conditions) {
+// advance lets time pass. uptime and age are as in flows.
+func (f *flow) advance(seconds, uptime, age float64, c conditions) {
 	f.asked, f.delivered = f.asked*fade(seconds, f.memory()), f.delivered*fade(seconds, f.deliveryMemory())
 	if f.rate *= fade(seconds, 1); f.rate < f.costRate/3-1 { // those who made it expensive have left
 		f.cost, f.costRate = 0, 0
@@ -187,17 +187,22 @@ func (f *flow) advance(seconds, age float64, c conditions) {
 	if seconds == 0 {
 		return
 	}
-	if f.inflight.advance(seconds, age, c); !f.rank.introduced() && (!c.blind || f.rank == Heavy) {
+	if f.inflight.advance(seconds, uptime, c); !f.rank.introduced() && (!c.blind || f.rank == Heavy) {
 		f.usual = false
 		return
 	}
+	// A process that starts under attack must go by its history for what strangers usually ask for.
+	restored := age > uptime && !f.rank.introduced()
+	if restored {
+		uptime, f.usualRate = age, max(f.usualRate, f.class.storedRate)
+	}
 	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)
 	target := f.rate
-	if f.usual = within; c.congested {
+	if f.usual = within; c.congested || restored {
 		target = min(target, 4*f.usualRate+2)
 	}
 	if within || !c.overloaded {
-		f.usualRate = target + (f.usualRate-target)*fade(seconds, min(age/2, peakMemory))
+		f.usualRate = target + (f.usualRate-target)*fade(seconds, min(uptime/2, peakMemory))
 	}
 }
 
@@ -219,7 +224,7 @@ func (fs *flows) measure(now int64, c conditions) {
 		fs.excess[rank] *= left
 	}
 	fs.active = slices.DeleteFunc(fs.active, func(f *flow) bool {
-		f.advance(seconds, fs.uptime, c)
+		f.advance(seconds, fs.uptime, fs.age, c)
 		if fs.asked, fs.delivered = fs.asked+f.asked, fs.delivered+f.delivered; f.usual && !c.strained {
 			fs.sparse += f.asked
 		}

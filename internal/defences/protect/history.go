@@ -139,11 +139,12 @@ func (o *Origin) restore(h History) {
 			c = p.add(digest, 0)
 		}
 		rate := stored.Unknown + stored.Known
+		c.storedRate = rate
 		c.baseline = baseline{mean: stored.Time, high: stored.Time * math.Exp(spreads*stored.Spread), samples: min(stored.Samples, baselineSamples)}
 		if c.requests, c.pages = rate*min(h.Age, popularityMemory), stored.Pages/max(rate, 1e-9); !c.long() {
 			load += rate * stored.Time
 		}
 	}
-	o.flows.age = h.Age
+	o.flows.age = max(h.Age, 2*leastHistory) // even a short history says more than the first seconds, which may be an attack
 	o.limit.resume(cmp.Or(h.Load, load))
 }

@@ -1,5 +1,7 @@
 package protect
 
+import "cmp"
+
 const (
 	// Without congestion, the budget and the limit are each headroom times the usual load.
 	headroom, loadMemory = 2, 60
@@ -110,7 +112,7 @@ func (l *limit) least() float64 { return min(max(2*lateSlack/l.cost, leastLimit)
 func (l *limit) refused(now int64) { l.overloaded, l.refusedAt = true, now }
 
 func (l *limit) update(now int64, s sample) {
-	seconds := secondsBetween(l.at, now)
+	seconds := secondsBetween(cmp.Or(l.at, now), now) // none at first, or a resumed load would be forgotten
 	if l.at = now; s.waiting || s.verdict >= late {
 		l.troubleAt = now
 	}

@@ -235,3 +235,11 @@ func TestAHistoryWithImpossibleNumbersIsLeftOut(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAResumedLoadOutlastsTheFirstTick(t *testing.T) {
+	l := newLimit()
+	l.resume(40)
+	if l.update(1e18, sample{age: 600}); l.budget != headroom*40 {
+		t.Errorf("the budget is %v", l.budget)
+	}
+}

@@ -21,6 +21,8 @@ const (
 // A class is what is known of one Kind.
 type class struct {
 	baseline
+	// storedRate is its requests a second in a restored History.
+	storedRate float64
 	// pages is the share of its requests that are navigations.
 	pages float64
 	// requests is their number, less the older they are.

@@ -260,6 +260,16 @@ func TestReplicasThatGetEachOthersReports(t *testing.T) {
 	}
 }
 
+// It takes up the history of the one before, and Envoy's reports go elsewhere.
+func TestAReplicaThatStartsUnderAttackAndGetsNoReports(t *testing.T) {
+	s, starts := named(t, "restart"), 0
+	holdToTargets(t, s, load.Replicated, recommended(s, func(t *testing.T, g *core.Guard, origin http.Handler) http.Handler {
+		starts++
+		deaf := starts%2 == 0
+		return envoy(5*time.Millisecond, func(int64, *http.Request) bool { return deaf })(t, g, origin)
+	}))
+}
+
 func TestReportsThatAreLostOrLateLeaveTheSiteServed(t *testing.T) {
 	calm := []string{"peace, small", "peace, large", "slow origin"}
 	for name, c := range map[string]struct {
