@@ -18,14 +18,15 @@ var requestCPU = map[testbed.Kind]time.Duration{
 	testbed.TraefikHop:   500 * time.Microsecond,
 }
 
-// startCores is what starting a door's programs takes, for a second.
-const startCores = 0.35
+// startCores is what starting a door's programs takes, for a second. trialCores
+// is added throughout, since requests that come one at a time cost more each.
+const startCores, trialCores = 0.35, 0.08
 
 // demand returns the cores that a trial takes in each of its seconds.
 func (t *trial) demand() []float64 {
 	seconds := []float64{startCores}
 	for at := time.Duration(0); at < t.scenario.Duration(); at += time.Second {
-		seconds = append(seconds, t.scenario.Rate(at)*requestCPU[t.door].Seconds())
+		seconds = append(seconds, trialCores+t.scenario.Rate(at)*requestCPU[t.door].Seconds())
 	}
 	return seconds
 }
