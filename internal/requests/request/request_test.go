@@ -217,7 +217,7 @@ func TestAnOrdinaryRequestAllocatesNothing(t *testing.T) {
 
 // FuzzRequest puts one text in every place, and holds the results to the standard library's.
 func FuzzRequest(f *testing.F) {
-	for _, seed := range []string{"/a/../%41?q=1+2&q=%zz", "http://h//a", "*", "[::1]:80", "id=1,id=2; a", "10.0.0.2,\xff", "/a%2F b", "x:", "x:http://h/a"} {
+	for _, seed := range []string{"/a/../%41?q=1+2&q=%zz", "http://h//a", "*", "[::1]:80", "a.test.:80", "id=1,id=2; a", "10.0.0.2,\xff", "/a%2F b", "x:", "x:http://h/a"} {
 		f.Add(seed)
 	}
 	trusted := trustTen()
@@ -233,7 +233,7 @@ func FuzzRequest(f *testing.F) {
 		if p := raw.Path(); strings.Contains(p, "//") || strings.Contains(p, "/../") || strings.Contains(p, "/./") {
 			t.Errorf("path %q", p)
 		}
-		if host, _, err := net.SplitHostPort(s); err == nil && raw.Hostname() != strings.ToLower(host) {
+		if host, _, err := net.SplitHostPort(s); err == nil && raw.Hostname() != strings.TrimSuffix(strings.ToLower(host), ".") {
 			t.Errorf("host %q, want %q", raw.Hostname(), host)
 		}
 		if u, err := url.ParseRequestURI(s); err == nil {
