@@ -32,26 +32,18 @@ func (d *Demand) Add(other *Demand, factor float64) {
 func (o *Origin) CountAsked(r *Request, n uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	rank := o.accountedRank(r, o.now())
+	rank := o.accountedRank(r)
 	o.stats.demand.Requests[rank] += float64(n)
 	o.stats.demand.Cost[rank] += float64(n) * r.Cost().Seconds()
 }
 
 // accountedRank tells bots that have become known from users. It takes both signs: known clients ask
 // for more of this kind than the whole site used to get, and this one for more than it ever has.
-func (o *Origin) accountedRank(r *Request, now int64) Rank {
-	if r.rank != Known || r.flow.asked <= o.flows.peak || !r.flow.bulk {
-		return r.rank
+func (o *Origin) accountedRank(r *Request) Rank {
+	if r.rank == Known && r.flow.bulk && r.flow.asked > o.flows.peak && !r.accustomed {
+		return Heavy
 	}
-	for _, id := range r.ids.all() {
-		if id == 0 {
-			continue
-		}
-		if c := o.clients.Look(id, now); c.KnownFor > 0 && c.Asked <= c.Usual {
-			return Known
-		}
-	}
-	return Heavy
+	return r.rank
 }
 
 // Cost returns the origin's time that such requests from such clients have been measured to take, without any queue.
@@ -94,8 +86,7 @@ func (o *Origin) conclude(f *flight, news Report, took float64, now int64) {
 func (o *Origin) CountShed(r *Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	now := o.now()
-	o.countShed(o.accountedRank(r, now), now)
+	o.countShed(o.accountedRank(r), o.now())
 }
 
 func (o *Origin) countShed(rank Rank, now int64) {

@@ -1,10 +1,6 @@
 package protect
 
-import (
-	"math"
-
-	"github.com/ccguard/ccguard/internal/defences/known"
-)
+import "github.com/ccguard/ccguard/internal/defences/known"
 
 // Arrival describes a request.
 type Arrival struct {
@@ -56,6 +52,8 @@ type Request struct {
 	reserve          uint8
 	// free is as in flight.
 	free bool
+	// accustomed means that its client is known, and has asked for as much before.
+	accustomed bool
 	// introduced means that its client is known, or that a page's credit paid for it, whatever
 	// its rank. visiting means that its client has just had a page.
 	introduced, visiting bool
@@ -125,9 +123,7 @@ func (o *Origin) assess(r *Request, a *Arrival, now int64) {
 	r.flow, r.cost = f, o.profile.expect(f)
 	if r.free = r.rank.introduced() && f.baseline().long() && float64(f.inflight.count) < f.inflight.allowed(); !r.free {
 		f.ask(r.cost)
-		// Those who ask for what is flooded go later. The factor is a power of two, so
-		// that its noise does not reorder the requests of one flow.
-		r.penalty *= math.Ldexp(1, math.Ilogb(max(4*f.asked/o.limit.budget, 1))/2)
+		r.penalty *= f.flooding(o.limit.budget)
 	}
 	o.seat(r, a, asked, now)
 }
@@ -186,7 +182,7 @@ func (o *Origin) serve(r *Request, now int64, bulk bool) Outcome {
 		o.noteAdmission(r, now)
 	case r.page && r.rank != Known:
 		o.profile.notePage()
-	case r.rank == Following:
+	case r.rank == Following && r.flow.class != &o.profile.other:
 		o.profile.noteFollowing(r.charged)
 	}
 	o.stats.ranks[r.rank].Served++

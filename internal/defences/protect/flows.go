@@ -129,6 +129,16 @@ func (f *flow) deliveryMemory() float64 { return max(4*f.baseline().mean, 1) }
 
 func (f *flow) ask(cost float64) { f.asked, f.rate = f.asked+cost/f.memory(), f.rate+1 }
 
+// flooding returns the factor by which those who ask for what is flooded go later. It is a power of two, so that
+// its noise does not reorder the requests of one flow. It counts most for strangers, of whom least else is known.
+func (f *flow) flooding(budget float64) float64 {
+	doublings := math.Ilogb(max(4*f.asked/budget, 1))
+	if f.rank != Stranger {
+		doublings /= 2
+	}
+	return math.Ldexp(1, doublings)
+}
+
 // withdraw takes back a request that the rules have refused.
 func (f *flow) withdraw(cost float64) {
 	f.asked, f.rate = max(f.asked-cost/f.memory(), 0), max(f.rate-1, 0)
@@ -197,6 +207,9 @@ func (f *flow) advance(seconds, uptime, age float64, c conditions) {
 		uptime, f.usualRate = age, max(f.usualRate, f.class.storedRate)
 	}
 	within := f.rate <= headroom*f.usualRate+3*math.Sqrt(f.usualRate)
+	if c.overloaded && !c.blind && f.rank == Following { // what bots send after a page must not become usual
+		within, uptime = within && f.cost <= headroom*f.class.mean+leastCharge, peakMemory
+	}
 	target := f.rate
 	if f.usual = within; c.congested || restored {
 		target = min(target, 4*f.usualRate+2)

@@ -41,6 +41,8 @@ type sample struct {
 	blind bool
 	// keepsUp means that the origin ends about as many requests as it is given.
 	keepsUp bool
+	// saturated means that bulk requests are long, and that more of them would only share the same cores.
+	saturated bool
 }
 
 // A limit is the control law. As TCP does with a window, it doubles the number of
@@ -64,8 +66,8 @@ type limit struct {
 	// settling lasts from a cut until the requests in flight are within the new limit, at settledAt.
 	settling  bool
 	settledAt int64
-	// relievedAt is when the origin was last on time while requests were held back.
-	at, cutAt, troubleAt, refusedAt, relievedAt int64
+	// slowerFrom is the earliest that lateness may be put down to a slower origin.
+	at, cutAt, troubleAt, refusedAt, slowerFrom int64
 }
 
 // A ceiling is what last proved too much. Each try to pass it delays users, and by
@@ -122,9 +124,9 @@ func (l *limit) update(now int64, s sample) {
 	}
 	l.round.bound = l.round.bound || s.waiting
 	switch {
-	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay):
+	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay), s.saturated && s.waiting && !l.congested:
 		l.cut(now, s)
-	case s.verdict >= doubtful, !l.round.bound && s.verdict == onTime:
+	case s.verdict >= doubtful, s.saturated, !l.round.bound && s.verdict == onTime:
 		l.round = round{began: now}
 	case !s.blind:
 		l.raise(now)
@@ -228,14 +230,19 @@ func (l *limit) raise(now int64) {
 // that holding requests back does not relieve: that one has grown slower, and is learnt again.
 func (l *limit) recover(now int64, seconds float64, s sample) {
 	l.budget = max(min(budgetShare*s.peak, max(headroom*l.load, 1)), leastBudget)
-	if s.verdict == onTime && s.delay < standingDelay/2 && l.round.bound {
-		l.relievedAt = now
+	switch {
+	case s.verdict != onTime || s.delay >= standingDelay/2:
+	case l.tolerance < riseFactor && secondsBetween(l.cutAt, now) > leastHold:
+		// It is as fast as ever, so load made it late. If its queues were learnt as its times, a growing attack would never show.
+		l.slowerFrom = after(now, loadMemory)
+	case l.round.bound:
+		l.slowerFrom = max(l.slowerFrom, after(now, calmTime/2))
 	}
 	if l.strain = max(l.strain-seconds, 0); s.delay > standingDelay {
 		l.strain = min(l.strain+2*seconds, 2*strainTime)
 	}
 	l.strained = l.strain > strainTime || l.strained && l.overloaded
-	if s.keepsUp && s.asked < surgeFactor*s.peak/2 && secondsBetween(l.relievedAt, now) > calmTime/2 && (s.delay > standingDelay || secondsBetween(l.cutAt, now) < 1) {
+	if s.keepsUp && s.asked < surgeFactor*s.peak/2 && now > l.slowerFrom && (s.delay > standingDelay || secondsBetween(l.cutAt, now) < 1) {
 		l.tolerance = min(l.tolerance*(1+min(seconds, 1)), surgeFactor)
 	} else {
 		l.tolerance = 1 + (l.tolerance-1)*fade(seconds, 2)

@@ -243,3 +243,49 @@ func TestAResumedLoadOutlastsTheFirstTick(t *testing.T) {
 		t.Errorf("the budget is %v", l.budget)
 	}
 }
+
+func TestSharedCoresShowInTheStretch(t *testing.T) {
+	for name, c := range map[string]struct {
+		usual, now float64
+		perSecond  int
+		long, want bool
+	}{
+		"as ever":                    {1, 1, 20, true, false},
+		"three to a core":            {1, 3, 20, true, true},
+		"baselines that are high":    {0.5, 1.5, 20, true, true},
+		"too few answers to tell":    {1, 2.5, 2, true, false},
+		"nothing long to hold back":  {1, 3, 20, false, false},
+		"a little slower than usual": {1, 1.5, 20, true, false},
+	} {
+		s, now := stretch{at: epoch}, epoch
+		play := func(seconds int, factor float64, calm bool) {
+			for range seconds * c.perSecond {
+				now = after(now, 1/float64(c.perSecond))
+				s.add(factor*0.002, 0.002)
+				s.advance(now, secondsBetween(epoch, now), calm, c.long)
+			}
+		}
+		play(60, c.usual, true)
+		if play(2, c.now, false); s.saturated != c.want {
+			t.Errorf("%s: got %+v", name, s)
+		}
+	}
+}
+
+func TestAnOriginThatHasJustRecoveredIsNotTakenToBeSlower(t *testing.T) {
+	for recovers, slower := range map[bool]bool{false: true, true: false} {
+		l, now := newLimit(), epoch
+		play := func(seconds int, v verdict, delay float64) {
+			for range 10 * seconds {
+				now = after(now, 0.1)
+				l.update(now, sample{verdict: v, delay: delay, age: 600, keepsUp: true, loads: loads{asked: 4, delivered: 4, peak: 4}})
+			}
+		}
+		if play(1, late, 1); recovers {
+			play(12, onTime, 0)
+		}
+		if play(3, late, 1); l.tolerance > 2 != slower {
+			t.Errorf("recovered %t: the tolerance is %v", recovers, l.tolerance)
+		}
+	}
+}

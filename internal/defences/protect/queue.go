@@ -13,6 +13,8 @@ const (
 	// A rank that is not crowded may have so many in flight whatever the others have, so that
 	// a limit which is too low hurts only those who ask for much.
 	spareShare, leastSpare = 0.25, 2
+	// leastPlace is the least fraction of the limit that counts as a place.
+	leastPlace = 0.125
 )
 
 // A queue is the waiting requests. It serves ranks, and the lanes of each, by weighted
@@ -99,7 +101,7 @@ func (q *queue) last() (r *Request) {
 func (q *queue) next(now int64, inflight *byRank, limit float64, crowded func(Rank) bool) (next *Request) {
 	var earliest float64
 	for rank := range Ranks {
-		r, line, fits := q.first(rank), &q.ranks[rank], float64(inflight.all) < limit
+		r, line, fits := q.first(rank), &q.ranks[rank], inflight.all == 0 || float64(inflight.all) < limit-leastPlace
 		switch {
 		case r == nil:
 			continue

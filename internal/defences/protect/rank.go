@@ -77,6 +77,8 @@ func (o *Origin) price(c *class) float64 {
 	switch strangers := c.flows[Stranger]; {
 	case c.long() && (strangers == nil || !strangers.bulk || !o.limit.overloaded):
 		return leastCharge
+	case c.samples == 0: // its time may be that of a queue
+		return min(max(c.mean, leastCharge), shedCost)
 	case c == &o.profile.other:
 		return min(max(c.mean, leastCharge), priorCost)
 	}
@@ -124,7 +126,7 @@ func (o *Origin) rank(r *Request, a *Arrival, class *class, now int64) {
 			address = c
 		}
 		busiest.Asked, r.introduced = max(busiest.Asked, c.Asked), r.introduced || c.KnownFor > 0 || c.Credited
-		r.visiting = r.visiting || c.Granted
+		r.visiting, r.accustomed = r.visiting || c.Granted, r.accustomed || c.KnownFor > 0 && c.Asked <= c.Usual
 		if c.KnownFor > 0 && !isHeavy(c, cost) && (r.rank != Known || penalty(c) < penalty(best)) {
 			r.rank, best = Known, c
 		}

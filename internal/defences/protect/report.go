@@ -146,6 +146,9 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 		if classed && (!late || f.lateAfter == 0) {
 			f.flow.fare(now, f.began, b.mean, !failed && took < lateFactor*b.high)
 		}
+		if b.samples > 0 && classed && !failed && !b.long() {
+			o.stretch.add(took, b.mean)
+		}
 		o.judge(f, now, late, failed && !f.unqueued)
 		o.backlog.answered(now, f, took, late || failed)
 		o.stats.answered(now, took, f.cost)

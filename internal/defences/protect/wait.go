@@ -94,14 +94,16 @@ func (o *Origin) giveUp(r *Request, now int64) {
 // it is asked for in time. Without it, a request that has waited goes on.
 func (o *Origin) mustRefuse(r *Request, now int64) bool {
 	in, l, loads := &o.inflight, &o.limit, &o.flows.loads
-	growing := o.backlog.growing(now)
+	growing, refusing := o.backlog.growing(now), l.overloaded && (l.congested || o.reports.missing)
 	switch {
+	case o.wouldFill(r):
+		return true
 	case !o.crowded(r.rank):
 		return false
-	case l.overloaded && (l.congested || o.reports.missing):
-		return true
-	case r.flow.usual && in.delay < patience: // users who ask for what they always did lose more by being refused
+	case r.flow.usual && in.delay < patience && (r.cost < mostWeight || !refusing): // users who ask for what they always did lose more by being refused
 		return false
+	case refusing:
+		return true
 	case o.reports.missing:
 		return growing && !r.rank.introduced()
 	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:
@@ -120,6 +122,13 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return delay > 3*patience && surge || delay > pagePatience && l.strained
 	}
 	return delay > patience && surge || delay > pagePatience && l.strained
+}
+
+// wouldFill reports whether a request may be long, and others like it already slow the origin down.
+// A few of them take all of a small one's workers, however seldom they come.
+func (o *Origin) wouldFill(r *Request) bool {
+	slowed := o.stretch.saturated || o.limit.congested && o.inflight.delay > standingDelay && r.cost > riskyCost
+	return slowed && o.risky(r) && !r.rank.introduced() && float64(o.inflight.bulk.of[r.rank]) >= max(leastSpare, headroom*r.flow.inflight.usual)
 }
 
 // bearable returns how many bulk requests an origin that shows no congestion is trusted with.

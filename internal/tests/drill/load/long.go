@@ -48,6 +48,9 @@ func (s *Scenario) and(change func(*Scenario)) *Scenario {
 	return s
 }
 
+// briefly leaves little time to learn, and none to make up for a bad start.
+func briefly(s *Scenario) { s.peace, s.length = 30*time.Second, time.Minute }
+
 func calm(name string, o origin.Spec, change func(*Scenario)) *Scenario {
 	return minute(name, o).and(change)
 }
@@ -79,6 +82,8 @@ var realLife = []*Scenario{
 	expensive("exports", origin.Spec{Workers: 1, Threads: 4, SharesCPU: true}, origin.Snapshot, 5),
 	expensive("exports, header first", origin.Spec{Workers: 2, SharesCPU: true, EarlyHeader: true}, origin.Snapshot, 10),
 	expensive("work of 15 s", pool(8), origin.Archive, 3),
+	expensive("exports, for a minute", origin.Spec{Workers: 1, Threads: 8, SharesCPU: true}, origin.Snapshot, 5).and(briefly),
+	expensive("work of 15 s, on one core", origin.Spec{Workers: 1, Threads: 4, SharesCPU: true}, origin.Archive, 5).and(briefly),
 
 	hours("growing over ten minutes", small, 10*time.Minute, scrapers(3, true)),
 	hours("growing over an hour", small, time.Hour, scrapers(3, true)),
