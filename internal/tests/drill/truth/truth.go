@@ -141,6 +141,9 @@ func compare(readings []reading, list []admin.Incident, attack bool) Comparison 
 	case apart > tolerance:
 		c.Misses = append(c.Misses, fmt.Sprintf("reported and seen %.1f points apart (target %d)", apart, tolerance))
 	}
+	if seconds := longestWrong(readings); seconds > healthDelay {
+		c.Misses = append(c.Misses, fmt.Sprintf("the health was wrong for %d s (target %d)", seconds, healthDelay))
+	}
 	// The first reading may be a little late.
 	peaceEnd := readings[0].at.Add(-time.Second)
 	for _, i := range slices.Backward(list) {

@@ -75,3 +75,24 @@ func TestAnAttackThatWasNoneIsAMiss(t *testing.T) {
 		}
 	}
 }
+
+func TestTheHealthMayBeWrongForTenSeconds(t *testing.T) {
+	for _, c := range []struct {
+		state         health.State
+		lost, seconds int
+		misses        int
+	}{
+		{health.Busy, 0, 30, 0}, {health.Busy, 5, 30, 0}, {health.Busy, 20, 10, 0}, {health.Busy, 20, 11, 1},
+		{health.Down, 100, 30, 0}, {health.Suffering, 5, 30, 0}, {health.Suffering, 0, 10, 0}, {health.Suffering, 0, 11, 1},
+	} {
+		var readings []reading
+		for i := range c.seconds + 1 {
+			r := read(uint64(i*(100-c.lost)), uint64(i*c.lost), i*(100-c.lost), i*100)
+			r.state = c.state
+			readings = append(readings, r)
+		}
+		if got := compare(readings, nil, true); len(got.Misses) != c.misses {
+			t.Errorf("%+v: got %q", c, got.Misses)
+		}
+	}
+}
