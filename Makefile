@@ -93,7 +93,7 @@ bench: build
 
 drill: build bin/apps/installed
 	.ci/install envoy nginx traefik redis-server
-	status=0; for part in 'internal/tests/drill $(DRILL)' internal/tests/drill/fleet $(APPS); do go run ./$$part || status=1; done; exit $$status
+	status=0; for part in $(APPS) internal/tests/drill/fleet 'internal/tests/drill $(DRILL)'; do go run ./$$part || status=1; done; exit $$status
 
 drill-fleet: bin/ccguard
 	.ci/install envoy redis-server

@@ -26,6 +26,14 @@ type settings struct {
 	verbose       bool
 }
 
+// at shortens the control, which has nothing to learn and only gets worse.
+func (s settings) at(d door) settings {
+	if !d.guarded() {
+		s.peace, s.length = min(s.peace, 3*time.Second), min(s.length, 2*settling)
+	}
+	return s
+}
+
 func main() {
 	var s settings
 	attackPattern := flag.String("attack", "", "run the attacks whose name matches this `regexp`")
@@ -70,7 +78,7 @@ func chooseTrials(attackPattern, doorNames string, s settings) (trials []*trial,
 				return nil, fmt.Errorf("-door: %q is none of %q", name, allDoorNames())
 			}
 			if chosen.MatchString(a.name) {
-				trials = append(trials, &trial{settings: s, attack: a, door: doors[d]})
+				trials = append(trials, &trial{settings: s.at(doors[d]), attack: a, door: doors[d]})
 			}
 		}
 	}
