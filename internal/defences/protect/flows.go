@@ -57,6 +57,7 @@ type flow struct {
 	// costly is the last client whose request cost more than its baseline allows.
 	costly   known.ID
 	inflight level
+	stretch  stretch
 	// asked is the load of its requests, refused ones too, and delivered that of those that were answered.
 	asked, delivered float64
 	// rate is its requests in about the last second, and usualRate their mean while the origin was not congested.

@@ -9,7 +9,7 @@
 //	flows     how much each flow asks for, and which are bulk
 //	inflight  the requests at the origin
 //	signal    whether the requests of several clients are late or fail
-//	stretch   whether requests take longer than usual, as on cores that are shared
+//	cores     whether long requests already slow the others down
 //	limit     the control law
 //	queue     the order of the bulk requests that wait
 //	room      when those who were refused are to come back
@@ -44,7 +44,7 @@ type Origin struct {
 	flows    flows
 	inflight inflight
 	signal   signal
-	stretch  stretch
+	cores    cores
 	limit    limit
 	queue    queue
 	room     room
@@ -93,16 +93,17 @@ func (o *Origin) advance(now int64) {
 		if o.flows.measure(now, c); o.flows.uptime > 0 && !o.limit.overloaded {
 			o.inflight.stalled.advance(seconds, o.flows.uptime, c)
 		}
+		long := max(o.limit.cost, o.queue.cost/float64(max(o.queue.length, 1))) > standingDelay
+		o.cores.advance(o.flows.active, seconds, o.flows.uptime, !o.mayRefuse.Load(), long)
 		o.profile.age(now)
 		o.measuredAt = now
 	}
 	o.inflight.sweep(func(f *flight) { o.watch(f, now) })
-	o.stretch.advance(now, o.flows.uptime, !o.mayRefuse.Load(), max(o.limit.cost, o.queue.cost/float64(max(o.queue.length, 1))) > standingDelay)
 	o.limit.update(now, sample{
 		verdict: o.signal.verdict(now, o.inflight.working, o.hasRoom(now)), delay: o.inflight.delay, loads: o.flows.loads, age: o.flows.age,
 		waiting: o.queue.length > 0, bulk: o.inflight.bulk.all, proven: o.backlog.proven,
 		blind: o.reports.missing, keepsUp: o.backlog.keepsUp(now),
-		saturated: o.stretch.saturated,
+		saturated: o.cores.saturated,
 	})
 	o.mayRefuse.Store(o.flows.anyBulk || o.inflight.bulk.all >= leastSpare || o.limit.congested || secondsBetween(o.shortAt, now) < 1 || o.settings.MaxConcurrency > 0)
 	o.dispatch(now)

@@ -244,30 +244,34 @@ func TestAResumedLoadOutlastsTheFirstTick(t *testing.T) {
 	}
 }
 
-func TestSharedCoresShowInTheStretch(t *testing.T) {
+func TestSharedCoresShowInTheTimesOfSeveralKinds(t *testing.T) {
 	for name, c := range map[string]struct {
-		usual, now float64
+		usual      float64
+		now        [2]float64
 		perSecond  int
 		long, want bool
 	}{
-		"as ever":                    {1, 1, 20, true, false},
-		"three to a core":            {1, 3, 20, true, true},
-		"baselines that are high":    {0.5, 1.5, 20, true, true},
-		"too few answers to tell":    {1, 2.5, 2, true, false},
-		"nothing long to hold back":  {1, 3, 20, false, false},
-		"a little slower than usual": {1, 1.5, 20, true, false},
+		"as ever":                    {1, [2]float64{1, 1}, 20, true, false},
+		"three to a core":            {1, [2]float64{3, 3}, 20, true, true},
+		"one kind is slower":         {1, [2]float64{1, 60}, 20, true, false},
+		"baselines that are high":    {0.5, [2]float64{1.5, 1.5}, 20, true, true},
+		"too few answers to tell":    {1, [2]float64{2.5, 2.5}, 2, true, false},
+		"nothing long to hold back":  {1, [2]float64{3, 3}, 20, false, false},
+		"a little slower than usual": {1, [2]float64{1.5, 1.5}, 20, true, false},
 	} {
-		s, now := stretch{at: epoch}, epoch
-		play := func(seconds int, factor float64, calm bool) {
+		var got cores
+		flows := []*flow{{class: new(class)}, {class: new(class)}}
+		play := func(seconds int, factors [2]float64, calm bool) {
 			for range seconds * c.perSecond {
-				now = after(now, 1/float64(c.perSecond))
-				s.add(factor*0.002, 0.002)
-				s.advance(now, secondsBetween(epoch, now), calm, c.long)
+				for i, f := range flows {
+					f.stretch.add(factors[i]*0.002, 0.002)
+				}
+				got.advance(flows, 1/float64(c.perSecond), 30, calm, c.long)
 			}
 		}
-		play(60, c.usual, true)
-		if play(2, c.now, false); s.saturated != c.want {
-			t.Errorf("%s: got %+v", name, s)
+		play(60, [2]float64{c.usual, c.usual}, true)
+		if play(2, c.now, false); got.saturated != c.want {
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }

@@ -147,7 +147,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 			f.flow.fare(now, f.began, b.mean, !failed && took < lateFactor*b.high)
 		}
 		if b.samples > 0 && classed && !failed && !b.long() {
-			o.stretch.add(took, b.mean)
+			f.flow.stretch.add(took, b.mean)
 		}
 		o.judge(f, now, late, failed && !f.unqueued)
 		o.backlog.answered(now, f, took, late || failed)

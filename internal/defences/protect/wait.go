@@ -127,7 +127,7 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 // wouldFill reports whether a request may be long, and others like it already slow the origin down.
 // A few of them take all of a small one's workers, however seldom they come.
 func (o *Origin) wouldFill(r *Request) bool {
-	slowed := o.stretch.saturated || o.limit.congested && o.inflight.delay > standingDelay && r.cost > riskyCost
+	slowed := o.cores.saturated || o.limit.congested && o.inflight.delay > standingDelay && r.cost > riskyCost
 	return slowed && o.risky(r) && !r.rank.introduced() && float64(o.inflight.bulk.of[r.rank]) >= max(leastSpare, headroom*r.flow.inflight.usual)
 }
 

@@ -110,7 +110,7 @@ func (o *Origin) stall(f *flight, s stall, now int64) {
 
 // hasRoom reports whether the origin shows that it is not full. One kind whose backlog grows on may have a backend of its own.
 func (o *Origin) hasRoom(now int64) bool {
-	return o.flows.room && !o.stretch.saturated && (!o.backlog.growsOn(now) || o.inflight.delay < standingDelay && !o.limit.overloaded)
+	return o.flows.room && !o.cores.saturated && (!o.backlog.growsOn(now) || o.inflight.delay < standingDelay && !o.limit.overloaded)
 }
 
 // judge counts a request's vote, once. One that began behind the backlog that caused the last cut says nothing new.
