@@ -19,12 +19,13 @@ import (
 
 const paths = 50
 
-// A cost is that of one Caddy, once its sites have been visited and are idle.
-type cost struct {
-	resident, series int
-	cpuPercent       float64
-	written          uint64
-	reload           time.Duration
+// A server is one Caddy, with what it costs once its sites have been visited and are idle.
+type server struct {
+	*testbed.CaddyProcess
+	do       func(addr string, r testbed.Request) string
+	resident int
+	cpu      time.Duration
+	written  uint64
 }
 
 func main() {
@@ -38,35 +39,46 @@ func main() {
 	}
 	fmt.Printf("\n### Idle sites\n\nEach site has a bare `ccguard` and has served %d paths. Measured over %v, from %v after the last request.\n\n", paths, *idle, *settle)
 	fmt.Println("| Sites | Caddy | Resident, MiB | Over plain, MiB | CPU, % of a core | Bytes written | Series | Reload, s |\n|--:|---|--:|--:|--:|--:|--:|--:|")
-	for _, sites := range counts {
-		var plain cost
-		for _, directive := range []string{"", "ccguard"} {
-			var c cost
-			if err := testbed.Run(func(t testbed.T) { c = measure(t, sites, directive, *settle, *idle) }); err != nil {
-				log.Fatal(err)
-			}
-			name := "With ccguard"
-			if directive == "" {
-				plain, name = c, "Plain"
-			}
-			const mib = 1 << 20
-			fmt.Printf("| %d | %s | %d | %d | %.2f | %d | %d | %.2f |\n",
-				sites, name, c.resident/mib, (c.resident-plain.resident)/mib, c.cpuPercent, c.written, c.series, c.reload.Seconds())
-		}
+	if err := testbed.Run(func(t testbed.T) { compare(t, counts, *settle, *idle) }); err != nil {
+		log.Fatal(err)
 	}
 }
 
-func measure(t testbed.T, sites int, directive string, settle, idle time.Duration) (c cost) {
+// compare has all the Caddies wait at the same time. The largest with ccguard is visited last, and so waits least.
+func compare(t testbed.T, counts []int, settle, idle time.Duration) {
+	var all []*server
+	for _, sites := range counts {
+		all = append(all, visit(t, sites, ""), visit(t, sites, "ccguard"))
+	}
+	time.Sleep(settle)
+	for _, s := range all {
+		s.cpu, s.written = s.Usage().CPU, writtenBy(t, s.PID())
+	}
+	time.Sleep(idle)
+	for _, s := range all {
+		after := s.Usage()
+		s.resident, s.cpu, s.written = after.Resident, after.CPU-s.cpu, writtenBy(t, s.PID())-s.written
+	}
+	for i, s := range all {
+		const mib = 1 << 20
+		series := strings.Count(s.do(s.Admin, testbed.Request{Path: "/metrics"}), "\nccguard_")
+		fmt.Printf("| %d | %s | %d | %d | %.2f | %d | %d | %.2f |\n", counts[i/2], []string{"Plain", "With ccguard"}[i%2],
+			s.resident/mib, (s.resident-all[i/2*2].resident)/mib, 100*float64(s.cpu)/float64(idle), s.written, series, s.reload().Seconds())
+	}
+}
+
+// visit starts a Caddy, and asks each of its sites for all the paths.
+func visit(t testbed.T, sites int, directive string) *server {
 	addr := testbed.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
 	var config strings.Builder
 	for i := range sites {
 		fmt.Fprintf(&config, "http://site%d.test:%s {\n%s\nrespond ok\n}\n", i, port, directive)
 	}
-	caddy := testbed.StartCaddy(t, testbed.CaddyOptions{Sites: config.String()})
 	client := testbed.NewClient()
-	defer client.Close()
-	do := func(addr string, r testbed.Request) string {
+	t.Cleanup(client.Close)
+	s := &server{CaddyProcess: testbed.StartCaddy(t, testbed.CaddyOptions{Sites: config.String()})}
+	s.do = func(addr string, r testbed.Request) string {
 		response, err := client.Do(addr, r)
 		if err != nil || response.Status != http.StatusOK {
 			t.Fatalf("%s: %v, status %d", r.Path, err, response.Status)
@@ -75,24 +87,19 @@ func measure(t testbed.T, sites int, directive string, settle, idle time.Duratio
 	}
 	for i := range sites {
 		for p := range paths {
-			do(addr, testbed.Request{Host: fmt.Sprintf("site%d.test", i), Path: fmt.Sprintf("/page-%c%c", 'a'+p/26, 'a'+p%26)})
+			s.do(addr, testbed.Request{Host: fmt.Sprintf("site%d.test", i), Path: fmt.Sprintf("/page-%c%c", 'a'+p/26, 'a'+p%26)})
 		}
 	}
+	return s
+}
 
-	time.Sleep(settle)
-	before, written := caddy.Usage(), writtenBy(t, caddy.PID())
-	time.Sleep(idle)
-	after := caddy.Usage()
-	c.resident, c.cpuPercent, c.written = after.Resident, 100*float64(after.CPU-before.CPU)/float64(idle), writtenBy(t, caddy.PID())-written
-	c.series = strings.Count(do(caddy.Admin, testbed.Request{Path: "/metrics"}), "\nccguard_")
-
-	loaded, began := do(caddy.Admin, testbed.Request{Path: "/config/"}), time.Now()
-	do(caddy.Admin, testbed.Request{
+func (s *server) reload() time.Duration {
+	loaded, began := s.do(s.Admin, testbed.Request{Path: "/config/"}), time.Now()
+	s.do(s.Admin, testbed.Request{
 		Method: http.MethodPost, Path: "/load", Body: loaded,
 		Header: http.Header{"Content-Type": {"application/json"}, "Cache-Control": {"must-revalidate"}},
 	})
-	c.reload = time.Since(began)
-	return c
+	return time.Since(began)
 }
 
 // writtenBy returns the bytes that a process has sent to storage.
