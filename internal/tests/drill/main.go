@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"runtime"
 	"runtime/debug"
@@ -93,7 +92,7 @@ func chooseRows() ([]*trial, error) {
 		rules = load.Rules(string(text))
 	}
 	var rows []*trial
-	for _, s := range load.Scenarios {
+	for i, s := range load.Scenarios {
 		if !chosen.MatchString(s.Name) || s.Long && !*long || s.SimulatedOnly {
 			continue
 		}
@@ -109,7 +108,7 @@ func chooseRows() ([]*trial, error) {
 		}
 		for _, kind := range doors {
 			named := slices.ContainsFunc(strings.Split(*door, ","), func(name string) bool { return strings.HasPrefix(string(kind), name) })
-			if named && (kind != testbed.TraefikHop || *door != "" || hasTraefik()) {
+			if named && (*door != "" || kind != resting(i)) {
 				rows = append(rows, &trial{scenario: s, door: kind, rules: rules, bare: bare})
 			}
 		}
@@ -120,8 +119,8 @@ func chooseRows() ([]*trial, error) {
 	return rows, nil
 }
 
-// hasTraefik lets the other doors run on a machine where that cannot be installed.
-func hasTraefik() bool {
-	_, err := exec.LookPath("traefik")
-	return err == nil
+// resting returns the proxy that a scenario leaves out, unless -door names it. The hop is the same
+// behind both, so they take turns, and the next seed swaps them.
+func resting(scenario int) testbed.Kind {
+	return []testbed.Kind{testbed.NginxHop, testbed.TraefikHop}[(uint64(scenario)+*seed)%2]
 }

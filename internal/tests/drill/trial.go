@@ -40,7 +40,13 @@ func (t *trial) String() string {
 	if t.err != nil {
 		return fmt.Sprintf("%-14s %s: %v", t.door, t.scenario.Name, t.err)
 	}
-	return fmt.Sprintf("%-14s %v", t.door, t.result)
+	line := fmt.Sprintf("%-14s %v", t.door, t.result)
+	for _, f := range t.truth.Figures() {
+		if f.Value != "" {
+			line += " | " + strings.ToLower(f.Heading) + " " + f.Value
+		}
+	}
+	return line
 }
 
 func (t *trial) run(seed uint64) {
