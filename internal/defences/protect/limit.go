@@ -217,7 +217,7 @@ func (l *limit) raise(now int64) {
 			next = max(l.value+1, l.value*riseFactor, min(1.5*l.value, c.value/4))
 		}
 	}
-	if now < c.until {
+	if now < c.until && (next > 1 || l.cost > standingDelay || c.failing) { // one short request at a time is worth a try
 		next = min(next, max(c.value*min(max(1/(1+c.harm), 1.0/3), 0.9), l.value))
 	}
 	if next > 1 {

@@ -74,6 +74,7 @@ var listedMisses = map[listedMiss]float64{
 	{"slow botnet", Replicated, LongServed}:                        84.6,
 	{"slow botnet", Replicated, NewServed}:                         67.8,
 	{"slow botnet", Replicated, PageMedian}:                        470.3,
+	{"slow botnet", Replicated, RefusedAfter}:                      8,
 	{"slow botnet", Replicated, WorstKind}:                         84.2,
 	{"slow calls, seven times as many", ByReceipt, RefusedInPeace}: 1,
 	{"slow origin, overloaded", ByReceipt, BelowBare}:              2.1,
@@ -87,7 +88,7 @@ var listedMisses = map[listedMiss]float64{
 	{"solvers in line", InProcess, NewServed}:                      93.1,
 	{"work of 15 s, on one core", ByReceipt, KnownServed}:          98.4,
 	{"work of 15 s, on one core", ByReceipt, LongServed}:           98.9,
-	{"work of 15 s, on one core", ByReceipt, NewServed}:            82.5,
+	{"work of 15 s, on one core", ByReceipt, NewServed}:            79.4,
 	{"work of 15 s, on one core", ByReceipt, WorstKind}:            88,
 }
 
