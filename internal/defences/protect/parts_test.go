@@ -3,7 +3,9 @@ package protect
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ccguard/ccguard/internal/defences/known"
@@ -233,6 +235,47 @@ func TestAHistoryWithImpossibleNumbersIsLeftOut(t *testing.T) {
 	}})
 	if got := all.History("").Classes; len(got) != 1 || math.Abs(got[1].Unknown-good.Unknown) > 1e-6 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+// Envoy's reports move to another replica when the one that got them is replaced.
+func TestAFloodStaysHeldBackWhenReportsBeginToCome(t *testing.T) {
+	synctest.Test(t, floodUntilReportsCome)
+}
+
+func floodUntilReportsCome(t *testing.T) {
+	now := epoch
+	o := newOrigin(0, Settings{Queue: time.Second}, known.NewTable(1<<20, func(known.Reputation) {}), func() int64 { return now })
+	defer o.drain()
+	search := kind("GET /search?")
+	o.restore(History{Age: 600, Load: 2, Classes: map[uint64]ClassHistory{search.Fine: {Time: 0.4, Samples: baselineSamples, Unknown: 1}}})
+	var waiting []*Request
+	var bot known.ID
+	// flood sends 100 searches in a second, and counts those that go on.
+	flood := func() (admitted int) {
+		for range 100 {
+			now, bot, waiting = now+int64(10*time.Millisecond), bot+1, append(waiting, new(Request))
+			o.Admit(&Arrival{Now: now, Kind: search, Identities: Identities{Address: bot}}, waiting[len(waiting)-1])
+			waiting = slices.DeleteFunc(waiting, func(r *Request) bool {
+				if secondsBetween(r.since, now) >= 1 {
+					o.Wait(t.Context(), r, 1)
+				}
+				if r.outcome == Admitted {
+					o.HandOver(r)
+					admitted++
+				}
+				return r.outcome != Queued
+			})
+		}
+		return admitted
+	}
+	for range 5 {
+		flood()
+	}
+	before := flood()
+	o.reportRemote(&Receipt{kind: search, rank: Known}, Report{Phase: Answered, Status: 200, Took: 400 * time.Millisecond})
+	if after := flood() + flood(); before == 0 || after > 2*before+2 {
+		t.Errorf("%d went on in a second without reports, and %d in the two after one came", before, after)
 	}
 }
 

@@ -55,6 +55,8 @@ func (o *Origin) reportRemote(rc *Receipt, news Report) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	now := o.now()
+	// When reports begin to come in a flood, what was held back must not all go on while the limit is sought.
+	o.limit.congested = o.limit.congested || o.reports.missing && o.limit.overloaded
 	o.reports.hear(now)
 	f := o.inflight.find(rc.slot, rc.serial)
 	if rc.instance != o.id || f == nil {
