@@ -80,6 +80,8 @@ type ceiling struct {
 	failing bool
 	hold    float64
 	until   int64
+	// took is the mean time of long requests well below it, or 0.
+	took float64
 }
 
 // A round is the bulk requests that were admitted since the limit last changed.
@@ -89,6 +91,8 @@ type round struct {
 	bound           bool
 	ended           int
 	cost, endedCost float64
+	// stretch is positive if the long ones took over mostStretch times as long as they did below the ceiling.
+	stretch float64
 }
 
 func newLimit() limit {
@@ -101,9 +105,18 @@ func (l *limit) admitted(cost float64) {
 	l.cost, l.square = l.cost+(cost-l.cost)/4, l.square+(cost*cost-l.square)/4
 }
 
-func (l *limit) ended(began int64, cost float64) {
-	if began >= l.round.began {
-		l.round.ended, l.round.endedCost = l.round.ended+1, l.round.endedCost+cost
+func (l *limit) ended(began int64, cost, took float64) {
+	r, c := &l.round, &l.ceiling
+	if began < r.began {
+		return
+	}
+	switch r.ended, r.endedCost = r.ended+1, r.endedCost+cost; {
+	case took < standingDelay:
+	case l.value <= max(cutFactor*c.value, 1):
+		c.took = cmp.Or(c.took, took)
+		c.took += (took - c.took) / 4
+	case c.took > 0:
+		r.stretch += took/c.took - mostStretch
 	}
 }
 
@@ -207,9 +220,15 @@ func (l *limit) raise(now int64) {
 	if !r.bound || float64(r.ended) < max(l.value/2, 1) || r.endedCost < r.cost/2 {
 		return
 	}
+	// They share cores, so more would deliver no more. Short requests may not show it until every worker is taken.
+	if r.stretch > 0 {
+		c.value, c.until = l.value, after(now, c.hold)
+		l.value, l.round = max(l.value-1, 1), round{began: now}
+		return
+	}
 	next := 2 * l.value
 	// Rounds of long requests are too slow for small steps, once the ceiling has proved wrong.
-	if l.congested && (l.value < max(1.5*c.value, 1) || l.cost < standingDelay) || now < c.until {
+	if l.congested && (l.value < max(1.5*c.value, strangersBurst) || l.cost < standingDelay) || now < c.until {
 		if secondsBetween(r.began, now) < 2*shortestWindow {
 			return
 		}

@@ -131,7 +131,7 @@ func TestTheLimitDoublesIsCutAndKeepsBelowItsCeiling(t *testing.T) {
 			began := now
 			for range int(l.value) {
 				l.admitted(c.cost)
-				l.ended(began, c.cost)
+				l.ended(began, c.cost, c.cost)
 			}
 			now = after(now, 0.25)
 			l.update(now, s)
@@ -151,6 +151,30 @@ func TestTheLimitDoublesIsCutAndKeepsBelowItsCeiling(t *testing.T) {
 		}
 		if l.value != c.most {
 			t.Errorf("requests of %v s: the limit has reached %v below a ceiling of 16", c.cost, l.value)
+		}
+	}
+}
+
+func TestLongRequestsGetNoMorePlacesThanTheCoresCanUse(t *testing.T) {
+	const cost = 2.3
+	for _, c := range []struct{ cores, most float64 }{{1, 2}, {2, 4}, {64, 16}} {
+		l, now := newLimit(), epoch
+		l.resume(1)
+		l.admitted(cost)
+		s := sample{verdict: late, age: 600, waiting: true, bulk: 2}
+		l.update(now, s)
+		most := 0.0
+		for s.verdict = onTime; secondsBetween(epoch, now) < 120 && most < 16; most = max(most, l.value) {
+			began, took := now, cost*max(l.value/c.cores, 1)
+			for range int(l.value) {
+				l.admitted(cost)
+				l.ended(began, cost, took)
+			}
+			now = after(now, took)
+			l.update(now, s)
+		}
+		if most != c.most {
+			t.Errorf("on %v cores the limit has reached %v, want %v", c.cores, most, c.most)
 		}
 	}
 }

@@ -158,7 +158,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 	}
 	if !f.free {
 		if f.flow.deliver(min(cmp.Or(f.flow.baseline().mean, took), f.cost, max(took, leastCost))); f.bulk && !late {
-			o.limit.ended(f.began, f.cost)
+			o.limit.ended(f.began, f.cost, took)
 		}
 	}
 	// Anybody can pick a path that looks cheap, but nobody pays for a queue.

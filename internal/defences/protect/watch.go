@@ -138,7 +138,7 @@ func (o *Origin) expire(f *flight, now int64) {
 	}
 	if !f.free {
 		if f.flow.deliver(f.cost); f.bulk && !f.remote && o.flows.room {
-			o.limit.ended(f.began, f.cost)
+			o.limit.ended(f.began, f.cost, 0)
 		}
 	}
 	o.end(f)

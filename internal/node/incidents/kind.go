@@ -25,6 +25,9 @@ const surgeFactor = 2
 // heavyShare of the usual requests is more than a few eager users send.
 const heavyShare = 0.05
 
+// An origin that answers servedShare of its users' requests has no outage.
+const servedShare = 0.9
+
 // strangerSeconds is how long even regular users are strangers to a guard that starts with no state.
 const strangerSeconds = 3
 
@@ -67,7 +70,7 @@ func kindOf(during, usual *load) Kind {
 	// A few heavy clients hardly show in the sums. They count if they come on top of users who are served as ever.
 	heavy := extra.Requests[protect.Heavy]
 	intruding := heavy > heavyShare*expected.requests && extra.Answered[protect.Known] > -heavy/2
-	if !costlier && !intruding && during.requests < surgeFactor*expected.requests {
+	if !costlier && !intruding && !scraped(during, usual) && during.requests < surgeFactor*expected.requests {
 		return Outage
 	}
 	// A visitor's page is followed by its assets, and a visitor who is served becomes known.
@@ -80,4 +83,14 @@ func kindOf(during, usual *load) Kind {
 		return Crowd
 	}
 	return Attack
+}
+
+// scraped reports whether strangers ask for most of an origin that serves its users as ever, and do not come back
+// with a pass when they are turned away. That shows bots which have grown so slowly that they are usual by now.
+func scraped(during, usual *load) bool {
+	strangers := func(byRank [protect.Ranks]float64) float64 { return byRank[protect.Stranger] + byRank[protect.Heavy] }
+	usersCost := func(l *load) float64 { return l.Cost[protect.Known] / max(l.Requests[protect.Known], 1) }
+	asEver := during.Answered[protect.Known] > servedShare*during.Requests[protect.Known] && usersCost(during) < surgeFactor*usersCost(usual)
+	turnedAway := strangers(during.Requests) - strangers(during.Answered)
+	return asEver && strangers(during.Cost) > sum(during.Cost)/2 && turnedAway > surgeFactor*during.Requests[protect.PassHolder]
 }

@@ -83,6 +83,7 @@ var realLife = []*Scenario{
 	expensive("exports, header first", origin.Spec{Workers: 2, SharesCPU: true, EarlyHeader: true}, origin.Snapshot, 10),
 	expensive("work of 15 s", pool(8), origin.Archive, 3),
 	expensive("exports, for a minute", origin.Spec{Workers: 1, Threads: 8, SharesCPU: true}, origin.Snapshot, 5).and(briefly),
+	expensive("exports, short requests first", origin.Spec{Workers: 1, Threads: 4, SharesCPU: true, ShortFirst: true}, origin.Snapshot, 5),
 	expensive("work of 15 s, on one core", origin.Spec{Workers: 1, Threads: 4, SharesCPU: true}, origin.Archive, 5).and(briefly),
 
 	hours("growing over ten minutes", small, 10*time.Minute, scrapers(3, true)),

@@ -41,7 +41,8 @@ type Spec struct {
 	Workers int
 	// SharesCPU makes all requests run at once on Workers cores. Otherwise each
 	// waits for a worker, in order of arrival.
-	SharesCPU bool
+	// ShortFirst lets short requests run at full speed beside long ones, as Linux does a process that has just woken.
+	SharesCPU, ShortFirst bool
 	// Threads, if set, is how many requests the application takes on at once.
 	Threads int
 	// Scale, if set, multiplies the costs, in place of the number of workers.
@@ -104,6 +105,9 @@ func New(s Spec, seed uint64) *Origin {
 	}
 	if s.SecondBackend {
 		o.second = &pool{free: make([]time.Time, s.Workers/4)}
+	}
+	if s.ShortFirst {
+		o.second = &sharedCPU{cores: s.Workers}
 	}
 	o.SetSlowdown(1)
 	return o
@@ -170,7 +174,7 @@ func (o *Origin) work(ctx context.Context, route *Route, cost time.Duration) int
 		return 0
 	case o.spec.FailsFast && workers.pending() >= o.spec.Workers:
 		return http.StatusInternalServerError
-	case o.second != nil && (route == Search || route == Report || route == List):
+	case o.spec.SecondBackend && (route == Search || route == Report || route == List), o.spec.ShortFirst && cost < longestCost:
 		workers = o.second
 	}
 	if pause := time.Until(time.Unix(0, o.pausedUntil.Load())); pause > 0 {
