@@ -187,6 +187,8 @@ type conditions struct {
 	late, congested, overloaded, doubtPeak, strained bool
 	// blind means that no reports come, so that only usual rates say which flows are a flood.
 	blind bool
+	// relearning means that the origin is taken to be slower. If it only has a queue, it seems to deliver more than it can.
+	relearning bool
 }
 
 // advance lets time pass. uptime and age are as in flows.
@@ -251,7 +253,10 @@ func (fs *flows) measure(now int64, c conditions) {
 		}
 		return idle
 	})
-	if fs.peak, fs.anyBulk = max(fs.peak, proven), fs.asked > budget; fs.anyBulk {
+	if !c.relearning {
+		fs.peak = max(fs.peak, proven)
+	}
+	if fs.anyBulk = fs.asked > budget; fs.anyBulk {
 		slices.SortFunc(fs.active, func(a, b *flow) int { return cmp.Compare(a.asked/shares[a.rank], b.asked/shares[b.rank]) })
 	}
 	// The usual flows leave the others some room, however much they take.

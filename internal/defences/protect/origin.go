@@ -89,6 +89,7 @@ func (o *Origin) advance(now int64) {
 	if o.tickedAt = now; time.Duration(now-o.measuredAt).Abs() >= measureEvery {
 		seconds := secondsBetween(o.measuredAt, now)
 		c := conditions{budget: o.limit.budget, late: o.signal.late(now), congested: o.limit.congested, overloaded: o.limit.overloaded, strained: o.limit.strained, blind: o.reports.overdue}
+		c.relearning = o.limit.tolerance >= riseFactor
 		c.doubtPeak = c.late && (o.limit.value <= o.limit.least() || o.flows.sparse > o.flows.peak/2)
 		if o.flows.measure(now, c); o.flows.uptime > 0 && !o.limit.overloaded {
 			o.inflight.stalled.advance(seconds, o.flows.uptime, c)
