@@ -261,7 +261,9 @@ func (l *limit) recover(now int64, seconds float64, s sample) {
 		l.strain = min(l.strain+2*seconds, 2*strainTime)
 	}
 	l.strained = l.strain > strainTime || l.strained && l.overloaded
-	if s.keepsUp && s.asked < surgeFactor*s.peak/2 && now > l.slowerFrom && (s.delay > standingDelay || secondsBetween(l.cutAt, now) < 1) {
+	// A surge explains the lateness for as long as its requests go on past the limit.
+	unchecked := s.asked > headroom*l.load && float64(s.bulk) > l.value+leastSpare
+	if s.keepsUp && !unchecked && s.asked < surgeFactor*s.peak/2 && now > l.slowerFrom && (s.delay > standingDelay || secondsBetween(l.cutAt, now) < 1) {
 		l.tolerance = min(l.tolerance*(1+min(seconds, 1)), surgeFactor)
 	} else {
 		l.tolerance = 1 + (l.tolerance-1)*fade(seconds, 2)

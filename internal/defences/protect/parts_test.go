@@ -179,6 +179,24 @@ func TestLongRequestsGetNoMorePlacesThanTheCoresCanUse(t *testing.T) {
 	}
 }
 
+func TestASurgeThatIsNotHeldBackIsNoSlowerOrigin(t *testing.T) {
+	for _, c := range []struct {
+		asked  float64
+		bulk   int
+		slower bool
+	}{{15, 12, false}, {15, 1, true}, {6, 12, true}} {
+		l := newLimit()
+		l.resume(5)
+		s := sample{verdict: late, age: 600, delay: 1, keepsUp: true, bulk: c.bulk, loads: loads{asked: c.asked, delivered: 5, peak: 8}}
+		for i := range 10 {
+			l.update(after(epoch, 0.1*float64(i)), s)
+		}
+		if slower := l.tolerance > riseFactor; slower != c.slower {
+			t.Errorf("%+v: the tolerance is %v", c, l.tolerance)
+		}
+	}
+}
+
 func TestLatenessWithNoQueueCutsNothing(t *testing.T) {
 	l := newLimit()
 	l.resume(4)

@@ -85,12 +85,13 @@ func kindOf(during, usual *load) Kind {
 	return Attack
 }
 
-// scraped reports whether strangers ask for most of an origin that serves its users as ever, and do not come back
-// with a pass when they are turned away. That shows bots which have grown so slowly that they are usual by now.
+// scraped reports whether strangers ask for much of an origin that serves its users as ever, and do not come back
+// with a pass when they are turned away. That shows bots even if they have grown so slowly that they are usual by now.
 func scraped(during, usual *load) bool {
 	strangers := func(byRank [protect.Ranks]float64) float64 { return byRank[protect.Stranger] + byRank[protect.Heavy] }
 	usersCost := func(l *load) float64 { return l.Cost[protect.Known] / max(l.Requests[protect.Known], 1) }
 	asEver := during.Answered[protect.Known] > servedShare*during.Requests[protect.Known] && usersCost(during) < surgeFactor*usersCost(usual)
 	turnedAway := strangers(during.Requests) - strangers(during.Answered)
-	return asEver && strangers(during.Cost) > sum(during.Cost)/2 && turnedAway > surgeFactor*during.Requests[protect.PassHolder]
+	much := strangers(during.Cost) > sum(during.Cost)/2 || turnedAway > during.requests/4
+	return asEver && much && turnedAway > surgeFactor*during.Requests[protect.PassHolder]
 }

@@ -38,6 +38,7 @@ func TestBotsThatHaveGrownSlowlyAreNoOutage(t *testing.T) {
 		want   Kind
 	}{
 		"nothing else has changed": {func(*load) {}, Attack},
+		"they look cheap":          {func(l *load) { l.Requests[protect.Stranger], l.requests, l.Cost[protect.Stranger] = 900, 1900, 9 }, Attack},
 		"users fail":               {func(l *load) { l.Answered[protect.Known] = 600 }, Outage},
 		"the origin is slower":     {func(l *load) { l.Cost[protect.Known] *= 3; l.Cost[protect.Stranger] *= 3 }, Outage},
 		"they come back":           {func(l *load) { l.Requests[protect.PassHolder] = 15 }, Outage},
