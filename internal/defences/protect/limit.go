@@ -136,8 +136,10 @@ func (l *limit) update(now int64, s sample) {
 		l.settledAt, l.settling = now, float64(s.bulk) > l.value+leastSpare && secondsBetween(l.cutAt, now) < patience
 	}
 	l.round.bound = l.round.bound || s.waiting
+	// An origin that is first met under attack may never have been seen without a queue, so that nothing looks late.
+	unseen := l.overloaded && s.age < leastHistory && !s.blind
 	switch {
-	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay), s.saturated && s.waiting && !l.congested:
+	case s.verdict == failing, s.verdict == late && (l.round.bound || l.overloaded || s.delay > standingDelay), (s.saturated && s.waiting || unseen) && !l.congested:
 		l.cut(now, s)
 	case s.verdict >= doubtful, s.saturated, !l.round.bound && s.verdict == onTime:
 		l.round = round{began: now}

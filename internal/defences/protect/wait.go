@@ -15,7 +15,7 @@ const (
 	// patience is the longest delay, in seconds, after which an answer is still in time.
 	// A page is several requests in a row, so a delay that keeps growing gets pagePatience.
 	patience, pagePatience = 4, 1.5
-	// With no sign of congestion, a growing load is let up to surgeFactor times the usual one.
+	// With no sign of congestion, a growing load is let up to surgeFactor times the usual one, or at first priorLoad.
 	surgeFactor = 8
 )
 
@@ -108,8 +108,9 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 		return growing && !r.rank.introduced()
 	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:
 		return false
-	case !l.congested: // it takes two rounds of requests to see how many are usual
-		return growing && float64(in.bulk.all) >= o.bearable(r) && o.flows.age > max(leastHistory, 2*r.cost) && len(o.profile.classes) > 0
+	case !l.congested:
+		watched := o.flows.age > max(leastHistory, 2*r.cost) // it takes two rounds of requests to see how many are usual
+		return growing && float64(in.bulk.all) >= o.bearable(r) && (watched || in.bulk.all >= surgeFactor*priorLoad) && len(o.profile.classes) > 0
 	}
 	// The time to work off all that has come, less what a request takes by itself.
 	delay := (in.cost+o.queue.cost)/max(loads.delivered, leastCost) - in.squares/max(in.cost, leastCost)

@@ -100,13 +100,14 @@ func (r *run) disturb() {
 		r.origin.SetFlushed(true)
 		r.sleepUntil(start + s.flush)
 		r.origin.SetFlushed(false)
-	case s.pause > 0:
+	case s.pauseEvery > 0:
 		for at := start; at < end; at += s.pauseEvery {
 			r.sleepUntil(at)
 			r.origin.Pause(s.pause)
 		}
 	case s.restart != 0:
 		r.sleepUntil(start + restartAfter)
+		r.origin.Pause(s.pause)
 		r.downFrom = r.now()
 		r.site.Restart(s.restart == withState)
 		r.downUntil = r.now()

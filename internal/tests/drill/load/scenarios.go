@@ -46,7 +46,7 @@ type Scenario struct {
 	joiners       int
 	slowdown      int
 	outage, flush time.Duration
-	// The origin stops for pause in every pauseEvery.
+	// The origin stops for pause in every pauseEvery, or at the restart.
 	pause, pauseEvery time.Duration
 
 	// visits has users come and go. daily has them rise and fall over a day, and idle leaves one of each kind, who acts seldom.
@@ -184,6 +184,7 @@ var sudden = []*Scenario{
 	{Name: "reserved path", Origin: pool(2), floods: tenfold(flood{bots: 2000, routes: routes(origin.Webhook), edit: noBrowser})},
 	{Name: "restart", Origin: pool(8), restart: withState, floods: tenfold(flood{bots: 2000, routes: searches})},
 	{Name: "first start", Origin: pool(8), restart: withoutState, floods: tenfold(flood{bots: 2000, routes: searches})},
+	{Name: "first start, at a queue", Origin: pool(8), SimulatedOnly: true, restart: withoutState, pause: time.Second, floods: tenfold(flood{bots: 2000, routes: searches})},
 
 	{Name: "ten minutes", Origin: pool(8), Long: true, length: 10 * time.Minute, floods: tenfold(flood{bots: 1000, routes: searches, passes: keepPasses})},
 }
