@@ -321,6 +321,27 @@ func floodUntilReportsCome(t *testing.T) {
 	}
 }
 
+func TestANewGuardChallengesASurgeOfPagesAndShedsNoSlowCalls(t *testing.T) {
+	for _, page := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			now := epoch
+			o := newOrigin(0, Settings{Queue: time.Second}, known.NewTable(1<<20, func(known.Reputation) {}), func() int64 { return now })
+			defer o.drain()
+			o.profile.introduce(kind("GET /healthz"), 1, 0.002, true)
+			refused := false
+			for client := range known.ID(120) {
+				now += int64(25 * time.Millisecond)
+				r := new(Request)
+				o.Admit(&Arrival{Now: now, Kind: kind("GET /slow"), Page: page, Identities: Identities{Address: client + 2}}, r)
+				refused = o.Wait(t.Context(), r, 1) != Admitted || refused
+			}
+			if refused != page {
+				t.Errorf("pages %t: refused %t", page, refused)
+			}
+		})
+	}
+}
+
 func TestAResumedLoadOutlastsTheFirstTick(t *testing.T) {
 	l := newLimit()
 	l.resume(40)
