@@ -59,7 +59,7 @@ const witnessCost = 0.008
 
 func (b *backlog) answered(now int64, f *flight, took float64, late bool) {
 	b.ends += f.cost
-	if b.answeredAt, b.proven = now, f.met; late {
+	if b.answeredAt, b.proven = now, f.met; late || f.flow.baseline().samples == 0 { // beside a guess, a queue looks on time
 		b.proven = 0
 	} else if usual := f.flow.baseline(); usual.mean >= witnessCost && took < min(lateFactor*usual.high, 3*lateSlack) {
 		b.clearAt = max(b.clearAt, f.began)

@@ -84,6 +84,9 @@ func (f *flow) learn(took float64) {
 
 // measure takes in what a request has cost, where that says nothing of when others are late.
 func (f *flow) measure(took float64) {
+	if b := f.baseline(); f.cost == 0 && b.samples == 0 && took < b.mean { // a guess is only an upper bound
+		f.cost = max(took, leastCost)
+	}
 	f.cost = cmp.Or(f.cost, f.baseline().mean, took)
 	f.costRate = f.rate
 	f.cost += (min(max(took, leastCost), max(longRequest, highRise*f.baseline().high)) - f.cost) / baselineSamples

@@ -342,6 +342,44 @@ func TestANewGuardChallengesASurgeOfPagesAndShedsNoSlowCalls(t *testing.T) {
 	}
 }
 
+func TestANewGuardsFirstRefusalSendsNoQueueToTheOrigin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		now := epoch
+		o := newOrigin(0, Settings{Queue: time.Second}, known.NewTable(1<<20, func(known.Reputation) {}), func() int64 { return now })
+		defer o.drain()
+		o.profile.introduce(kind("GET /healthz"), 1, 0.002, true)
+		requests := make([]Request, 400)
+		for i := range requests {
+			now += int64(2 * time.Millisecond)
+			o.Admit(&Arrival{Now: now, Kind: kind("GET /search"), Page: i%2 == 0, Identities: Identities{Address: known.ID(i + 2)}}, &requests[i])
+		}
+		for i := range requests {
+			o.Wait(t.Context(), &requests[i], 1)
+		}
+		if most := surgeFactor*priorLoad + 1; o.inflight.working > most {
+			t.Errorf("%d requests went on, want at most %d", o.inflight.working, most)
+		}
+	})
+}
+
+func TestTheTimesOfAQueueAreNeitherACostNorProofOfRoom(t *testing.T) {
+	o := newOrigin(0, Settings{Queue: time.Second}, known.NewTable(1<<20, func(known.Reputation) {}), func() int64 { return epoch })
+	call := kind("GET /api")
+	o.profile.introduce(call, 1, 1, false)
+	requests := make([]Request, 8)
+	for i := range requests {
+		o.Pass(&Arrival{Now: epoch, Kind: call, Identities: Identities{Address: known.ID(i + 2)}}, &requests[i])
+	}
+	last := &requests[len(requests)-1]
+	o.signal.lateAt = epoch
+	if o.Report(last, Report{Phase: Answered, Status: 200, Took: time.Second}); o.backlog.proven != 0 || last.flow.cost != 0 {
+		t.Errorf("an answer from the queue proves room for %d, and a cost of %v", o.backlog.proven, last.flow.cost)
+	}
+	if last.flow.measure(0.01); last.flow.cost != 0.01 {
+		t.Errorf("the first that did not queue took 0.01 s, and the cost is %v", last.flow.cost)
+	}
+}
+
 func TestAResumedLoadOutlastsTheFirstTick(t *testing.T) {
 	l := newLimit()
 	l.resume(40)

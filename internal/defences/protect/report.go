@@ -175,7 +175,7 @@ func (o *Origin) answer(f *flight, status int, took float64, now int64) {
 		if f.flow.measure(took); late {
 			f.flow.costly = f.ids.Address
 		}
-	case !late:
+	case !late && b.samples > 0: // a guess may be the time of a queue, and a cost would outlast it
 		f.flow.measure(min(took, b.high))
 	}
 	success := status < http.StatusBadRequest

@@ -109,8 +109,9 @@ func (o *Origin) mustRefuse(r *Request, now int64) bool {
 	case !l.overloaded && o.hasRoom(now) && in.bulk.all < 2*o.backlog.proven+strangersBurst:
 		return false
 	case !l.congested:
-		// It takes two rounds of requests to see how many are usual. Until then, only those whom a challenge lets in are turned away.
-		enough := o.flows.age > max(leastHistory, 2*r.cost) || r.challengeable() && in.bulk.all >= surgeFactor*priorLoad
+		// It takes two rounds of requests to see how many are usual. Until then, refusals start with those whom a challenge lets in.
+		// The first of them trims the queue, and what is trimmed must not go on.
+		enough := o.flows.age > max(leastHistory, 2*r.cost) || (r.challengeable() || l.overloaded) && in.bulk.all >= surgeFactor*priorLoad
 		return growing && float64(in.bulk.all) >= o.bearable(r) && enough && len(o.profile.classes) > 0
 	}
 	// The time to work off all that has come, less what a request takes by itself.
