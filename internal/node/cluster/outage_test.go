@@ -81,27 +81,40 @@ func TestOutages(t *testing.T) {
 	}
 }
 
-func TestFrozenRedisCostsOneWait(t *testing.T) {
+func TestFrozenRedisHoldsUpFewRequestsAndCountsNoneTwice(t *testing.T) {
 	t.Parallel()
 	const timeout = 500 * time.Millisecond
 	r := testbed.StartRedis(t)
 	a := startNode(t, setup{url: r.URL(), redis: fmt.Sprint("sync strict\ntimeout ", timeout), rules: tenADay})
+	// After calls side by side the client pipelines, and writes one without waiting for the answer to the last.
+	storm([]*node{a}, bob, 8, 1)
+	a.await(true)
 	freeze(t, r)
+	var held int
+	for ; a.health().Up; held++ {
+		if held == leastLate {
+			t.Fatalf("%d requests had no answer, and the next would wait too", held)
+		}
+		a.passes(address(held), 1, 1)
+	}
+	equal(t, "cause", a.health().Error, "no answer in time")
 	began := time.Now()
 	a.passes(alice, 100, 10)
-	// The margin is for a busy machine. A hundred waits would be far beyond it.
+	// The margin is for a busy machine. A wait for each admission would be far beyond it.
 	if took := time.Since(began); took > 4*timeout {
 		t.Fatalf("100 decisions took %v", took)
 	}
-	equal(t, "cause", a.health().Error, "no answer in time")
 
-	// The call that timed out is still in the server's socket, and runs now.
+	// The calls that timed out may be in the server's socket, and run now.
 	r.Signal(syscall.SIGCONT)
 	a.await(true)
 	b := startNode(t, setup{url: r.URL(), redis: strict, rules: tenADay})
-	if counted := 10 - b.send(alice, 20); counted > 1 {
-		t.Fatalf("Redis got one request, and counted %d", counted)
+	for client := range held {
+		if counted := 10 - b.send(address(client), 20); counted > 1 {
+			t.Errorf("request %d was counted %d times", client+1, counted)
+		}
 	}
+	b.passes(alice, 20, 10)
 }
 
 // freeze leaves the kernel accepting connections that are never answered.
