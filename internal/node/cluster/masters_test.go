@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -67,9 +68,9 @@ func TestSlotThatIsMovingTroublesNoOther(t *testing.T) {
 
 func TestLostMasterTroublesOnlyItsOwnKeys(t *testing.T) {
 	t.Parallel()
-	for name, lose := range map[string]func(*testing.T, *testbed.Redis){
-		"killed": func(_ *testing.T, r *testbed.Redis) { r.Kill() },
-		"frozen": freeze,
+	for name, lose := range map[string]func(*testbed.Redis){
+		"killed": func(r *testbed.Redis) { r.Kill() },
+		"frozen": func(r *testbed.Redis) { r.Signal(syscall.SIGSTOP) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -85,7 +86,7 @@ func TestLostMasterTroublesOnlyItsOwnKeys(t *testing.T) {
 				setups, pairs = append(setups, s), append(pairs, [2]*node{startNode(t, s), startNode(t, s)})
 			}
 			equal(t, "the master of the event log", masterOf(witness, "ledger"), 0)
-			lose(t, c.Masters[0])
+			lose(c.Masters[0])
 
 			for i, p := range pairs {
 				for _, n := range p {

@@ -89,7 +89,7 @@ func TestFrozenRedisHoldsUpFewRequestsAndCountsNoneTwice(t *testing.T) {
 	// After calls side by side the client pipelines, and writes one without waiting for the answer to the last.
 	storm([]*node{a}, bob, 8, 1)
 	a.await(true)
-	freeze(t, r)
+	r.Signal(syscall.SIGSTOP)
 	var held int
 	for ; a.health().Up; held++ {
 		if held == leastLate {
@@ -117,21 +117,12 @@ func TestFrozenRedisHoldsUpFewRequestsAndCountsNoneTwice(t *testing.T) {
 	b.passes(alice, 20, 10)
 }
 
-// freeze leaves the kernel accepting connections that are never answered.
-func freeze(t *testing.T, r *testbed.Redis) {
-	t.Helper()
-	r.Signal(syscall.SIGSTOP)
-	var status syscall.WaitStatus
-	_, err := syscall.Wait4(r.PID(), &status, syscall.WUNTRACED, nil)
-	must(t, err)
-}
-
 func TestFrozenRedisHoldsUpNeitherStartNorAsyncNorClose(t *testing.T) {
 	t.Parallel()
 	r := testbed.StartRedis(t)
 	s := setup{url: r.URL(), redis: async, rules: tenADay}
 	connected := startNode(t, s)
-	freeze(t, r)
+	r.Signal(syscall.SIGSTOP)
 	began := time.Now()
 	for _, n := range []*node{connected, loadNode(t, s).join()} {
 		n.passes(alice, 100, 10)

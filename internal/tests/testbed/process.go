@@ -117,11 +117,12 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Signal sends a signal, unless the process has ended.
+// Signal sends a signal, unless the process has ended. After SIGSTOP it waits until the process is frozen.
 func (p *Process) Signal(sig os.Signal) {
 	p.t.Helper()
 	if err := p.cmd.Process.Signal(sig); !errors.Is(err, os.ErrProcessDone) {
 		must(p.t, err)
+		must(p.t, awaitStop(p.PID(), sig))
 	}
 }
 

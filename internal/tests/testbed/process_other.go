@@ -2,9 +2,14 @@
 
 package testbed
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 func endWithParent() *syscall.SysProcAttr { return nil }
+
+func awaitStop(int, os.Signal) error { return nil }
 
 // reloadCaddy is SIGUSR1 on macOS and the BSDs. Windows lacks the name.
 const reloadCaddy = syscall.Signal(30)
