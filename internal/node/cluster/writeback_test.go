@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -159,9 +160,11 @@ func TestOneSlowAnswerIsNoOutageAndLosesNoCount(t *testing.T) {
 	t.Parallel()
 	r := testbed.StartRedis(t)
 	l := newLink(t, r)
-	n := startNode(t, setup{url: l.url, redis: "sync strict", rules: rule("a", "quota 1000/month") + rule("b", "key global\nsliding_window 1000/1h")})
+	// On a busy machine every answer may miss the default timeout, and that is an outage.
+	const timeout = 300 * time.Millisecond
+	n := startNode(t, setup{url: l.url, redis: fmt.Sprint("sync strict\ntimeout ", timeout), rules: rule("a", "quota 1000/month") + rule("b", "key global\nsliding_window 1000/1h")})
 	for range 5 {
-		l.delay.Store(int64(120 * time.Millisecond))
+		l.delay.Store(int64(timeout + 120*time.Millisecond))
 		equal(t, "admitted", storm([]*node{n}, alice, 3, 20), 60)
 	}
 	awaitFleetUsed(t, r, 300, n)
