@@ -96,6 +96,13 @@ func TestAMissRegressesPastItsListedFigureOrItsTarget(t *testing.T) {
 	}
 }
 
+func TestEveryRoundCountsInAMean(t *testing.T) {
+	got := Mean([][]Miss{{{NewServed, 65, 95, 200}}, nil, {{RefusedAfter, 12, 0, 0}, {NewServed, 80, 95, 200}}})
+	if want := []Miss{{NewServed, 80, 95, 200}, {RefusedAfter, 4, 0, 0}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestNoTwoClientsShareAnAddress(t *testing.T) {
 	seen := map[netip.Addr]bool{}
 	for n := range 50_000 {

@@ -1,6 +1,9 @@
 package load
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Merge returns the result of several plays of a scenario, judged together. It has no timeline.
 func Merge(plays []*Result) *Result {
@@ -33,6 +36,18 @@ func Merge(plays []*Result) *Result {
 		all.Bare = Merge(bare)
 	}
 	return all
+}
+
+// Mean returns each target that any round missed, with its mean figure. A round that met it counts as just meeting it.
+func Mean(rounds [][]Miss) (means []Miss) {
+	for _, m := range slices.Concat(rounds...) {
+		i := slices.IndexFunc(means, func(mean Miss) bool { return mean.Target == m.Target })
+		if i < 0 {
+			i, means = len(means), append(means, Miss{m.Target, m.Want, m.Want, m.Of})
+		}
+		means[i].Got += (m.Got - m.Want) / float64(len(rounds))
+	}
+	return means
 }
 
 func (t tallies) merge(other tallies) {

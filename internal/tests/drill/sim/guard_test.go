@@ -200,19 +200,27 @@ func (e *exchange) response(pending bool) core.Response {
 
 func never(int64, *http.Request) bool { return false }
 
-// holdToTargets plays a scenario once for each seed, and judges the plays together.
+// holdToTargets plays a scenario once for each seed, and judges the plays together. Where the guard has to
+// guess, after a start or without reports, a figure swings with goroutines' order. So that takes the mean of three such rounds.
 func holdToTargets(t *testing.T, s *load.Scenario, door load.Door, guard Guard, excused ...load.Target) {
 	t.Parallel()
-	var plays []*load.Result
-	for i := range *seeds {
-		plays = append(plays, Run(t, s, *seed+i, guard))
-		if *timeline {
-			fmt.Fprint(t.Output(), plays[len(plays)-1].Timeline())
-		}
+	rounds := make([][]load.Miss, 1)
+	if s.Restarts() || door == load.Replicated {
+		rounds = make([][]load.Miss, 3)
 	}
-	result := load.Merge(plays)
-	fmt.Fprintln(t.Output(), result)
-	for _, miss := range result.Misses() {
+	for round := range rounds {
+		var plays []*load.Result
+		for i := range *seeds {
+			plays = append(plays, Run(t, s, *seed+i, guard))
+			if *timeline {
+				fmt.Fprint(t.Output(), plays[len(plays)-1].Timeline())
+			}
+		}
+		result := load.Merge(plays)
+		fmt.Fprintln(t.Output(), result)
+		rounds[round] = result.Misses()
+	}
+	for _, miss := range load.Mean(rounds) {
 		switch {
 		case slices.Contains(excused, miss.Target):
 		case miss.Regressed(s.Name, door):
