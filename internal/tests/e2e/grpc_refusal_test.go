@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -43,8 +44,18 @@ func TestAGRPCCallerGetsAGRPCStatus(t *testing.T) {
 			s.Message() != "Too Many Requests. Try again in "+wait[0]+" seconds." {
 			t.Errorf("%s, over the limit: %v %v", door, s, trailer)
 		}
-		if s, _ := call("198.51.100.1"); s.Code() != codes.PermissionDenied {
-			t.Errorf("%s, denied: %v", door, s)
+		// A refusal may come before the call's body, and then its stream is reset. That must fail no later call.
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				for range 100 {
+					if s, _ := call("198.51.100.1"); s.Code() != codes.PermissionDenied {
+						t.Errorf("%s, denied: %v", door, s)
+						return
+					}
+				}
+			})
 		}
+		callers.Wait()
 	}
 }

@@ -46,7 +46,7 @@ location / { %s }
 location /grpc. { grpc_pass app_grpc; grpc_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }
 }`
 
-var backupServer = regexp.MustCompile(`.* backup;`)
+var backupServer, keepalive = regexp.MustCompile(`.* backup;`), regexp.MustCompile(`keepalive .*`)
 
 // startNginx follows the manual.
 func (d *Door) startNginx() *Process {
@@ -59,6 +59,6 @@ func (d *Door) startNginx() *Process {
 	}
 	// Tests use ports that are not the scheme's own.
 	headers := strings.NewReplacer(`Connection ""`, "Connection $upgrading", "$host", "$http_host").Replace(steps[2])
-	upstream += strings.Replace(upstream, "app", "app_grpc", 1)
+	upstream += keepalive.ReplaceAllString(strings.Replace(upstream, "app", "app_grpc", 1), "")
 	return StartNginx(d.t, upstream+fmt.Sprintf(nginxSite, d.Addr, d.H2C, headers+d.options.NginxServer, pass), d.Addr)
 }
