@@ -16,4 +16,9 @@ func awaitStop(pid int, sent os.Signal) (err error) {
 	return err
 }
 
+func holdForks() (release func()) {
+	syscall.ForkLock.RLock()
+	return syscall.ForkLock.RUnlock
+}
+
 const reloadCaddy = syscall.SIGUSR1

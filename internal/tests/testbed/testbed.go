@@ -96,6 +96,7 @@ const (
 // listener on the port's twin, portCount higher, as their claim.
 func FreeAddr(t T) string {
 	t.Helper()
+	defer holdForks()() // a child would keep the probe open until it executes its program
 	var last error
 	for range 1000 {
 		port := firstPort + rand.IntN(portCount)
